@@ -1,0 +1,114 @@
+"""Checks of users' arguments. Each error says what was expected, what came, and the likely fix."""
+
+import difflib
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """The closing sentence of an error about an unknown name.
+
+    >>> suggestion("kernelSize", ["outputmaps", "kernelsize"])
+    "Did you mean 'kernelsize'?"
+    """
+    names = {str(candidate).lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).lower(), names, n=1)
+    if close:
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, names.values()))}."
+
+
+def suggests_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Make a mistyped keyword of `function` an error that suggests the right one."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        for name in options:
+            if name not in known:
+                owner = function.__qualname__.removesuffix(".__init__")
+                raise TypeError(f"{owner} has no option {name!r}. {suggestion(name, known)}")
+        return function(*args, **options)
+
+    return checked
+
+
+def one_of(name: str, value: T, choices: Iterable[Any]) -> T:
+    choices = list(choices)
+    if value not in choices:
+        raise ValueError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
+    return value
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int. 5.0 is accepted, since MATLAB files hold whole numbers that way."""
+    if not (_is_number(value) and math.isfinite(value) and value == int(value) and value >= least):
+        raise ValueError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float = 0, below: float = math.inf) -> float:
+    """`value` as a float with least <= value < below."""
+    if not (_is_number(value) and least <= value < below):
+        limit = f" and below {below:g}" if below < math.inf else ""
+        raise ValueError(f"{name} must be a finite number of at least {least:g}{limit}, but it is {value!r}.")
+    return float(value)
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be np.float32 or np.float64, but it is {dtype!r}.")
+    return np.dtype(dtype)
+
+
+def numeric_array(name: str, value: Any) -> np.ndarray:
+    """`value` as an array of real numbers that is not empty. An array is not copied."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be one array, but its items differ in shape. Give them all one size.") from None
+    if array.dtype.kind not in "buif":
+        raise TypeError(f"{name} must hold real numbers, but this {type(value).__name__} holds {array.dtype}.")
+    if array.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {array.shape}. Check the slice or filter that made it.")
+    return array
+
+
+def finite_range(name: str, array: np.ndarray) -> tuple[float, float]:
+    """The least and greatest value of `array`, which must hold no NaN or infinity."""
+    low, high = float(array.min()), float(array.max())
+    if not (math.isfinite(low) and math.isfinite(high)):
+        index = tuple(int(i) for i in np.unravel_index(np.argmin(np.isfinite(array)), array.shape))
+        raise ValueError(
+            f"{name} must hold finite numbers, but {name}{list(index)} is {array[index]}. "
+            "Remove that sample or fill in the value."
+        )
+    return low, high
+
+
+def same_scale(name: str, largest: float, trained_on: float | None) -> None:
+    """Refuse images on a grossly different scale from the training images. Both numbers are largest magnitudes."""
+    if not trained_on:
+        return
+    if largest > 30 * trained_on:
+        fix = "Divide by 255, or pass uint8 pixels"
+    elif trained_on > 100 and 0 < largest <= 1:
+        fix = "Pass floats in 0..255, as in training (uint8 pixels mean value/255)"
+    else:
+        return
+    raise ValueError(
+        f"The network was trained on values up to {trained_on:.3g}, but {name} has values up to {largest:.3g}. {fix}."
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

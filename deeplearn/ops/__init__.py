@@ -1,0 +1,24 @@
+"""The maths, once. The files here are the definitions, in plain NumPy; cpu/ and gpu/ hold their fast twins.
+
+The batch axis is last: images are (C, H, W, N), features (F, N) and sequences (F, T, N), for C channels, H rows,
+W columns, F features or filters, T time steps and N samples. Kernels have h rows and w columns, and an output has
+Ho rows and Wo columns. `dx` is the derivative of the loss with respect to x.
+
+An operation returns new arrays and leaves its arguments alone, except for `assign`, `update` and `tally`.
+"""
+
+from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward
+from deeplearn.ops.arithmetic import add, assign, combine, concatenate, copy, multiply, reshape, row_sums
+from deeplearn.ops.batch import Rows, take, tally
+from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
+from deeplearn.ops.capture import captured
+from deeplearn.ops.conv import conv, conv_backward_input, conv_backward_weights
+from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights
+from deeplearn.ops.devices import Array, current_device, fits_on_device, has_gpu, on_gpu, to_device, to_numpy, using
+from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
+from deeplearn.ops.memory import empty
+from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
+from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
+from deeplearn.ops.update import Rule, Slot, clip_gradients, update
+from deeplearn.ops.warp import warp
+from deeplearn.ops.window import Window, fold, unfold

@@ -1,0 +1,71 @@
+"""Which back end a call runs on, and moving arrays to and from it."""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.ops import memory
+
+Array = Any  # a NumPy array, or a CuPy array during a call on the GPU
+DEVICES = ("auto", "numpy", "cpu", "gpu")
+
+_device: ContextVar[str] = ContextVar("device", default="cpu")
+
+
+@contextlib.contextmanager
+def using(device: str, work: float = 0) -> Iterator[str]:
+    """Run a block on one back end, and give that back end's name.
+
+    `work` estimates the block's floating-point operations, from which "auto" judges whether a GPU pays.
+    """
+    checks.one_of("device", device, DEVICES)
+    if device == "auto":
+        device = "gpu" if _gpu().pays(work) else "cpu"
+    token = _device.set(device)
+    try:
+        with _gpu().running() if device == "gpu" else contextlib.nullcontext(), memory.reusing():
+            yield device
+    finally:
+        _device.reset(token)
+
+
+def current_device() -> str:
+    return _device.get()
+
+
+def has_gpu() -> bool:
+    return _gpu().works()
+
+
+def fits_on_device(nbytes: int) -> bool:
+    """Whether data of this size can stay on the device for a whole call."""
+    return current_device() != "gpu" or _gpu().has_room(nbytes)
+
+
+def to_device(array: np.ndarray, *, copy: bool = False) -> Array:
+    """`array` where the current back end can use it. With `copy`, a C-ordered array that shares nothing with it."""
+    if current_device() == "gpu":
+        return _gpu().upload(np.array(array, order="C") if copy else array)
+    return np.array(array, order="C") if copy else array
+
+
+def to_numpy(array: Array, *, copy: bool = False) -> np.ndarray:
+    if on_gpu(array):
+        return array.get()
+    return np.array(array, order="C") if copy else np.asarray(array)
+
+
+def on_gpu(array: object) -> bool:
+    return hasattr(type(array), "__cuda_array_interface__")
+
+
+@functools.cache
+def _gpu() -> ModuleType:
+    return importlib.import_module("deeplearn.ops.gpu.device")

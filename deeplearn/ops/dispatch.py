@@ -1,0 +1,103 @@
+"""`@operation`: check an operation's arrays, then run its plain definition or the fast twin of that definition.
+
+The twin of `conv` in ops/conv.py is `conv` in ops/cpu/conv.py or ops/gpu/conv.py. CuPy arrays go to the GPU's twin and
+NumPy arrays to the CPU's, unless the call asked for device="numpy". Without a twin, the plain definition runs.
+"""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from deeplearn.ops import capture
+from deeplearn.ops.devices import current_device, on_gpu
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_NAMED_TYPES = {"int32:": (np.dtype(np.int32),), "int64:": (np.dtype(np.int64),), "any:": None}
+
+
+def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Declare an operation and the axes of its arrays, such as x="C H W N".
+
+    A letter stands for the same length wherever it appears, and a final "..." for the same further axes. The arrays
+    share one float type, unless their axes start with "int32:", "int64:" or "any:". None passes for an optional array.
+    `check` takes the operation's arguments and raises if they break a rule that letters cannot state.
+    """
+
+    def declare(plain: Callable[P, T]) -> Callable[P, T]:
+        signature = inspect.signature(plain)
+        names = list(signature.parameters)
+        declared = [(names.index(name), name, letters.split()) for name, letters in axes.items()]
+
+        @functools.wraps(plain)
+        def run(*args: Any, **options: Any) -> Any:
+            if options or len(args) != len(names):
+                bound = signature.bind(*args, **options)
+                bound.apply_defaults()
+                args = bound.args
+            gpu = _check_arrays(plain.__name__, declared, args)
+            if check:
+                check(*args)
+            back_end = "gpu" if gpu else "numpy" if current_device() == "numpy" else "cpu"
+            twin = _twin(plain.__module__, plain.__name__, back_end)
+            if twin is None:
+                capture.ran_plain_code()
+            return (twin or plain)(*args)
+
+        return run
+
+    return declare
+
+
+@functools.cache
+def _twin(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
+    package, _, file = module.rpartition(".")
+    mirror = f"{package}.{back_end}.{file}"
+    if back_end == "numpy" or importlib.util.find_spec(mirror) is None:
+        return None
+    return getattr(importlib.import_module(mirror), name, None)
+
+
+def _check_arrays(operation: str, declared: list[tuple[int, str, list[str]]], args: tuple) -> bool:
+    """Check the declared arrays against each other, and tell whether they are on the GPU."""
+    known: dict[str, Any] = {}
+    for position, name, letters in declared:
+        array = args[position]
+        if array is None:
+            continue
+        gpu = not isinstance(array, np.ndarray | np.generic)
+        if gpu and not on_gpu(array):
+            raise TypeError(f"{operation}: {name} must be an array, but it is a {type(array).__name__}.")
+        if known.setdefault("gpu", gpu) != gpu:
+            raise TypeError(f"{operation} got both NumPy and CuPy arrays. Move {name} with ops.to_device or to_numpy.")
+
+        if letters and letters[0] in _NAMED_TYPES:
+            types, letters = _NAMED_TYPES[letters[0]], letters[1:]
+        else:
+            types = known.setdefault("float", (array.dtype,)) if array.dtype in _FLOATS else _FLOATS
+        if types and array.dtype not in types:
+            wanted = " or ".join(map(str, types))
+            raise TypeError(f"{operation}: {name} must be {wanted}, but it is {array.dtype}. Convert it with astype.")
+
+        lengths = array.shape
+        if letters and letters[-1] == "..." and len(lengths) >= len(letters) - 1:
+            lengths = (*lengths[: len(letters) - 1], lengths[len(letters) - 1 :])
+        if (
+            len(lengths) != len(letters)
+            or array.size == 0
+            or not all(map(_agrees, [known] * len(letters), letters, lengths))
+        ):
+            given = ", ".join(f"{n} is {args[p].shape}" for p, n, _ in declared if hasattr(args[p], "shape"))
+            raise ValueError(f"{operation}: {name} must have the shape ({', '.join(letters)}), but {given}.")
+    return known.get("gpu", False)
+
+
+def _agrees(known: dict[str, Any], letter: str, length: Any) -> bool:
+    return known.setdefault(letter, length) == length

@@ -1,0 +1,1 @@
+"""The operations as CuPy kernels. Each file mirrors the plain definition of the same name, one folder up."""

@@ -1,0 +1,34 @@
+"""A progress bar with the time left, for a terminal or a notebook."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn.training.loop import Callback, Progress
+
+
+class ProgressBar(Callback):
+    """Shows the epoch, the recent loss, and whatever other callbacks put in `notes`."""
+
+    def __init__(self) -> None:
+        self.notes: dict[str, str] = {}
+        self._bar: Any = None
+
+    def after_steps(self, progress: Progress, log: np.ndarray) -> None:
+        if self._bar is None:  # opened after the first step, so that compiling does not count towards the time left
+            from tqdm import tqdm
+
+            layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
+            self._bar = tqdm(initial=progress.steps - len(log), bar_format=layout, miniters=1, delay=1e-9)
+        steps_left = (progress.epochs - progress.epoch) * progress.steps_per_epoch - progress.steps_in_epoch
+        self._bar.total = progress.steps + steps_left
+        self._bar.set_description_str(f"epoch {progress.epoch + 1}/{progress.epochs}", refresh=False)
+        self._bar.set_postfix({"loss": f"{log[:, 0].mean():.4g}", **self.notes}, refresh=False)
+        self._bar.update(len(log))
+
+    def close(self, progress: Progress) -> None:
+        if self._bar is not None:
+            self._bar.set_postfix(
+                {"loss": f"{progress.log[-progress.steps_per_epoch :][-100:, 0].mean():.4g}", **self.notes}
+            )
+            self._bar.close()

@@ -1,0 +1,102 @@
+"""The data of one call, cut into batches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from deeplearn import ops
+from deeplearn.ops import Array
+from deeplearn.ops.batch import STORED_TYPES
+
+
+class Run(NamedTuple):
+    """Successive batches of one shape."""
+
+    batches: int
+    size: int
+    shape: Any = None  # anything else that fixes a batch's shape, such as the length of its longest sequence
+
+
+@dataclass
+class Column:
+    """One array that a step needs for each sample, such as its image or its label."""
+
+    data: Any  # (S, ...): an array, or a reader that has `shape` and `dtype` and gives an array for data[indexes]
+    dtype: DTypeLike  # of the batch: a float type, or int32 for labels
+    axes: tuple[int, ...] | None = None  # puts the axes in a batch's order: (0, 3, 1, 2) for (S, H, W, C)
+    draw_maps: Callable[[np.random.Generator, int], np.ndarray] | None = None  # (S, 2, 3) for `ops.warp`, each epoch
+    fill: Any = 0  # what `ops.warp` reads outside the image: one number, or one for each channel
+
+
+class Samples:
+    """Columns of equal length. A batch is a tuple of one array for each, with the samples last.
+
+    Arrays stay on the device if they fit there. Other data is streamed: read into a buffer before each step.
+    Build this inside `ops.using`.
+    """
+
+    def __init__(self, *columns: Column) -> None:
+        self.count: int = columns[0].data.shape[0]
+        arrays = [column.data for column in columns if isinstance(column.data, np.ndarray)]
+        room = ops.fits_on_device(sum(array.nbytes for array in arrays))
+        self._feeds = [_Feed(column, room and isinstance(column.data, np.ndarray)) for column in columns]
+        self.streams = not all(feed.resident for feed in self._feeds)
+
+    def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
+        """Start an epoch: the order of its samples, and its batches. The last batch may be short."""
+        order = rng.permutation(self.count) if shuffle else np.arange(self.count)
+        for feed in self._feeds:
+            feed.start_epoch(rng)
+        whole, rest = divmod(self.count, batch_size)
+        return order, [run for run in (Run(whole, batch_size), Run(1, rest)) if run.batches and run.size]
+
+    def load(self, indexes: np.ndarray) -> None:
+        """Read the next batch's streamed columns. This runs before the step, outside what is replayed."""
+        for feed in self._feeds:
+            feed.load(indexes)
+
+    def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
+        return tuple(feed.take(rows) for feed in self._feeds)
+
+
+class _Feed:
+    """One column on the device."""
+
+    def __init__(self, column: Column, resident: bool) -> None:
+        self.column, self.resident = column, resident
+        self.data = ops.to_device(self._stored(column.data)) if resident else None
+        self.buffers: dict[int, tuple[Array, ops.Rows]] = {}
+        if column.draw_maps:
+            channels = column.data.shape[column.axes[1] if column.axes else 1]
+            self.maps = ops.to_device(np.zeros((column.data.shape[0], 2, 3), column.dtype))
+            self.fill = ops.to_device(np.full(channels, column.fill, column.dtype))
+
+    def start_epoch(self, rng: np.random.Generator) -> None:
+        if self.column.draw_maps:
+            self.maps[...] = ops.to_device(self.column.draw_maps(rng, len(self.maps)))
+
+    def load(self, indexes: np.ndarray) -> None:
+        if self.resident:
+            return
+        batch = self._stored(self.column.data[indexes])
+        if len(batch) in self.buffers:
+            self.buffers[len(batch)][0][...] = ops.to_device(batch)
+        else:
+            self.buffers[len(batch)] = ops.to_device(batch, copy=True), ops.Rows.of(np.arange(len(batch)))
+
+    def take(self, rows: ops.Rows) -> Array:
+        data, places = (self.data, rows) if self.resident else self.buffers[rows.size]
+        if self.column.axes:
+            data = data.transpose(self.column.axes)
+        if self.column.draw_maps:
+            return ops.warp(data, places, ops.take(self.maps, rows, self.column.dtype), self.fill)
+        return ops.take(data, places, self.column.dtype)
+
+    def _stored(self, array: np.ndarray) -> np.ndarray:
+        """`array` in a type that `ops.take` reads. It is copied only if it has some other type."""
+        labels = np.dtype(self.column.dtype) == np.int32
+        readable = array.dtype == np.int32 if labels else array.dtype in STORED_TYPES
+        return array if readable and array.flags.aligned else array.astype(self.column.dtype)

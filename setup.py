@@ -1,0 +1,37 @@
+"""Packaging. The top-level data/ and labs/ are installed inside the package, as _data and _labs."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+BUNDLED = {"deeplearn._data": "data", "deeplearn._labs": "labs"}
+
+setup(
+    name="deeplearn-toolbox",
+    version="0.1.0",
+    description="Deep learning in NumPy that can be recomputed by hand, and trains fast",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["deeplearn", "deeplearn.*"]), *BUNDLED],
+    package_dir=BUNDLED,
+    package_data={"": ["py.typed", "*.cu", "*.cuh"], "deeplearn._data": ["*.md", "*/*"]},
+    include_package_data=False,
+    install_requires=[
+        "numpy>=2.0",
+        "scipy>=1.13",
+        "numba>=0.60",
+        "matplotlib>=3.9",
+        "pillow>=10.3",
+        "tqdm>=4.66",
+        "pooch>=1.8",
+    ],
+    extras_require={
+        "test": ["pytest>=8", "hypothesis>=6.100", "nbformat", "nbclient", "ipykernel"],
+        "dev": ["ruff", "mypy", "import-linter", "build"],
+        "gpu": ["cupy-cuda13x[ctk]>=14"],
+        "bench": ["torch==2.13.0"],
+    },
+    entry_points={"console_scripts": ["deeplearn = deeplearn.cli:main"]},
+)
