@@ -1,0 +1,69 @@
+"""A task is a title and a check: a function whose parameters name the student's variables that it looks at."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from deeplearn.course.expectations import Unanswered, answered, expect
+
+
+@dataclass(frozen=True)
+class Verdict:
+    title: str
+    state: str  # "pass", "FAIL" or "to do"
+    message: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.state == "pass"
+
+    def __str__(self) -> str:
+        lines = [f"{self.state:<5}  {self.title}", *self.message.splitlines()]
+        return "\n       ".join(lines)
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    function: Callable[..., None]
+
+    def judge(self, variables: Mapping[str, Any]) -> Verdict:
+        """Run the check on a student's variables."""
+        names = list(inspect.signature(self.function).parameters)
+        try:
+            if blank := [name for name in names if not answered(variables.get(name))]:
+                raise Unanswered(f"Fill in {', '.join(blank)}.")
+            for name in names:
+                expect(name in variables, f"{name} is not defined. Keep the handout's names, and run the cells above.")
+            self.function(*(variables[name] for name in names))
+        except Unanswered as error:
+            return Verdict(self.title, "to do", str(error))
+        except AssertionError as error:
+            return Verdict(self.title, "FAIL", str(error))
+        except (Exception, SystemExit) as error:
+            return Verdict(self.title, "FAIL", describe(error, variables))
+        return Verdict(self.title, "pass")
+
+
+def task(title: str) -> Callable[[Callable[..., None]], Task]:
+    """Mark a function as the check of a task. When a solution is run as a script, this also prints the verdict."""
+
+    def mark(function: Callable[..., None]) -> Task:
+        marked = Task(title, function)
+        if function.__globals__["__name__"] == "__main__":
+            print(marked.judge(function.__globals__))
+        return marked
+
+    return mark
+
+
+def describe(error: BaseException, variables: Mapping[str, Any]) -> str:
+    """An exception in a sentence, with the last line of the student's own code that it passed through."""
+    what = f"{type(error).__name__}: {error}"
+    own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is variables]
+    if not own:
+        return f"The check could not use your answer. {what}"
+    frame, line = own[-1]
+    return f"{frame.f_code.co_filename}, line {line}: {what}"

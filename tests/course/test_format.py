@@ -1,0 +1,183 @@
+"""The lab format, on a tiny lab."""
+
+import json
+import runpy
+
+import pytest
+
+from deeplearn import course
+from deeplearn.course import cells
+from deeplearn.course.answers import without_answers
+from deeplearn.course.cells import Cell
+from deeplearn.course.handout import FORMS, handout
+
+SOLUTION = """\
+# %% [markdown]
+# # How large is a map?
+
+# %%
+import numpy as np
+
+from deeplearn.course import expect, expect_close, task
+
+side = 28 - 5 + 1  # ANSWER
+
+
+# %% [check]
+@task("Predict the side")
+def predict(side):
+    expect_close("side", side, 24, slips={"Count the first position too.": 23})
+
+
+# %%
+def area(n):
+    # BEGIN ANSWER
+    secret = n * n
+    return secret
+    # END ANSWER
+
+
+# %% [check]
+@task("Compute the area")
+def implement(area):
+    expect_close("area(n)", area(np.arange(3)), [0, 1, 4])
+
+
+# %% [markdown]
+# Why?
+# BEGIN ANSWER
+# A secret reason.
+# END ANSWER
+"""
+
+
+@pytest.fixture
+def lab(tmp_path):
+    (tmp_path / "10_tiny.py").write_text(SOLUTION)
+    [lab] = course.labs(tmp_path)
+    return lab
+
+
+@pytest.fixture(params=FORMS)
+def hand_in(request, lab, tmp_path):
+    """Check the solved handout, as a script or a notebook, after some edits."""
+
+    def hand_in(*edits):
+        work = handout(lab, solved=True)
+        for old, new in edits:
+            assert any(old in cell.text for cell in work)
+            work = [cell._replace(text=cell.text.replace(old, new)) for cell in work]
+        path = tmp_path / f"work{request.param}"
+        path.write_text(FORMS[request.param](work))
+        return list(course.check_work(path, lab))
+
+    return hand_in
+
+
+def states(verdicts):
+    return [verdict.state for verdict in verdicts]
+
+
+def test_a_handout_holds_no_answer_and_no_check(lab, tmp_path):
+    for path in course.write_handout(lab, tmp_path / "new" / "folder"):
+        text = path.read_text()
+        assert "side = ..." in text and "return ..." in text and "Why?" in text
+        assert not any(secret in text for secret in ["secret", "28 - 5", "24", "expect"])
+        assert states(course.check_work(path, lab)) == ["to do", "to do"]
+
+
+def test_starting_again_keeps_the_students_work(lab, tmp_path):
+    (tmp_path / "tiny.py").write_text("mine")
+    assert list(course.write_handout(lab, tmp_path).values()) == [False, True]
+    assert (tmp_path / "tiny.py").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# BEGIN ANSWER\nx = 1",
+        "x = 1\n# END ANSWER",
+        "# begin answer\nx = 1\n# end answer",
+        "x = 1  #ANSWER",
+        "x = 1  # answer",
+        "x = [\n    1]  # ANSWER",
+        "# BEGIN ANSWER\nx = 1\n# BEGIN ANSWER\ny = 1\n# END ANSWER",
+    ],
+)
+def test_a_mistyped_mark_is_refused(text):
+    with pytest.raises(ValueError, match=r"stray mark|whole statements"):
+        without_answers(Cell("code", text))
+
+
+def test_a_blank_for_several_names_still_runs():
+    variables = {}
+    exec(without_answers(Cell("code", "a, b = 1, 2  # ANSWER")).text, variables)
+    assert variables["a"] is variables["b"] is ...
+
+
+def test_a_solution_run_as_a_script_prints_its_verdicts(lab, capsys):
+    runpy.run_path(str(lab.path), run_name="__main__")
+    assert capsys.readouterr().out == "pass   Predict the side\npass   Compute the area\n"
+
+
+def test_right_answers_pass(hand_in):
+    assert states(hand_in()) == ["pass", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [("23", "first position"), ("(24, 24)", "one number"), ("'24'", "real numbers"), ("np.nan", "not right")],
+)
+def test_a_wrong_answer_is_explained(hand_in, answer, message):
+    first, second = hand_in(("28 - 5 + 1", answer))
+    assert first.state == "FAIL" and message in first.message and second.passed
+
+
+@pytest.mark.parametrize(
+    ("broken", "error"),
+    [("1 / 0", "ZeroDivisionError"), ("(1 +", "SyntaxError"), ("__import__('sys').exit()", "SystemExit")],
+)
+def test_an_error_names_its_line_and_spares_other_tasks(hand_in, broken, error):
+    verdicts = hand_in(("28 - 5 + 1", broken))
+    assert states(verdicts) == ["FAIL", "pass"]
+    assert ", line " in verdicts[0].message and error in verdicts[0].message
+
+
+def test_an_error_inside_a_students_function_names_its_line(hand_in):
+    message = hand_in(("n * n", "n * m"))[1].message
+    assert message.startswith("work.") and "NameError" in message
+
+
+def test_a_missing_return_is_named(hand_in):
+    assert "`return` missing" in hand_in(("return secret", "pass"))[1].message
+
+
+def test_removing_or_replacing_the_checks_gains_nothing(hand_in):
+    wrong = ("28 - 5 + 1", "7")
+    assert states(hand_in(wrong, ('check("tiny", "predict")', ""))) == ["pass", "FAIL"]
+    assert states(hand_in(wrong, ("import numpy as np", "check = expect_close = print"))) == ["FAIL", "pass"]
+
+
+def test_a_task_is_judged_before_later_cells_reuse_its_names(hand_in):
+    assert states(hand_in(("def area", "side = 0\ndef area"))) == ["pass", "pass"]
+
+
+def test_a_script_saved_on_windows_passes(lab, tmp_path):
+    script = cells.to_script(handout(lab, solved=True)).replace("\n", "\r\n")
+    (tmp_path / "work.py").write_bytes(script.encode("utf-8-sig"))
+    assert states(course.check_work(tmp_path / "work.py", lab)) == ["pass", "pass"]
+
+
+def test_a_notebook_saved_by_jupyter_with_magics_passes(lab, tmp_path):
+    notebook = json.loads(cells.to_notebook(handout(lab, solved=True)))
+    for cell in notebook["cells"]:
+        cell["source"] = ["%%time\n", "%matplotlib inline\n", "!ls\n", *cell["source"].splitlines(keepends=True)]
+    (tmp_path / "work.ipynb").write_text(json.dumps(notebook))
+    assert states(course.check_work(tmp_path / "work.ipynb", lab)) == ["pass", "pass"]
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b'{"cells": 3}', b"\x89PNG\xff"])
+def test_a_damaged_notebook_is_refused(content, tmp_path):
+    (tmp_path / "work.ipynb").write_bytes(content)
+    with pytest.raises(ValueError, match="not a Python script or Jupyter notebook"):
+        list(course.check_work(tmp_path / "work.ipynb"))
