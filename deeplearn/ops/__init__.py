@@ -13,8 +13,11 @@ from deeplearn.ops.batch import Rows, take, tally
 from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
 from deeplearn.ops.capture import captured
 from deeplearn.ops.conv import conv, conv_backward_input, conv_backward_weights
+from deeplearn.ops.cross_channel_norm import cross_channel_norm, cross_channel_norm_backward
+from deeplearn.ops.cross_entropy import cross_entropy
 from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights
 from deeplearn.ops.devices import Array, current_device, fits_on_device, has_gpu, on_gpu, to_device, to_numpy, using
+from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
 from deeplearn.ops.memory import empty
 from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
