@@ -1,5 +1,15 @@
 """deeplearn: deep learning in NumPy, where every number can be looked at and recomputed by hand."""
 
+import importlib
+from typing import Any
+
 from deeplearn import ops
 from deeplearn.data import datasets
 from deeplearn.training import Diverged, interrupted
+
+
+def __getattr__(name: str) -> Any:
+    """`dl.plot` is imported on first use, since matplotlib is slow to load."""
+    if name == "plot":
+        return importlib.import_module("deeplearn.plot")
+    raise AttributeError(f"module 'deeplearn' has no attribute {name!r}")

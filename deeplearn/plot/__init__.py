@@ -1,0 +1,13 @@
+"""Pictures of data, networks and training, drawn from arrays and plain descriptions.
+
+Each function returns a matplotlib Figure. A notebook shows it, `file=` saves it, and in a script `show()` opens
+the windows. Images have their samples first: pass np.moveaxis(x, -1, 0) for the toolbox's (H, W, N).
+"""
+
+from deeplearn.plot.confusion_chart import confusion
+from deeplearn.plot.curves import loss
+from deeplearn.plot.figures import show
+from deeplearn.plot.insides import activations, features, kernels, maps
+from deeplearn.plot.layer_graph import graph
+from deeplearn.plot.pictures import image, mistakes, montage, predictions
+from deeplearn.plot.progress import Progress

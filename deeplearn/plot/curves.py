@@ -1,0 +1,82 @@
+"""Loss curves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from deeplearn import checks
+from deeplearn.plot.figures import BLUE, GREEN, GREY, LITERAL, ORANGE, RED, File, array_of, finished, new_figure
+
+Curve = tuple[np.ndarray, np.ndarray]  # steps, values
+COLORS = (BLUE, ORANGE, GREEN, RED, "#7b52ab", "#17a2b8", "#8c564b", GREY)
+
+
+@checks.suggests_options
+def loss(
+    values: Any,
+    *,
+    xlabel: str = "Step",
+    ylabel: str = "Loss",
+    log: bool = False,
+    title: str | None = None,
+    file: File = None,
+) -> Figure:
+    """One curve, such as `cnn.rL`, or several: {name: values} or {name: (steps, values)}. Steps count from 1."""
+    named = values if isinstance(values, Mapping) else {"": values}
+    curves = {name: _curve(str(name) or "values", curve) for name, curve in named.items()}
+    figure = new_figure(7, 3.8, title, file)
+    axes = figure.subplots()
+    if log:
+        axes.set_yscale("log")
+    draw_curves(axes, curves, ylabel)
+    axes.set_xlabel(xlabel, **LITERAL)
+    return finished(figure, file)
+
+
+def _curve(name: str, given: Any) -> Curve:
+    paired = isinstance(given, tuple) and len(given) == 2 and np.ndim(given[0]) == 1
+    values = array_of(name, given[1] if paired else given, (1,), "a list of numbers")
+    steps = np.asarray(given[0]) if paired else np.arange(1, len(values) + 1)
+    if len(steps) != len(values):
+        raise ValueError(f"{name} has {len(steps)} steps but {len(values)} values.")
+    return steps, values
+
+
+def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
+    """Short curves get a dot for each point. Long ones are drawn faintly, under their running mean."""
+    lines = []
+    for number, (steps, values) in enumerate(curves.values()):
+        color = COLORS[number % len(COLORS)]
+        if len(values) <= 60:
+            lines += axes.plot(steps, values, "o-", color=color, markersize=4, linewidth=1.5, zorder=3)
+        else:
+            axes.plot(steps, values, color=color, alpha=0.25, linewidth=0.8)
+            lines += axes.plot(steps, _running_mean(values, reach=len(values) // 100 + 1), color=color, linewidth=1.8)
+    if any(name != "" for name in curves):
+        legend = axes.legend(lines, ["?"] * len(lines), frameon=False, loc=_free_corner(next(iter(curves.values()))))
+        for text, name in zip(legend.get_texts(), curves, strict=True):
+            text.set(text=str(name), **LITERAL)  # given as a label, a name that starts with _ would be left out
+    axes.set_ylabel(ylabel, **LITERAL)
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=8, integer=True, steps=[1, 2, 5, 10]))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+
+
+def _free_corner(curve: Curve) -> Any:
+    _, values = curve
+    return "lower right" if values[-1] > values[0] else "upper right"
+
+
+def _running_mean(values: np.ndarray, reach: int) -> np.ndarray:
+    """The mean of each value and up to `reach` neighbours on either side; fewer at the start, where a loss is steep."""
+    i = np.arange(len(values))
+    near = np.minimum(reach, i)
+    first, end = i - near, np.minimum(i + near + 1, len(values))
+    sums = np.concatenate([[0], np.cumsum(np.where(np.isfinite(values), values, 0), dtype=float)])
+    counts = np.concatenate([[0], np.cumsum(np.isfinite(values))])
+    with np.errstate(invalid="ignore"):
+        return (sums[end] - sums[first]) / (counts[end] - counts[first])

@@ -1,0 +1,99 @@
+"""What all plots share: making, showing and saving a figure, and the colours."""
+
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from deeplearn import checks
+
+File = str | os.PathLike | None
+
+BLUE, ORANGE, GREEN, RED, GREY, INK = "#0b6fb8", "#e07b00", "#148a5b", "#c62828", "#8a9099", "#22262b"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # for users' text, so that $ and _ stay what they are
+
+
+class Plot(Figure):
+    """A Figure that a notebook shows once, whether or not it is the value of its cell."""
+
+    def _repr_mimebundle_(self, **unused: Any) -> dict[str, bytes]:
+        if self.canvas.manager and "inline" in matplotlib.get_backend():
+            pyplot().close(self)
+        picture = io.BytesIO()
+        self.savefig(picture, format="png")
+        return {"image/png": picture.getvalue()}
+
+
+def new_figure(width: float, height: float, title: str | None, file: File) -> Figure:
+    """An empty figure of this size in inches. One that goes to a file needs no window, nor pyplot."""
+    options: dict[str, Any] = {"figsize": (width, height + (0.35 if title else 0)), "layout": "constrained"}
+    figure = pyplot().figure(FigureClass=Plot, **options) if file is None else Plot(**options)
+    if title:
+        figure.set_figwidth(max(width, 0.11 * len(str(title)) + 0.3))
+        figure.suptitle(title, fontsize=12, fontweight="bold", **LITERAL)
+    return figure
+
+
+def finished(figure: Figure, file: File) -> Figure:
+    if file is not None:
+        figure.savefig(Path(file).expanduser(), dpi=120)
+    return figure
+
+
+def show() -> None:
+    """Open a window for each plot made so far, and wait until they are closed. Without a screen it does nothing."""
+    pyplot().show()
+
+
+def pyplot() -> Any:
+    import matplotlib.pyplot
+
+    return matplotlib.pyplot
+
+
+def hide_frame(axes: Axes) -> None:
+    """Remove the box and the tick marks, but keep the labels."""
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+
+
+def short(label: Any, most: int = 24) -> str:
+    """A label or number as text of at most this many characters."""
+    if isinstance(label, float | np.floating):
+        return str(int(label)) if float(label).is_integer() else f"{label:.3g}"
+    text = str(label)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+
+
+def array_of(name: str, value: Any, ndims: tuple[int, ...], layout: str) -> np.ndarray:
+    array = checks.numeric_array(name, value)
+    if array.ndim not in ndims:
+        raise ValueError(f"{name} must be {layout}, but its shape is {array.shape}.")
+    return array
+
+
+def label_list(name: str, value: Any, count: int | None = None) -> np.ndarray:
+    """One number or string for each sample, as (N,)."""
+    labels = np.asarray(value)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise ValueError(
+            f"{name} must hold one label for each sample, but its shape is {labels.shape}. "
+            "For one-hot targets or scores, take argmax over the classes."
+        )
+    if count is not None and len(labels) != count:
+        raise ValueError(f"There are {count} samples, but {name} has {len(labels)} labels.")
+    return np.array(labels.tolist()) if labels.dtype == object else labels
+
+
+def comparable(*labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The labels as text if any of them are, so that a folder's "7" equals a network's 7."""
+    if all(part.dtype.kind in "buif" for part in labels):
+        return labels
+    return tuple(np.array([short(x) for x in part]) if part.dtype.kind == "f" else part.astype(str) for part in labels)

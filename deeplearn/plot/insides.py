@@ -1,0 +1,163 @@
+"""What is inside a network: its kernels, its maps and its feature vectors."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+from deeplearn import checks
+from deeplearn.plot.figures import BLUE, LITERAL, File, array_of, finished, hide_frame, label_list, new_figure, short
+
+SIGNED = colormaps["RdBu_r"].with_extremes(bad=(0, 0, 0, 0))  # red is positive, blue negative
+MOST_MAPS = 32  # of one layer, in `maps`
+
+
+@checks.suggests_options
+def kernels(k: Any, layout: str = "toolbox", *, most: int = 32, title: str | None = None, file: File = None) -> Figure:
+    """A layer's kernels, as they are stored: a row for each input map and a column for each output map, up to `most`.
+
+    `layout` is "toolbox" for `k`, (in, out, h, w), or "layers" for Conv2d's `weights`, (h, w, in, filters).
+    """
+    checks.one_of("layout", layout, ("toolbox", "layers"))
+    k = array_of("k", k, (4,), "(in, out, h, w), or (h, w, in, filters) with layout='layers'")
+    k = k if layout == "toolbox" else k.transpose(2, 3, 0, 1)  # (in, out, h, w)
+    most = checks.whole_number("most", most)
+    shown = k[:most, :most]
+    rows, columns, h, w = shown.shape
+    inches = min(1.0, 11 / columns, 9 * w / h / rows)
+
+    figure = new_figure(columns * inches + 1.4, max(rows * inches * h / w, 0.8) + 0.7, title, file)
+    axes = figure.subplots()
+    picture = _draw_tiles(axes, shown.reshape(-1, h, w), columns, signed=True)
+    axes.set_xticks(np.arange(columns), map(str, range(columns)), fontsize=8)
+    axes.set_yticks(np.arange(rows), map(str, range(rows)), fontsize=8)
+    axes.set_xlabel("Output map" + _part(columns, k.shape[1]))
+    axes.set_ylabel("Input map" + _part(rows, k.shape[0]))
+    figure.colorbar(picture, cax=axes.inset_axes((1 + 0.15 / (columns * inches), 0, 0.12 / (columns * inches), 1)))
+    return finished(figure, file)
+
+
+@checks.suggests_options
+def maps(layers: Mapping[str, Any], *, title: str | None = None, file: File = None) -> Figure:
+    """One sample on its way through a network: {a layer's name: its (C, H, W) maps or its (F,) vector}.
+
+    The maps of a layer share one scale, from its least value (black) to its greatest (white).
+    """
+    if not isinstance(layers, Mapping) or not layers:
+        raise TypeError(
+            "layers must be a dict of each layer's name and its maps for one sample, such as a[:, :, :, 0]."
+        )
+    arrays = [array_of(str(name), a, (1, 2, 3), "(C, H, W) or (F,), for one sample") for name, a in layers.items()]
+    arrays = [a[None] if a.ndim == 2 else a for a in arrays]
+    columns = int(np.clip(max(len(a) if a.ndim == 3 else 0 for a in arrays), 8, 16))
+    inches = min(0.95, 11 / columns)
+    heights = [_height(a, columns) * inches for a in arrays]
+
+    figure = new_figure(columns * inches + 0.2, sum(heights) + 0.38 * len(heights) + 0.2, title, file)
+    column = figure.subplots(len(arrays), height_ratios=heights, squeeze=False)[:, 0]
+    for axes, name, a in zip(column, layers, arrays, strict=True):
+        if a.ndim == 1:
+            _draw_vector(axes, a)
+            size = f"{len(a)} values"
+        else:
+            _draw_tiles(axes, a[:MOST_MAPS], columns, signed=False)
+            size = f"{len(a)} of {a.shape[1]}x{a.shape[2]}" + _part(min(len(a), MOST_MAPS), len(a))
+        axes.set_title(f"{name}:  {size},  {a.min():.2g} to {a.max():.2g}", loc="left", fontsize=10, **LITERAL)
+    return finished(figure, file)
+
+
+@checks.suggests_options
+def activations(a: Any, *, strongest: int | None = None, title: str | None = None, file: File = None) -> Figure:
+    """The channels of one image's (H, W, C) activations, each with its number, on one scale.
+
+    It shows the first 144, or the `strongest` channels in the order of their greatest value.
+    """
+    layout = "(H, W, C) for one image, such as net.activations(x, name)[0]"
+    a = array_of("a", a, (3, 4), layout)
+    a = array_of("a", a[0] if a.ndim == 4 and len(a) == 1 else a, (3,), layout)
+    H, W, C = a.shape
+    shown = np.arange(min(C, 144))
+    if strongest is not None:
+        shown = np.argsort(-a.max(axis=(0, 1)).astype(float))[: checks.whole_number("strongest", strongest)]
+    columns = len(shown) if len(shown) <= 4 else 4 * math.ceil(math.sqrt(len(shown)) / 4)
+    rows, inches = math.ceil(len(shown) / columns), min(1.7, 10 / columns)
+
+    figure = new_figure(columns * inches + 0.9, rows * inches * min(H / W, 3) + 0.4, title, file)
+    axes = figure.subplots()
+    picture = _draw_tiles(axes, np.moveaxis(a[:, :, shown], 2, 0), columns, signed=bool(a.min() < 0))
+    box = {"facecolor": "white", "edgecolor": "none", "pad": 1, "alpha": 0.8}
+    for n, channel in enumerate(shown):
+        axes.text(n % columns - 0.44, n // columns - 0.44, str(channel), fontsize=7, va="top", bbox=box)
+    axes.set_xlabel(f"{len(shown)} of {C} channels, {H}x{W}")
+    figure.colorbar(picture, shrink=0.8, pad=0.02)
+    return finished(figure, file)
+
+
+@checks.suggests_options
+def features(rows: Any, labels: Any, *, per_class: int = 30, title: str | None = None, file: File = None) -> Figure:
+    """(N, F) feature vectors, such as `cnn.fv.T`, as lines grouped by class. A useful feature looks like a stripe."""
+    rows = array_of("rows", rows, (2,), "(N, F), a feature vector in each row")
+    labels = label_list("labels", labels, len(rows))
+    per_class = checks.whole_number("per_class", per_class)
+    classes = np.unique(labels)
+    groups = [np.flatnonzero(labels == label)[:per_class] for label in classes]
+    sizes = np.array([len(group) for group in groups])
+    ends = np.cumsum(sizes) - 0.5
+
+    figure = new_figure(10, float(np.clip(0.5 * len(classes), 3, 12)) + 0.6, title, file)
+    axes = figure.subplots()
+    picture = axes.imshow(rows[np.concatenate(groups)], cmap="viridis", aspect="auto", interpolation="nearest")
+    axes.hlines(ends[:-1], -0.5, rows.shape[1] - 0.5, color="white", linewidth=2)
+    axes.set_yticks(ends - sizes / 2, map(short, classes), **LITERAL)
+    axes.set(xlabel="Feature", ylabel="Class")
+    axes.locator_params("x", integer=True)
+    hide_frame(axes)
+    figure.colorbar(picture, shrink=0.8, pad=0.02)
+    return finished(figure, file)
+
+
+def _draw_tiles(axes: Axes, tiles: np.ndarray, columns: int, signed: bool) -> AxesImage:
+    """(K, h, w) tiles as one picture, with the tile of row r and column c centred at (c, r)."""
+    count, h, w = tiles.shape
+    rows = math.ceil(count / columns)
+    zoom = math.ceil(41 / max(h, w))  # small tiles are enlarged, so that the gaps between them are thin
+    gap = math.ceil(zoom * w / 40)
+    cells = np.full((rows * columns, zoom * h + 2 * gap, zoom * w + 2 * gap), np.nan, np.float32)
+    cells[:count, gap:-gap, gap:-gap] = tiles.repeat(zoom, axis=1).repeat(zoom, axis=2)
+    _, H, W = cells.shape
+    sheet = cells.reshape(rows, columns, H, W).transpose(0, 2, 1, 3).reshape(rows * H, columns * W)
+
+    reach = float(np.abs(sheet[np.isfinite(sheet)]).max(initial=0)) or 1
+    colors: dict[str, Any] = {"cmap": SIGNED, "vmin": -reach, "vmax": reach} if signed else {"cmap": "gray"}
+    extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
+    axes.set(xticks=[], yticks=[], facecolor="#5b626c" if signed else "none")
+    hide_frame(axes)
+    return axes.imshow(sheet, extent=extent, aspect=H / W, interpolation="nearest", **colors)
+
+
+def _draw_vector(axes: Axes, vector: np.ndarray) -> None:
+    """A few values, such as class scores, as bars. Many as a strip."""
+    if len(vector) <= 32:
+        axes.bar(range(len(vector)), vector, color=np.where(vector == vector.max(), BLUE, "#a9c4da"))
+        axes.set_xticks(range(len(vector)))
+    else:
+        axes.imshow(vector[None], cmap="gray", aspect="auto", interpolation="nearest")
+    axes.set_yticks([])
+    axes.tick_params(labelsize=8)
+    hide_frame(axes)
+
+
+def _height(a: np.ndarray, columns: int) -> float:
+    """Of a layer's row in `maps`, in widths of a map."""
+    if a.ndim == 1:
+        return 0.8 if len(a) <= 32 else 0.4
+    return math.ceil(min(len(a), MOST_MAPS) / columns) * min(a.shape[1] / a.shape[2], 3)
+
+
+def _part(shown: int, count: int) -> str:
+    return f" (the first {shown})" if shown < count else ""
