@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from deeplearn import ops
-from deeplearn.data import datasets
+from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.training import Diverged, interrupted
 
 

@@ -1,3 +1,9 @@
 """Data sets, folders of pictures, and what is done to a picture before a network sees it."""
 
 from deeplearn.data import datasets
+from deeplearn.data.augmentation import Augmenter
+from deeplearn.data.drawn_digit import read_digit
+from deeplearn.data.filters import conv2, imfilter, mat2gray
+from deeplearn.data.image_folder import ImageFolder, as_folder
+from deeplearn.data.picture_files import BrokenPicture
+from deeplearn.data.preparation import Preparation

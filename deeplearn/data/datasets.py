@@ -1,7 +1,9 @@
 """Data sets to learn on. MNIST ships with deeplearn; the flowers are downloaded once."""
 
 import os
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,6 +11,10 @@ from numpy.typing import DTypeLike
 from deeplearn import checks
 from deeplearn.data.bundled import bundled
 from deeplearn.data.idx import read_idx
+from deeplearn.data.image_folder import ImageFolder
+
+FLOWERS_URL = "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
+FLOWERS_SHA256 = "4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c"
 
 
 @checks.suggests_options
@@ -37,6 +43,54 @@ def mnist(
         raise ValueError(f"{source} has training images {train[0].shape} but test images {test[0].shape}.")
     classes = int(max(train[1].max(), test[1].max())) + 1
     return *_arrange(*train, classes, layout, pixel_type), *_arrange(*test, classes, layout, pixel_type)
+
+
+@checks.suggests_options
+def digit_folders(path: str | os.PathLike, per_class: int = 1000) -> Path:
+    """Write the first `per_class` of each of MNIST's training digits as PNG files in path/0 to path/9.
+
+    Files that are there already stay as they are. The result is the path, for `dl.ImageFolder`.
+    """
+    from PIL import Image
+
+    per_class = checks.whole_number("per_class", per_class)
+    images, labels = _read_part(bundled("data") / "mnist", "train")
+    if per_class > (most := np.bincount(labels).min()):
+        raise ValueError(f"per_class can be up to {most}, the number of MNIST's rarest digit, but it is {per_class}.")
+    root = Path(path).expanduser()
+    for digit in range(10):
+        (root / str(digit)).mkdir(parents=True, exist_ok=True)
+        for index in np.flatnonzero(labels == digit)[:per_class]:
+            file = root / str(digit) / f"{index:05}.png"
+            if not file.exists() or file.stat().st_size == 0:  # an interrupted run can leave an empty one
+                Image.fromarray(images[index]).save(file)
+    return root
+
+
+def flowers(folder: str | os.PathLike | None = None, **options: Any) -> ImageFolder:
+    """3,670 photographs of daisies, dandelions, roses, sunflowers and tulips, as an ImageFolder with these options.
+
+    The first call downloads about 230 MB, and unpacks it as flower_photos in `folder` or your user's cache folder.
+    The TensorFlow team collected them; LICENSE.txt there names the photographers (CC BY 2.0).
+    """
+    import pooch
+
+    home = Path(pooch.os_cache("deeplearn") if folder is None else folder).expanduser().absolute()
+    photos = home if home.name == "flower_photos" and home.is_dir() else home / "flower_photos"
+    if not photos.is_dir():
+        home.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".flowers", dir=home) as scratch:  # so half a set is never found
+            unpack = pooch.Untar(extract_dir=scratch)
+            try:
+                pooch.retrieve(FLOWERS_URL, FLOWERS_SHA256, "flowers.tgz", scratch, processor=unpack, progressbar=True)
+            except (OSError, ValueError) as error:
+                raise OSError(
+                    f"The flowers could not be downloaded. Try again, or fetch {FLOWERS_URL} yourself "
+                    f"and unpack it in {home}. The cause: {error}"
+                ) from error
+            if not photos.is_dir():  # another program may have finished first
+                Path(scratch, photos.name).rename(photos)
+    return ImageFolder(photos, **options)
 
 
 def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:

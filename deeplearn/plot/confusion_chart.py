@@ -57,7 +57,8 @@ def confusion(
     _draw_cells(grid[0, 0], strength, right, np.where(counts > 0, counts.astype(str), ""), size)
     if summary:
         _draw_cells(grid[0, 1], *_summary(counts, summary), size)
-        _draw_cells(grid[1, 0], *(part.T for part in _summary(counts.T, summary)), size)
+        shares, is_right, texts = _summary(counts.T, summary)
+        _draw_cells(grid[1, 0], shares.T, is_right.T, texts.T, size)
         grid[0, 1].set_xticks([0, 1], ["recall" if summary == "percent" else "right", "wrong"], fontsize=8)
         grid[1, 0].set_yticks([0, 1], ["precision" if summary == "percent" else "right", "wrong"], fontsize=8)
         grid[1, 1].set_axis_off()

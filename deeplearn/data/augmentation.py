@@ -1,0 +1,148 @@
+"""Random changes to the training images, drawn anew in each epoch.
+
+A point p of an image, measured from its centre, moves to
+
+    q = Reflect Scale ShearY ShearX Rotate p + shift
+
+`ops.warp` fills each pixel q from the place p that it came from, so it is given the inverse of this map.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from deeplearn import checks, ops
+from deeplearn.data.image_folder import ImageFolder
+
+Range = float | Sequence[float] | None
+
+
+class Augmenter:
+    """Pass it as `dl.train(..., augment=)`. Each image gets its own uniform draw from each (least, greatest) range.
+
+    reflect_x, reflect_y      mirror half of the images left to right, or top to bottom
+    rotate                    degrees, anticlockwise; one number r means (-r, r), as for shears and shifts
+    shear_x, shear_y          degrees
+    scale, scale_x, scale_y   factors: `scale` is one draw for both axes, and the others multiply it
+    shift, shift_x, shift_y   pixels of the network's input, right and down; `shift` is the range of both axes
+    fill                      the value outside the image, or one for each channel; for pictures, 1 is white
+
+    >>> half_turn = Augmenter(rotate=(180, 180))
+    >>> half_turn.apply(np.array([[[1.0, 2.0, 3.0]]])).round(6)
+    array([[[3., 2., 1.]]])
+    """
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        *,
+        reflect_x: bool = False,
+        reflect_y: bool = False,
+        rotate: Range = None,
+        shear_x: Range = None,
+        shear_y: Range = None,
+        scale: Range = None,
+        scale_x: Range = None,
+        scale_y: Range = None,
+        shift: Range = None,
+        shift_x: Range = None,
+        shift_y: Range = None,
+        fill: float | Sequence[float] = 0,
+    ) -> None:
+        self.reflect_x = bool(checks.one_of("reflect_x", reflect_x, (False, True)))
+        self.reflect_y = bool(checks.one_of("reflect_y", reflect_y, (False, True)))
+        self.rotate = _range("rotate", rotate)
+        self.shear_x, self.shear_y = _range("shear_x", shear_x, within=90), _range("shear_y", shear_y, within=90)
+        self.scale = _factors("scale", scale)
+        self.scale_x, self.scale_y = _factors("scale_x", scale_x), _factors("scale_y", scale_y)
+        self.shift_x = _range("shift", shift) if shift_x is None else _range("shift_x", shift_x)
+        self.shift_y = _range("shift", shift) if shift_y is None else _range("shift_y", shift_y)
+        values = checks.numeric_array("fill", fill)
+        checks.finite_range("fill", values)
+        self.fill = tuple(values.astype(float).ravel().tolist())
+
+    def draw_maps(self, H: int, W: int, rng: np.random.Generator, count: int) -> np.ndarray:
+        """(count, 2, 3): for each image, the map from (row, column, 1) of the result to a place in the original."""
+
+        def draw(limits: tuple[float, float]) -> np.ndarray:
+            return rng.uniform(*limits, count)
+
+        def signs(reflect: bool) -> np.ndarray:
+            return rng.choice([1, -1 if reflect else 1], count)
+
+        angle, both = np.radians(draw(self.rotate)), draw(self.scale)
+        cos, sin = np.cos(angle), np.sin(angle)
+        y, x = np.array([cos, -sin]), np.array([sin, cos])  # the rows of the matrix, each (2, count)
+        x = x + np.tan(np.radians(draw(self.shear_x))) * y
+        y = y + np.tan(np.radians(draw(self.shear_y))) * x
+        x = x * both * draw(self.scale_x) * signs(self.reflect_x)
+        y = y * both * draw(self.scale_y) * signs(self.reflect_y)
+        shift = np.array([draw(self.shift_y), draw(self.shift_x)])  # (2, count)
+
+        inverse = np.array([[x[1], -y[1]], [-x[0], y[0]]]) / (y[0] * x[1] - y[1] * x[0])  # (2, 2, count)
+        centre = np.array([[H - 1], [W - 1]]) / 2
+        offset = centre - (inverse * (centre + shift)).sum(axis=1)  # (2, count)
+        return np.concatenate([inverse, offset[:, None]], axis=1).transpose(2, 0, 1)
+
+    def drawer(self, H: int, W: int) -> Callable[[np.random.Generator, int], np.ndarray]:
+        """`draw_maps` for images of one size, as training's `Column` takes it."""
+        return functools.partial(self.draw_maps, H, W)
+
+    def fill_for(self, channels: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+        """The fill of each channel, for images of this type."""
+        if len(self.fill) not in (1, channels):
+            raise ValueError(f"fill has {len(self.fill)} values, but the images have {channels} channels.")
+        if np.dtype(dtype) == np.uint8 and max(self.fill) > 1:
+            raise ValueError(f"uint8 pixels mean value/255, so white is 1, but fill is {max(self.fill):g}. Divide it.")
+        return np.resize(self.fill, channels)
+
+    @checks.suggests_options
+    def apply(self, images: Any, seed: int | None = None, device: str = "auto") -> np.ndarray:
+        """One draw for each of (N, H, W), (N, H, W, C) or an ImageFolder, as floats. Show it with dl.plot.montage."""
+        images = images.read_all() if isinstance(images, ImageFolder) else checks.numeric_array("images", images)
+        if images.ndim not in (3, 4):
+            raise ValueError(f"images must be (N, H, W) or (N, H, W, C), but their shape is {images.shape}.")
+        dtype = np.float64 if images.dtype == np.float64 else np.float32
+        data = images.reshape(*images.shape[:3], -1).astype(np.uint8 if images.dtype == np.uint8 else dtype, copy=False)
+        N, H, W, C = data.shape
+        maps = self.draw_maps(H, W, np.random.default_rng(seed), N).transpose(1, 2, 0).astype(dtype)  # (2, 3, N)
+        result = np.empty(data.shape, dtype)
+        with ops.using(device):
+            fill = ops.to_device(self.fill_for(C, data.dtype).astype(dtype))
+            for start in range(0, N, 128):
+                part = slice(start, start + 128)
+                batch = ops.to_device(data[part]).transpose(0, 3, 1, 2)  # (n, C, H, W)
+                rows = ops.Rows.of(np.arange(len(batch)))
+                warped = ops.warp(batch, rows, ops.to_device(maps[:, :, part], copy=True), fill)  # (C, H, W, n)
+                result[part] = ops.to_numpy(warped).transpose(3, 1, 2, 0)
+        return result.reshape(images.shape)
+
+    def description(self) -> dict[str, Any]:
+        return {"kind": "Augmenter", **vars(self)}
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "Augmenter":
+        return cls(**{name: value for name, value in tree.items() if name != "kind"})
+
+    def __repr__(self) -> str:
+        unchanged = vars(Augmenter())
+        return f"Augmenter({', '.join(f'{k}={v}' for k, v in vars(self).items() if v != unchanged[k])})"
+
+
+def _range(name: str, value: Any, within: float = np.inf) -> tuple[float, float]:
+    limits = checks.numeric_array(name, 0 if value is None else value).astype(float)
+    limits = np.array([0 - abs(limits), abs(limits)]) if limits.ndim == 0 else limits
+    if isinstance(value, bool) or limits.shape != (2,) or not -within < limits[0] <= limits[1] < within:
+        bounds = f" between -{within} and {within}" if within < np.inf else ""
+        raise ValueError(f"{name} must be a number or (least, greatest){bounds}, but it is {value!r}.")
+    return float(limits[0]), float(limits[1])
+
+
+def _factors(name: str, value: Any) -> tuple[float, float]:
+    limits = checks.numeric_array(name, (1, 1) if value is None else value)
+    if limits.shape != (2,) or not 0 < limits[0] <= limits[1] < np.inf:
+        raise ValueError(f"{name} must be (least, greatest) factors above 0, such as (0.9, 1.1), but it is {value!r}.")
+    return float(limits[0]), float(limits[1])

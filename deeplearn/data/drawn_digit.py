@@ -1,0 +1,101 @@
+"""A digit drawn in a paint program, brought into the form of MNIST's digits."""
+
+import math
+import os
+
+import numpy as np
+
+from deeplearn.data.picture_files import on_backdrop, open_picture
+
+SIDE, BOX, CENTRE = 28, 20, 14  # MNIST fits a digit in 20x20 pixels, and puts its centre of mass on pixel (14, 14)
+THIN_PEN, USUAL_PEN = 0.09, 0.13  # widths of a stroke, as shares of the digit's longer side
+FAINTEST = 20  # of 255: less contrast than this is noise
+SPECK = 0.15  # a mark that is shorter than this share of the longest one is a slip of the mouse
+
+
+def read_digit(file: str | os.PathLike) -> np.ndarray:
+    """The one digit in a picture file as float32 (28, 28) in 0..1: light on dark, 20 pixels long, and centred.
+
+    The pen and the paper may have any colours, and the paper may be transparent. A frame and stray dots are ignored,
+    and a thin stroke is widened to MNIST's.
+    """
+    picture = open_picture(file)
+    ink = _find_ink(np.asarray(on_backdrop(picture, "white").convert("RGB")))
+    if ink is None:  # perhaps a white pen on transparent paper
+        ink = _find_ink(np.asarray(on_backdrop(picture, "black").convert("RGB")))
+    if ink is None:
+        raise ValueError(f"{file} is blank. Draw one digit in a colour unlike the background's, and save it again.")
+    return _centred(_scaled(_widened(_without_specks(ink)), BOX))
+
+
+def _find_ink(pixels: np.ndarray, frames: int = 3) -> np.ndarray | None:
+    """How much each pixel differs from the paper, in 0..1, cut down to the marks. The paper is the edge's colour."""
+    paper = np.median(_edge(pixels), axis=0).astype(np.uint8)
+    difference = np.maximum(pixels, paper) - np.minimum(pixels, paper)  # (H, W, 3)
+    contrast = np.maximum.reduce([difference[:, :, channel] for channel in range(3)])
+    strongest = contrast.max()
+    if strongest < FAINTEST:
+        return None
+    box = _bounds(contrast > strongest / 4)
+    ink = contrast[box] / np.float32(strongest)
+    ink[ink < 0.15] = 0
+    if frames and _is_frame_or_sheet(ink > 0, pixels.shape):
+        inner = _find_ink(pixels[box][1:-1, 1:-1], frames - 1)
+        return ink if inner is None else inner
+    return ink
+
+
+def _is_frame_or_sheet(marked: np.ndarray, canvas: tuple[int, ...]) -> bool:
+    """Whether the marks form a rectangle that is filled, or that runs round most of the canvas."""
+    H, W = marked.shape
+    large = 0.7 * canvas[0] < H and 0.7 * canvas[1] < W
+    return min(H, W) >= max(BOX, max(H, W) / 3) and _edge(marked).mean() > 0.97 and (large or marked.mean() > 0.7)
+
+
+def _without_specks(ink: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    marks, _ = ndimage.label(ink > 0.25, structure=np.ones((3, 3)))
+    lengths = np.array([0, *(max(side.stop - side.start for side in box) for box in ndimage.find_objects(marks))])
+    return ink[_bounds((lengths >= SPECK * lengths.max())[marks])]
+
+
+def _widened(ink: np.ndarray) -> np.ndarray:
+    """A thin stroke would fade away in shrinking, so it takes in all pixels within some distance of it."""
+    from scipy import ndimage
+
+    outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
+    pen = 2 * ink.sum() / outline / max(ink.shape)  # a stroke's area is its width times half its outline
+    if pen >= THIN_PEN:
+        return ink
+    length = 8 * BOX
+    stroke = _scaled(ink > 0.25, length)
+    stroke = stroke > min(0.5, pen * length / 4)
+    radius = length * (USUAL_PEN - pen) / (1 - USUAL_PEN) / 2
+    return ndimage.distance_transform_edt(~np.pad(stroke, math.floor(radius))) <= radius
+
+
+def _scaled(ink: np.ndarray, length: int) -> np.ndarray:
+    """`ink` with its longer side at `length`, and its proportions kept."""
+    from PIL import Image
+
+    H, W = (max(round(side * length / max(ink.shape)), 1) for side in ink.shape)
+    return np.asarray(Image.fromarray(ink.astype(np.float32)).resize((W, H), Image.Resampling.HAMMING))
+
+
+def _centred(ink: np.ndarray) -> np.ndarray:
+    H, W = ink.shape
+    row, column = np.average(np.arange(H), weights=ink.sum(axis=1)), np.average(np.arange(W), weights=ink.sum(axis=0))
+    top, left = np.clip(round(CENTRE - row), 0, SIDE - H), np.clip(round(CENTRE - column), 0, SIDE - W)
+    digit = np.zeros((SIDE, SIDE), np.float32)
+    digit[top : top + H, left : left + W] = np.clip(ink / ink.max(), 0, 1)
+    return digit
+
+
+def _edge(pixels: np.ndarray) -> np.ndarray:
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
+def _bounds(marked: np.ndarray) -> tuple[slice, slice]:
+    rows, columns = np.flatnonzero(marked.any(axis=1)), np.flatnonzero(marked.any(axis=0))
+    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

@@ -1,0 +1,81 @@
+"""Filtering a picture by hand, with MATLAB's conventions. The numbers are taken as they are, uint8 too."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+
+BOUNDARIES = {"replicate": "nearest", "symmetric": "reflect", "circular": "wrap"}  # with SciPy's names
+
+
+def mat2gray(a: Any, limits: tuple[float, float] | None = None) -> np.ndarray:
+    """(a - low) / (high - low), clipped to 0..1. The limits default to the least and greatest finite value.
+
+    If they are equal, `a` is only clipped.
+
+    >>> mat2gray([2, 4, 10])
+    array([0.  , 0.25, 1.  ])
+    """
+    a = checks.numeric_array("a", a).astype(np.float64)
+    if limits is None:
+        finite = a[np.isfinite(a)]
+        limits = (finite.min(), finite.max()) if finite.size else (0, 1)
+    if np.shape(limits) != (2,):
+        raise ValueError(f"limits must be (low, high), but it is {limits!r}.")
+    low, high = map(float, limits)
+    return np.clip(a if low == high else (a - low) / (high - low), 0, 1)
+
+
+def conv2(a: Any, kernel: Any, shape: str = "full") -> np.ndarray:
+    """Convolution, which flips the kernel: c[i, j] = sum of kernel[u, v] * a[i - u, j - v].
+
+    `shape` is "full", "same" (the middle, as large as `a`) or "valid" (where the kernel lies wholly on `a`).
+
+    >>> conv2([[1, 2, 3]], [[1, -1]])
+    array([[ 1.,  1.,  1., -3.]])
+    """
+    from scipy import signal
+
+    checks.one_of("shape", shape, ("full", "same", "valid"))
+    a, kernel = _matrix("a", a), _matrix("kernel", kernel)
+    (H, W), (h, w) = a.shape, kernel.shape
+    if shape == "valid" and (h > H or w > W):
+        raise ValueError(f"The {h}x{w} kernel is larger than the {H}x{W} input, so no part is valid. Swap them?")
+    full = signal.convolve2d(a.astype(np.float64), kernel.astype(np.float64))
+    if shape == "same":
+        return full[h // 2 : h // 2 + H, w // 2 : w // 2 + W]
+    return full if shape == "full" else full[h - 1 : H, w - 1 : W]
+
+
+def imfilter(image: Any, kernel: Any, boundary: float | str = 0) -> np.ndarray:
+    """Correlation, which does not flip the kernel, of each channel. The result has the image's size and type.
+
+    Outside the image lies the number `boundary`, or it is "replicate", "symmetric" or "circular".
+    Integers are rounded and held within their range, so filter floats to see negative values.
+
+    >>> imfilter(np.array([[10, 20, 5]], np.uint8), [[-1, 1]])
+    array([[10,  0,  0]], dtype=uint8)
+    """
+    from scipy import ndimage
+
+    image, kernel = checks.numeric_array("image", image), _matrix("kernel", kernel)
+    if image.ndim not in (2, 3):
+        raise ValueError(f"image must be (H, W) or (H, W, C), but its shape is {image.shape}.")
+    outside: dict[str, Any] = {"mode": "constant", "cval": boundary}
+    if isinstance(boundary, str):
+        outside = {"mode": BOUNDARIES[checks.one_of("boundary", boundary, BOUNDARIES)]}
+    origin = [side % 2 - 1 for side in kernel.shape]  # the centre of an even kernel is the earlier of its middle two
+    pixels, weights = np.atleast_3d(image).astype(np.float64), kernel[:, :, None].astype(np.float64)
+    result = ndimage.correlate(pixels, weights, origin=[*origin, 0], **outside).reshape(image.shape)
+    if image.dtype.kind in "ui":
+        limits = np.iinfo(image.dtype)
+        result = np.clip(np.trunc(result + np.copysign(0.5, result)), limits.min, limits.max)
+    return result if image.dtype == bool else result.astype(image.dtype)
+
+
+def _matrix(name: str, value: Any) -> np.ndarray:
+    matrix = np.atleast_2d(checks.numeric_array(name, value))
+    if matrix.shape[2:] not in ((), (1,)):
+        raise ValueError(f"{name} must be a matrix, but its shape is {matrix.shape}. Take one channel: [:, :, 0].")
+    return matrix.reshape(matrix.shape[:2])

@@ -1,0 +1,181 @@
+"""A folder of pictures, with a subfolder for each class."""
+
+import copy
+import numbers
+import os
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.picture_files import find_pictures
+from deeplearn.data.picture_reader import CACHE_BYTES, PictureReader
+from deeplearn.data.preparation import Preparation
+from deeplearn.data.splits import split_each_label
+
+CHANNELS = {"gray": 1, "grey": 1, "rgb": 3, None: None}
+
+
+class ImageFolder:
+    """The pictures below `path`, each labelled with the name of the folder it is in. They are read when needed.
+
+    `files[i]`, `labels[i]`, `images[i]` and a network's answer i all belong to the same picture. A folder without
+    subfolders has no labels. `size` (H, W), `color` ("gray" or "rgb") and `fit` are described under `Preparation`;
+    whatever is left out comes from the network that reads the folder.
+    """
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        path: str | os.PathLike,
+        size: int | Sequence[int] | None = None,
+        color: str | None = None,
+        fit: str | None = None,
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        self._configure(size, color, fit, cache_bytes)
+        self._hold(*_list_folder(Path(path).expanduser().absolute()))
+
+    @classmethod
+    def of_files(cls, files: Iterable[str | os.PathLike], labels: Any = None, **options: Any) -> "ImageFolder":
+        """These files in this order, with labels (names, numbers or a regression's targets) if you have them."""
+        listed = [files] if isinstance(files, str | os.PathLike) else files
+        paths = [Path(file).expanduser().absolute() for file in listed]
+        if missing := [path for path in paths if not path.is_file()]:
+            raise FileNotFoundError(f"There is no file {missing[0]}.")
+        if labels is not None and np.shape(labels)[:1] != (len(paths),):
+            raise ValueError(f"There are {len(paths)} files, but labels has the shape {np.shape(labels)}.")
+        images = cls.__new__(cls)
+        images._configure(**options)
+        images._hold(paths, labels)
+        return images
+
+    @checks.suggests_options
+    def _configure(
+        self, size: Any = None, color: str | None = None, fit: str | None = None, cache_bytes: int = CACHE_BYTES
+    ) -> None:
+        self._preparation = Preparation(size, CHANNELS[checks.one_of("color", color, CHANNELS)], fit or "resize")
+        self._fit = fit
+        self._cache_bytes = checks.whole_number("cache_bytes", cache_bytes, least=0)
+
+    def _hold(self, files: Iterable[Path], labels: Any) -> None:
+        self.files = tuple(files)
+        self.labels = None if labels is None else np.array(labels)
+        self._reader: PictureReader | None = None
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.unique([] if self.labels is None else self.labels)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One picture as uint8 (H, W, C); or, for a slice, a mask or a list of indexes, those as an ImageFolder."""
+        if isinstance(index, numbers.Integral):
+            return self._preparation.read(self.files[int(index)])
+        chosen = np.arange(len(self))[index]
+        part = copy.copy(self)
+        part._hold([self.files[i] for i in chosen], None if self.labels is None else self.labels[chosen])
+        return part
+
+    def __repr__(self) -> str:
+        if self.labels is None or self.labels.dtype.kind == "f":
+            return f"ImageFolder of {len(self):,} pictures without classes"
+        counts = self.count_each_label()
+        width = max((len(str(label)) for label in counts), default=0)
+        lines = [f"  {label!s:{width}}  {count:6,}" for label, count in counts.items()]
+        heading = f"ImageFolder of {len(self):,} pictures in {len(counts)} classes"
+        return "\n".join([heading, *lines[:30], *(["  ..."] if len(lines) > 30 else [])])
+
+    def count_each_label(self) -> dict[Any, int]:
+        return dict(sorted(Counter(self._class_labels().tolist()).items()))
+
+    @checks.suggests_options
+    def split_each_label(self, *sizes: float, seed: int | None = 0, shuffle: bool = True) -> tuple["ImageFolder", ...]:
+        """A part for each size, which is a fraction of every class or a count from each, and a part with the rest.
+
+        Fractions that add up to 1 leave no rest. The pictures are drawn at random, by default the same ones each time,
+        so that a later run does not test on what an earlier one trained on. `shuffle=False` takes the first ones.
+        """
+        rng = np.random.default_rng(seed) if shuffle else None
+        return tuple(self[indexes] for indexes in split_each_label(self._class_labels(), sizes, rng))
+
+    def read_all(self) -> np.ndarray:
+        """Every picture in one new uint8 array, (N, H, W, C). If any picture is in colour, all get three channels."""
+        self._require_pictures()
+        if self._preparation.size and self._preparation.channels:
+            return PictureReader(self.files, self._preparation, cache_bytes=0)[:]
+        pictures = [self[i] for i in range(len(self))]
+        H, W, _ = pictures[0].shape
+        for file, picture in zip(self.files, pictures, strict=True):
+            if picture.shape[:2] != (H, W):
+                raise ValueError(
+                    f"{self.files[0]} is {H}x{W}, but {file} is {picture.shape[0]}x{picture.shape[1]}. "
+                    "Give the ImageFolder a size."
+                )
+        return np.stack(np.broadcast_arrays(*pictures))
+
+    def reader(self, input_shape: Sequence[int], trained: Preparation | None = None) -> PictureReader:
+        """The pictures as a network with this (H, W, C) input reads them. `trained` is how it was trained to."""
+        self._require_pictures()
+        if len(input_shape) != 3 or input_shape[2] not in (1, 3):
+            raise ValueError(f"Picture files are (H, W, 1) or (H, W, 3), but the network takes {tuple(input_shape)}.")
+        H, W, C = input_shape
+        own = self._preparation
+        if own.size not in (None, (H, W)) or own.channels not in (None, C):
+            raise ValueError(
+                f"The network takes {H}x{W}x{C}, but the ImageFolder was given size={own.size} and "
+                f"{own.channels or 'any number of'} channels. Leave size and color out, and the network sets them."
+            )
+        preparation = Preparation((H, W), C, self._fit or (trained or own).fit)
+        reader = self._reader
+        if reader is None or reader.preparation != preparation:
+            reader = self._reader = PictureReader(self.files, preparation, self._cache_bytes)
+        return reader
+
+    def _class_labels(self) -> np.ndarray:
+        if self.labels is None or self.labels.ndim != 1:
+            raise ValueError("These pictures have no classes. Put them in one subfolder for each class.")
+        return self.labels
+
+    def _require_pictures(self) -> None:
+        if not self.files:
+            raise ValueError("This ImageFolder is empty. Check the split or filter that made it.")
+
+
+def as_folder(x: Any) -> ImageFolder | None:
+    """`x` as an ImageFolder if it is one, or the path of a picture or a folder, or a list of files. Otherwise None."""
+    if isinstance(x, ImageFolder):
+        return x
+    if isinstance(x, str | os.PathLike):
+        return ImageFolder(x) if Path(x).expanduser().is_dir() else ImageFolder.of_files([x])
+    if isinstance(x, list | tuple) and x and all(isinstance(item, str | os.PathLike) for item in x):
+        return ImageFolder.of_files(x)
+    return None
+
+
+def _list_folder(root: Path) -> tuple[list[Path], list[str] | None]:
+    """The files and their labels."""
+    if root.is_file():
+        raise NotADirectoryError(f"{root} is a file. Give a folder (unpack an archive), or use ImageFolder.of_files.")
+    if not root.is_dir():
+        raise FileNotFoundError(f"There is no folder {root}.")
+    files = find_pictures(root)
+    if not files:
+        raise ValueError(f"There are no pictures in {root}. It should hold a subfolder of pictures for each class.")
+    loose = [file for file in files if file.parent == root]
+    if len(loose) == len(files):
+        return files, None
+    if loose:
+        message = f"Left out {len(loose)} pictures that are in no class's subfolder, such as {loose[0]}."
+        warnings.warn(message, stacklevel=4)
+    files = [file for file in files if file.parent != root]
+    return files, [
+        unicodedata.normalize("NFC", file.parent.name) for file in files
+    ]  # macOS spells é as e and an accent

@@ -1,0 +1,94 @@
+"""Finding picture files, and reading each as a viewer shows it: upright, with 8 bits a channel.
+
+Pillow is imported on first use, to keep `import deeplearn` quick.
+"""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
+    *(".heic", ".heif", ".avif"),  # these cannot be read, but photographs must not be left out in silence
+}
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+MAX_PIXELS = 120_000_000
+
+
+class BrokenPicture(ValueError):
+    """A file that cannot be read as a picture."""
+
+
+def find_pictures(root: Path) -> list[Path]:
+    """The pictures in `root` and below it, sorted by name, without hidden files and files of other kinds."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found, visited = [], set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # a link leads back, or to a folder that we have listed
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in SYSTEM_FOLDERS)
+        found += [Path(folder, name) for name in sorted(names) if _names_a_picture(name)]
+    return found
+
+
+def _names_a_picture(name: str) -> bool:
+    return name[0] != "." and os.path.splitext(name)[1].lower() in SUFFIXES
+
+
+def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
+    """The first frame of a file, in the mode "L" or "RGB", or "LA" or "RGBA" if it has transparency.
+
+    A JPEG whose sides are far longer than `needed` pixels is decoded at a reduced size, which is much faster.
+    """
+    from PIL import Image, ImageOps, UnidentifiedImageError
+
+    with open(Path(path).expanduser(), "rb") as file:
+        try:
+            picture = Image.open(file, formats=FORMATS)
+            if picture.width * picture.height > MAX_PIXELS:
+                raise ValueError(f"it has {picture.height}x{picture.width} pixels, and the limit is {MAX_PIXELS:,}")
+            if needed:
+                picture.draft(None, (2 * needed, 2 * needed))
+            picture.load()
+            ImageOps.exif_transpose(picture, in_place=True)
+            return _eight_bits(picture)
+        except UnidentifiedImageError:
+            raise BrokenPicture(f"{path} is not a picture in one of the formats {', '.join(FORMATS)}.") from None
+        except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+            raise BrokenPicture(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
+
+
+def _eight_bits(picture: Image) -> Image:
+    from PIL import Image
+
+    if picture.mode[0] in "IF":  # Pillow's own conversion would cut these off at 255
+        values, white = np.asarray(picture), 1 if picture.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise ValueError(f"its values must lie in 0..{white}, but they go from {values.min()} to {values.max()}")
+        return Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+    mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + ("A" if picture.has_transparency_data else "")
+    return picture if picture.mode == mode else picture.convert(mode)
+
+
+def on_backdrop(picture: Image, color: str = "white") -> Image:
+    """`picture` without transparency, as "L" or "RGB"."""
+    from PIL import Image
+
+    if not picture.mode.endswith("A"):
+        return picture
+    backdrop = Image.new(picture.mode[:-1], picture.size, color)
+    backdrop.paste(picture.convert(backdrop.mode), mask=picture.getchannel("A"))
+    return backdrop

@@ -1,0 +1,42 @@
+"""Dividing labelled samples into parts, class by class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deeplearn import checks
+
+TINY = 1e-9  # 0.35 * 10 is to be 3.5, and 0.7 + 0.2 + 0.1 is to be 1
+
+
+def split_each_label(labels: np.ndarray, sizes: Sequence[float], rng: np.random.Generator | None) -> list[np.ndarray]:
+    """The sorted indexes of each part, and of the rest unless the sizes are fractions that add up to 1.
+
+    A class of n samples is cut at n times the running sum of the fractions, with halves rounded up.
+
+    >>> split_each_label(np.array(list("aaaaabb")), [0.5], rng=None)
+    [array([0, 1, 2, 5]), array([3, 4, 6])]
+    """
+    fractions = _are_fractions(sizes)
+    ends = np.cumsum(sizes)
+    part_of = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        if not fractions and ends[-1] > len(members):
+            raise ValueError(f"The split takes {ends[-1]:g} of each class, but {label!s} has only {len(members)}.")
+        cuts = np.floor(ends * len(members) + 0.5 + TINY) if fractions else ends
+        drawn = rng.permutation(members) if rng else members
+        part_of[drawn] = np.searchsorted(cuts, np.arange(len(members)), side="right")
+    parts = len(sizes) if fractions and ends[-1] > 1 - TINY else len(sizes) + 1
+    return [np.flatnonzero(part_of == part) for part in range(parts)]
+
+
+def _are_fractions(sizes: Sequence[float]) -> bool:
+    values = [checks.number("A part's size", size) for size in sizes]
+    if values and all(size >= 1 and size.is_integer() for size in values):
+        return False
+    if values and all(0 < size < 1 for size in values) and sum(values) < 1 + TINY:
+        return True
+    raise ValueError(
+        f"Sizes are all fractions, with a sum of at most 1, or all whole counts, such as 0.7 or 750; not {list(sizes)}."
+    )
