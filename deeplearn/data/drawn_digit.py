@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn.data.picture_files import on_backdrop, open_picture
 
 SIDE, BOX, CENTRE = 28, 20, 14  # MNIST fits a digit in 20x20 pixels, and puts its centre of mass on pixel (14, 14)
-THIN_PEN, USUAL_PEN = 0.09, 0.13  # widths of a stroke, as shares of the digit's longer side
+THIN_PEN, USUAL_PEN = 0.1, 0.13  # widths of a stroke, as shares of the digit's longer side
 FAINTEST = 20  # of 255: less contrast than this is noise
 SPECK = 0.15  # a mark that is shorter than this share of the longest one is a slip of the mouse
 
@@ -41,7 +41,8 @@ def _find_ink(pixels: np.ndarray, frames: int = 3) -> np.ndarray | None:
     ink[ink < 0.15] = 0
     if frames and _is_frame_or_sheet(ink > 0, pixels.shape):
         inner = _find_ink(pixels[box][1:-1, 1:-1], frames - 1)
-        return ink if inner is None else inner
+        if inner is not None or ink.all():  # an empty sheet is blank, but an empty frame is a square zero
+            return inner
     return ink
 
 
@@ -64,7 +65,8 @@ def _widened(ink: np.ndarray) -> np.ndarray:
     """A thin stroke would fade away in shrinking, so it takes in all pixels within some distance of it."""
     from scipy import ndimage
 
-    outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
+    padded = np.pad(ink, 1)
+    outline = np.hypot(np.diff(padded, axis=0)[:, 1:], np.diff(padded, axis=1)[1:]).sum()
     pen = 2 * ink.sum() / outline / max(ink.shape)  # a stroke's area is its width times half its outline
     if pen >= THIN_PEN:
         return ink

@@ -60,7 +60,7 @@ def montage(
     labels = getattr(images, "labels", None) if labels is None else labels
     captions = [] if labels is None else [[label] for label in label_list("labels", labels, len(images))[: len(shown)]]
     title = title or (f"The first {len(shown)} of {len(images):,}" if len(shown) < len(images) else None)
-    return _grid([images[i] for i in shown], captions, [INK] * len(shown), columns, limits, title, file)
+    return _grid([_thumbnail(images[i]) for i in shown], captions, [INK] * len(shown), columns, limits, title, file)
 
 
 @checks.suggests_options
@@ -94,7 +94,7 @@ def predictions(
             colors[i] = INK if regression else GREEN if answers[i] == true[i] else RED
             if colors[i] != GREEN:
                 captions[i].append(f"true: {short(true[i])}")
-    return _grid([images[i] for i in shown], captions, colors, columns, None, title, file)
+    return _grid([_thumbnail(images[i]) for i in shown], captions, colors, columns, None, title, file)
 
 
 @checks.suggests_options
@@ -119,11 +119,11 @@ def mistakes(
     if not shown:
         return finished(new_figure(4, 0.3, title, file), file)
     captions = [[f"said: {short(predicted[i])}", f"true: {short(true[i])}"] for i in shown]
-    return _grid([images[i] for i in shown], captions, [RED] * len(shown), columns, None, title, file)
+    return _grid([_thumbnail(images[i]) for i in shown], captions, [RED] * len(shown), columns, None, title, file)
 
 
 def _grid(
-    pictures: Sequence[Any],
+    pictures: Sequence[np.ndarray],
     captions: Sequence[Sequence[Any]],
     colors: Sequence[str],
     columns: int | None,
@@ -132,7 +132,6 @@ def _grid(
     file: File,
 ) -> Figure:
     """Each picture in a cell one unit wide, above the lines of its caption. The first line takes the colour."""
-    pictures = [_picture(picture) for picture in pictures]
     low, high = limits or _limits(pictures)
     columns = _columns(len(pictures)) if columns is None else checks.whole_number("columns", columns)
     rows = math.ceil(len(pictures) / columns)
@@ -152,7 +151,7 @@ def _grid(
         smoothing = "antialiased" if max(picture.shape) > 64 else "nearest"
         axes.imshow(_stretch(picture, low, high), cmap="gray", vmin=0, vmax=1, extent=extent, interpolation=smoothing)
         for k, text in enumerate(captions[n] if captions else []):
-            text, color = short(text, max(int(inches * 15), 5)), colors[n] if k == 0 else INK
+            text, color = short(text, max(int(inches * 14), 5)), colors[n] if k == 0 else INK
             axes.text(middle, bottom + (k + 0.85) * line, text, color=color, ha="center", fontsize=8.5, **LITERAL)
     axes.set(xlim=(0, columns * step_x - 0.06), ylim=(rows * step_y, 0))
     axes.set_axis_off()
@@ -187,6 +186,13 @@ def _picture(value: Any) -> np.ndarray:
             "Choose one or three channels, or show them all with dl.plot.activations."
         )
     return picture[:, :, 0] if picture.shape[2:] == (1,) else picture
+
+
+def _thumbnail(value: Any) -> np.ndarray:
+    """A cell shows a few hundred pixels, so a hundred photographs need not be held at full size."""
+    picture = _picture(value)
+    step = max(picture.shape) // 400 or 1
+    return picture[::step, ::step].copy()
 
 
 def _limits(pictures: Sequence[np.ndarray]) -> tuple[float, float]:
