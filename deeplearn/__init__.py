@@ -3,9 +3,13 @@
 import importlib
 from typing import Any
 
-from deeplearn import ops
+from deeplearn import layers, ops
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
+from deeplearn.exchange.stored import load, save
+from deeplearn.inspection.gradcheck import gradcheck
+from deeplearn.network import Network, train
 from deeplearn.training import Diverged, interrupted
+from deeplearn.training.solvers import Piecewise
 
 
 def __getattr__(name: str) -> Any:

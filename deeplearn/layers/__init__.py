@@ -1,0 +1,15 @@
+"""The layers of a `Network`, a file for each family. Import this as `from deeplearn import layers as L`."""
+
+from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
+from deeplearn.layers.block import Block, Value
+from deeplearn.layers.context import Context
+from deeplearn.layers.conv import Conv2d
+from deeplearn.layers.dense import FullyConnected
+from deeplearn.layers.dropout import Dropout
+from deeplearn.layers.input import FeatureInput, ImageInput, Input
+from deeplearn.layers.layer import Layer
+from deeplearn.layers.merge import Addition, Concatenation, Multiplication
+from deeplearn.layers.normalization import BatchNorm, CrossChannelNorm, GroupNorm
+from deeplearn.layers.output import Classification, Output, Regression
+from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
+from deeplearn.layers.residual import ResidualBlock

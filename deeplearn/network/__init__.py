@@ -1,0 +1,4 @@
+"""Networks of layers: their graph, the tape that runs them backward, and their training."""
+
+from deeplearn.network.network import Network
+from deeplearn.network.train import train

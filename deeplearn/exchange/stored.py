@@ -1,0 +1,43 @@
+"""dl.save and dl.load: anything trained, in one .npz file that holds no code."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from deeplearn.io import store
+from deeplearn.layers import Layer
+from deeplearn.network import Network
+from deeplearn.network.description import MissingLayer
+
+# Each kind of description, and what turns it and the caller's layer classes into an object.
+KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
+    "network": Network.from_description,
+}
+
+
+def save(trained: Any, path: str | os.PathLike) -> None:
+    """Store a network under exactly this name. A file that is already there stays whole until the new one is."""
+    if not hasattr(trained, "description"):
+        fix = " The network comes first: dl.save(net, path)." if isinstance(trained, str | os.PathLike) else ""
+        raise TypeError(f"dl.save stores networks, but it got a {type(trained).__name__}.{fix}")
+    store.write(path, trained.description())
+
+
+def load(path: str | os.PathLike, layers: Iterable[type[Layer]] = ()) -> Any:
+    """What `save` stored, or a checkpoint's network. `layers` lists the classes of your own that it uses."""
+    classes = [layers] if isinstance(layers, type) else list(layers)
+    if not all(isinstance(kind, type) and issubclass(kind, Layer) for kind in classes):
+        raise TypeError(f"layers must list classes of layers, such as [Swish] and not [Swish()], but it is {layers!r}.")
+    tree = store.read(path)
+    kind = tree.get("kind") if isinstance(tree, dict) else None
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise store.StoreError(
+            f"{path} holds a {kind!r}, which this deeplearn cannot load. A newer one may have saved it."
+        )
+    try:
+        return KINDS[kind](tree, classes)
+    except MissingLayer:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = "is damaged, or its layers' classes have changed since" if classes else "is damaged"
+        raise store.StoreError(f"{path} {cause}: {error}") from error

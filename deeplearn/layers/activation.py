@@ -1,0 +1,84 @@
+"""Layers that squash values. The functions and their slopes are in ops/activation.py and ops/loss.py."""
+
+from collections.abc import Sequence
+
+from deeplearn import checks, ops
+from deeplearn.layers.context import Context
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.ops import Array
+
+
+class _Activation(Layer):
+    """y = f(x) and dx = f'(x) dy, value by value. Each f' can be written in terms of y, so y is all that is saved."""
+
+    replayable = True
+    kind: str
+    alpha: float = 0
+    checked: Checks = {"alpha": checks.number}
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        y = ops.activate(x, self.kind, self.alpha)
+        return y, y
+
+    def backward(self, y: Array, dy: Array) -> tuple[Array, Arrays]:
+        return ops.activate_backward(y, dy, self.kind, self.alpha), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def summary(self) -> str:
+        return f"alpha {self.alpha:g}" if self.alpha else ""
+
+
+class ReLU(_Activation):
+    """y = max(x, 0). dx = dy where x > 0, else 0."""
+
+    kind = "relu"
+
+
+class LeakyReLU(_Activation):
+    """y = x where x > 0, else alpha x. dx = dy where x > 0, else alpha dy."""
+
+    kind = "leaky_relu"
+
+    def __init__(self, alpha: float = 0.01, *, name: str | None = None) -> None:
+        super().__init__(name)
+        self.alpha = alpha
+
+
+class ELU(_Activation):
+    """y = x where x > 0, else alpha (e^x - 1). dx = dy where x > 0, else (y + alpha) dy."""
+
+    kind = "elu"
+
+    def __init__(self, alpha: float = 1, *, name: str | None = None) -> None:
+        super().__init__(name)
+        self.alpha = alpha
+
+
+class Tanh(_Activation):
+    """y = tanh x. dx = (1 - y^2) dy."""
+
+    kind = "tanh"
+
+
+class Sigmoid(_Activation):
+    """y = 1 / (1 + e^-x). dx = y (1 - y) dy."""
+
+    kind = "sigmoid"
+
+
+class Softmax(Layer):
+    """y = e^x / sum of e^x, over the channels. dx = y (dy - sum of y dy)."""
+
+    replayable = True
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        y = ops.softmax(x)
+        return y, y
+
+    def backward(self, y: Array, dy: Array) -> tuple[Array, Arrays]:
+        return ops.softmax_backward(y, dy), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return input_shapes[0]

@@ -1,0 +1,59 @@
+"""What a layer may know of the pass that it is part of."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.ops import Array
+from deeplearn.training import Progress, Tick
+
+
+class Wanted(NamedTuple):
+    """The gradients that backward will be asked for. A layer may skip the others, but it need not."""
+
+    dx: bool = True
+    parameters: bool = True
+
+
+class Context:
+    """The `ctx` of `forward(x, ctx)`. One context serves every layer of one pass over one batch.
+
+    training    True in a training step, False in prediction
+    rng         a NumPy generator, seeded by the run and the step
+    lengths     int32 (N,): the true length of each padded sequence, set by the input layer; else None
+    state       what layers have written, in this pass or in the one whose `state` this context was given
+    wanted      the gradients that the layer now running will be asked for
+    moments     a list while batch normalisation's statistics are being measured; else None
+    """
+
+    def __init__(
+        self, training: bool = False, *, seed: int = 0, tick: Tick | None = None, state: dict | None = None
+    ) -> None:
+        self.training, self._seed, self._given_tick = training, seed, tick
+        self.lengths: Array | None = None
+        self.state: dict[tuple[int, str], Array] = dict(state or {})
+        self.wanted = Wanted()
+        self.moments: list[tuple[Any, Array, Array, int]] | None = None
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self._tick.rng
+
+    def uniform(self, like: Array) -> Array:
+        """Random numbers in [0, 1), shaped like an array. Unlike those of `rng`, they are new in a replayed step."""
+        step, key = self._tick.noise()
+        return ops.uniform(step if ops.on_gpu(like) else ops.to_numpy(step), key, like.shape, like.dtype)
+
+    def read(self, layer: Any, name: str) -> Array | None:
+        """A layer's state: what it last wrote, or else what its `setup` declared, or else None."""
+        return self.state.get((id(layer), name), getattr(layer, name, None))
+
+    def write(self, layer: Any, **state: Array) -> None:
+        """Note a layer's new state. After a training step, the state that `setup` declared is stored in the layer."""
+        self.state.update({(id(layer), name): value for name, value in state.items()})
+
+    @functools.cached_property
+    def _tick(self) -> Tick:
+        return self._given_tick or Tick(Progress(self._seed, epochs=1), ops.to_device(np.zeros(1, np.int64)))

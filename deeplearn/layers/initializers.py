@@ -1,0 +1,31 @@
+"""First values for weights. fan_in counts the inputs that one output reads, and fan_out the outputs that one input feeds.
+
+glorot          uniform on +-sqrt(6 / (fan_in + fan_out))       Glorot and Bengio (2010)
+he              normal with variance 2 / fan_in                 He, Zhang, Ren and Sun (2015)
+narrow-normal   normal with standard deviation 0.01
+zeros, ones
+"""
+
+import math
+
+import numpy as np
+
+from deeplearn import checks
+
+INITIALIZERS = ("glorot", "he", "narrow-normal", "zeros", "ones")
+
+
+def check_initializer(name: str, value: str) -> str:
+    return checks.one_of(name, value, INITIALIZERS)
+
+
+def first_weights(kind: str, shape: tuple[int, ...], fan_in: int, fan_out: int, rng: np.random.Generator) -> np.ndarray:
+    match kind:
+        case "glorot":
+            limit = math.sqrt(6 / (fan_in + fan_out))
+            return rng.uniform(-limit, limit, shape)
+        case "he":
+            return rng.normal(0, math.sqrt(2 / fan_in), shape)
+        case "narrow-normal":
+            return rng.normal(0, 0.01, shape)
+    return np.ones(shape) if kind == "ones" else np.zeros(shape)

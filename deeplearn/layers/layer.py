@@ -1,0 +1,187 @@
+"""What every layer is, and all that a layer of your own must be: `forward` and `backward`.
+
+Layers see the batch axis last: images are (C, H, W, N) and features (F, N). The shape of one sample leaves N out.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers import settings
+from deeplearn.layers.context import Context
+from deeplearn.ops import Array
+
+Shape = tuple[int, ...]
+Arrays = dict[str, Array]
+Checks = ClassVar[dict[str, Callable[[str, Any], Any]]]
+
+_COMMON_CHECKS = {"name": settings.layer_name, "learn_rate_factor": settings.factors, "l2_factor": settings.factors}
+
+
+class Layer:
+    """One step of a network, with its derivative.
+
+    >>> class Square(Layer):
+    ...     def forward(self, x, ctx):
+    ...         return x**2, x
+    ...     def backward(self, x, dy):
+    ...         return 2 * x * dy, {}
+    >>> Square().output_shape([(3, 5, 5)])
+    (3, 5, 5)
+    """
+
+    name: str | None = None
+    inputs = 1  # with several, x and dx are tuples
+    outputs = 1  # with several, y and dy are tuples
+    parameter_names: tuple[str, ...] = ()  # the attributes that training learns, as declared by `setup`
+    state_names: tuple[str, ...] = ()  # the other arrays that `setup` declared
+    learn_rate_factor: float | dict[str, float] = 1
+    l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
+    replayable = False  # True promises that the layer keeps to the rules in ops/capture.py, and takes CuPy arrays
+    checked: Checks = {}  # the check that each setting passes whenever it is assigned
+
+    _arguments: tuple[tuple, dict[str, Any]]
+    _built_for: Any = None
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def forward(self, x: Any, ctx: Context) -> tuple[Any, Any]:
+        """y, and whatever backward will need."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x, ctx) that returns y, saved.")
+
+    def backward(self, saved: Any, dy: Any) -> tuple[Any, Arrays]:
+        """dx, and {parameter name: gradient}."""
+        raise NotImplementedError(
+            f"{type(self).__name__} needs a method backward(self, saved, dy) that returns dx, {{name: gradient}}."
+        )
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays | tuple[Arrays, Arrays] | None:
+        """First values, as {name: array}, of the parameters, or of (parameters, state). They become attributes."""
+        return None
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Any:
+        """The shape of one sample's output, or a list of them for several outputs. By default `forward` is tried."""
+        dtype = self._built_for[1] if self._built_for else np.float64
+        x = tuple(np.ones((*shape, 2), dtype) for shape in input_shapes)
+        with ops.using("numpy"), np.errstate(all="ignore"):
+            y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], Context()), "forward", "y, saved")
+        shapes = [np.shape(part) for part in (y if isinstance(y, tuple) else [y])]
+        if len(shapes) != self.outputs:
+            raise ValueError(f"its forward gave {len(shapes)} outputs, so set `outputs = {len(shapes)}` in its class.")
+        if any(len(shape) < 2 or shape[-1] != 2 for shape in shapes):
+            raise ValueError(f"its forward turned {x[0].shape} into {shapes[0]}, but the batch axis must stay last.")
+        return [shape[:-1] for shape in shapes] if self.outputs > 1 else shapes[0][:-1]
+
+    def window(self, shape: Shape) -> ops.Window | None:
+        """The window that the layer slides over an image of this shape, if any. Receptive fields follow from it."""
+        return None
+
+    def config(self) -> dict[str, Any]:
+        """The arguments that the layer was made with."""
+        signature = inspect.signature(self.__init__)  # type: ignore[misc]
+        given = dict(signature.bind(*self._arguments[0], **self._arguments[1]).arguments)
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                given.update(given.pop(name, {}))
+        return given
+
+    def summary(self) -> str:
+        """The layer's settings in a few words, for printing."""
+        plain = {name: value for name, value in self.config().items() if np.isscalar(value) and name != "name"}
+        return ", ".join(f"{name}={value!r}" for name, value in plain.items())
+
+    # The rest is the library's side of the bargain. A layer of your own overrides none of it.
+
+    def build(self, input_shapes: Sequence[Shape], rng: np.random.Generator, dtype: Any = np.float32) -> None:
+        """Run `setup`, and make its arrays attributes. Arrays that the layer already has, such as trained ones, stay."""
+        if self._built_for == (tuple(input_shapes), np.dtype(dtype)):
+            return
+        declared = self.setup(list(input_shapes), rng) or {}
+        parameters, state = declared if isinstance(declared, tuple) else (declared, {})
+        if not (isinstance(parameters, dict) and isinstance(state, dict)):
+            raise TypeError(f"{type(self).__name__}.setup must return {{name: array}}, or two such dictionaries.")
+        for name, first in (parameters | state).items():
+            kept = getattr(self, name, None)
+            if kept is not None and np.shape(kept) != np.shape(first):
+                raise ValueError(
+                    f"it has {name} of shape {np.shape(kept)}, but this input calls for {np.shape(first)}. "
+                    "Put a new layer in its place."
+                )
+            vars(self)[name] = np.array(first if kept is None else kept, dtype, order="C", ndmin=1)
+        self.parameter_names, self.state_names = tuple(parameters), tuple(state)
+        self._built_for = tuple(input_shapes), np.dtype(dtype)
+
+    def arrays(self) -> Arrays:
+        """The layer's own parameters and state, by name."""
+        return {name: getattr(self, name) for name in (*self.parameter_names, *self.state_names)}
+
+    def children(self) -> dict[str, "Layer"]:
+        return {}
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Layer"]]:
+        """This layer and all those inside it, each with its path, such as "block1/conv1"."""
+        yield path, self
+        for name, child in self.children().items():
+            yield from child.walk(f"{path}/{name}" if path else name)
+
+    def factors(self, parameter: str) -> tuple[float, float]:
+        """What multiplies the learning rate, and what multiplies the L2 penalty, for one parameter."""
+        rate, l2 = (f.get(parameter, 1) if isinstance(f, dict) else f for f in (self.learn_rate_factor, self.l2_factor))
+        return rate, l2
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the layer has parameters, and training leaves them all alone."""
+        rates = [layer.factors(name)[0] for _, layer in self.walk() for name in layer.parameter_names]
+        return bool(rates) and not any(rates)
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self.learn_rate_factor = 0 if frozen else 1
+
+    def checked_pair(self, result: Any, method: str, expected: str) -> tuple[Any, Any]:
+        if not (isinstance(result, tuple) and len(result) == 2):
+            raise TypeError(f"{type(self).__name__}.{method} must end with `return {expected}`: two things, not one.")
+        return result
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        layer = super().__new__(cls)
+        layer._arguments = args, options
+        return layer
+
+    def __init_subclass__(cls) -> None:
+        """A promise to be replayable does not pass to a subclass that brings its own arithmetic."""
+        author = next(base for base in cls.__mro__ if {"replayable", "forward", "backward", "loss"} & set(vars(base)))
+        cls.replayable = vars(author).get("replayable", False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Check what is assigned. New weights are copied, and keep the shape and the type of the old ones."""
+        if self._built_for and name in self.parameter_names + self.state_names:
+            old = getattr(self, name)
+            if value is not old:
+                value = np.array(checks.numeric_array(name, value), old.dtype, order="C", ndmin=1)
+            if value.shape != old.shape:
+                raise ValueError(f"The {name} of {self!r} must have the shape {old.shape}, not {value.shape}.")
+        elif check := self.checked.get(name) or _COMMON_CHECKS.get(name):
+            value = check(name, value)
+        if name in ("learn_rate_factor", "l2_factor") and isinstance(value, dict) and self.parameter_names:
+            for parameter in value:
+                checks.one_of(f"A parameter in {name}", parameter, self.parameter_names)
+        super().__setattr__(name, value)
+
+    def __repr__(self) -> str:
+        named = f" {self.name!r}" if self.name else ""
+        return f"<{type(self).__name__}{named}{': ' if self.summary() else ''}{self.summary()}>"
+
+
+def shape_text(shape: Shape) -> str:
+    """One sample's shape as users write it, with the channels last.
+
+    >>> shape_text((3, 28, 20))
+    '28x20x3'
+    """
+    return "x".join(map(str, (*shape[1:], shape[0])))

@@ -1,0 +1,190 @@
+"""Where a network ends: layers that pass their input on as the prediction, and compare it with targets in training."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers.context import Context
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, shape_text
+from deeplearn.ops import Array
+from deeplearn.training import Column
+
+
+class Output(Layer):
+    """For a loss of your own, write `loss(y, t, ctx)`. Its targets are numbers in the shape of the prediction."""
+
+    replayable = True
+    reports = 0  # how many further single numbers `loss` returns, for `metrics`
+
+    def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        """The batch's mean loss, and its gradient dy."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, y, t, ctx) that returns loss, dy.")
+
+    def metrics(self, loss: np.ndarray, *reported: np.ndarray) -> dict[str, np.ndarray]:
+        """Measures for the history, beside the loss."""
+        return {}
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Shape]:
+        return ops.reshape(x, (*self.output_shape([x.shape[:-1]]), -1)), x.shape
+
+    def backward(self, x_shape: Shape, dy: Array) -> tuple[Array, Arrays]:
+        return ops.reshape(dy, x_shape), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        """An image of one pixel becomes plain features."""
+        shape = input_shapes[0]
+        return shape[:1] if shape[1:] == (1, 1) else shape
+
+    def adapt(self, targets: Any, shape: Shape) -> None:
+        """Learn what must be known of the training targets before the first step."""
+
+    def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
+        """Users' targets, checked against the shape of one prediction."""
+        t = checks.numeric_array("targets", targets)
+        checks.finite_range("targets", t)
+        expected = (*shape[1:], shape[0])
+        if shape[0] == 1 and t.ndim == len(shape):
+            t = t[..., None]
+        if t.shape[1:] != expected:
+            raise ValueError(
+                f"{self.name!r} predicts {shape_text(shape)} numbers for each sample, so the targets must have the "
+                f"shape {('N', *expected)}, but they have {t.shape}. Change the targets, or the layer before it."
+            )
+        if t.dtype == np.uint8 and len(shape) < 3:  # only in images does uint8 mean value/255
+            t = t.astype(dtype)
+        return Column(t, dtype, (0, t.ndim - 1, *range(1, t.ndim - 1)))
+
+
+class Regression(Output):
+    """L = sum of (y - t)^2 / (2 N), over all responses and N samples. dy = (y - t) / N. The RMSE is sqrt(2 L)."""
+
+    replayable = True
+
+    def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        N = y.shape[-1]
+        loss, error = ops.squared_error(y, t, N)
+        return loss, ops.combine(error, 1 / N, None, 1)
+
+    def metrics(self, loss: np.ndarray, *reported: np.ndarray) -> dict[str, np.ndarray]:
+        return {"rmse": np.sqrt(2 * loss)}
+
+    def summary(self) -> str:
+        return "half the squared error"
+
+
+def _check_classes(name: str, classes: Any) -> np.ndarray | None:
+    if classes is None:
+        return None
+    classes = _label_array(classes).copy()
+    if len(np.unique(classes)) != len(classes):
+        raise ValueError(f"{name} must name each class once, but they are {_listed(classes)}.")
+    return classes
+
+
+class Classification(Output):
+    """L = -(1/N) sum over samples of weight[class] ln y[class]. It follows a Softmax, so y holds probabilities.
+
+    `classes` gives the label of each output. By default they are the sorted labels of the first training.
+    `class_weights` is {label: weight}, or one weight for each class in order.
+    """
+
+    replayable = True
+    reports = 1
+    class_weights: Array | None
+    checked: Checks = {"classes": _check_classes}
+
+    @checks.suggests_options
+    def __init__(
+        self, *, classes: Any = None, class_weights: Sequence[float] | Mapping | None = None, name: str | None = None
+    ) -> None:
+        super().__init__(name)
+        if isinstance(class_weights, Mapping):
+            classes = sorted(class_weights) if classes is None else classes
+            if set(classes) != set(class_weights):
+                raise ValueError(f"class_weights must give a weight for each of the classes {_listed(classes)}.")
+            class_weights = [class_weights[label] for label in classes]
+        if class_weights is not None:
+            class_weights = [checks.number("A class weight", weight) for weight in class_weights]
+        self.classes, self.class_weights = classes, class_weights
+        self.classes_are_given = classes is not None
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        K = input_shapes[0][0]
+        if K < 2 or len(self.output_shape(input_shapes)) == 3:
+            raise ValueError(
+                "it needs one score for each of at least two classes. Put FullyConnected(number of classes) "
+                "before the Softmax."
+            )
+        if self.classes is not None and len(self.classes) != K and not self.classes_are_given:
+            self.classes = None  # the layers before it were replaced, for a new task
+        if self.class_weights is not None and np.all(np.equal(self.class_weights, 1)):
+            vars(self)["class_weights"] = None  # equal weights suit any number of classes
+        for name in ("classes", "class_weights"):
+            if getattr(self, name) is not None and len(getattr(self, name)) != K:
+                raise ValueError(f"it has {len(getattr(self, name))} {name} for {K} scores. Make the numbers equal.")
+        return {}, {"class_weights": np.ones(K)}
+
+    def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        loss, accuracy, dy = ops.cross_entropy(y, t, self.class_weights)
+        return loss, dy, accuracy
+
+    def loss_with_softmax(self, z: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        """The same loss from the softmax's input z. The two derivatives then shrink to dz = weight (y - t) / N."""
+        loss, accuracy, dz = ops.softmax_cross_entropy(z, t, self.class_weights)
+        return loss, dz, accuracy
+
+    def metrics(self, loss: np.ndarray, *reported: np.ndarray) -> dict[str, np.ndarray]:
+        return {"accuracy": reported[0]}
+
+    def adapt(self, targets: Any, shape: Shape) -> None:
+        if self.classes is not None:
+            return
+        classes = np.unique(_label_array(targets))
+        if len(classes) != shape[0]:
+            raise ValueError(
+                f"The network has {shape[0]} outputs, but the labels hold {len(classes)} classes: {_listed(classes)}. "
+                f"End it with FullyConnected({len(classes)}), or name all {shape[0]} in Classification(classes=...)."
+            )
+        self.classes = classes
+
+    def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
+        """Each label's place among the classes. Before any training, the classes are 0, 1, 2, ..."""
+        classes = np.arange(shape[0]) if self.classes is None else self.classes
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        labels, which = np.unique(_label_array(targets), return_inverse=True)
+        if unknown := [label for label in labels.tolist() if label not in places]:
+            raise ValueError(
+                f"The labels hold {_listed(unknown)}, but the network's classes, from its training labels, are "
+                f"{_listed(classes)}. Train on every class, or end it with a new Classification(classes=...)."
+            )
+        return Column(np.array([places[label] for label in labels.tolist()], np.int32)[which], np.int32)
+
+    def summary(self) -> str:
+        return "cross-entropy" + ("" if self.classes is None else f" over {_listed(self.classes, most=3)}")
+
+
+def _label_array(labels: Any) -> np.ndarray:
+    array = np.asarray(labels)
+    if array.dtype == object:
+        if len({isinstance(label, str) for label in array.flat}) > 1:
+            raise ValueError("The labels mix text with numbers or missing values. Give every sample a label.")
+        array = np.array(array.tolist())
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim > 1:
+        raise ValueError(
+            f"Give one label for each sample, not an array of shape {array.shape}. For one-hot rows use .argmax(axis=1)."
+        )
+    array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
+    if array.dtype.kind not in "buifU" or array.size == 0:
+        raise ValueError(f"Labels must be numbers or text, one for each sample, but they are {labels!r:.60}.")
+    if array.dtype.kind == "f":
+        checks.finite_range("labels", array)
+    return array
+
+
+def _listed(labels: Any, most: int = 10) -> str:
+    labels = np.asarray(labels).tolist()
+    return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")

@@ -1,0 +1,114 @@
+"""Users' data, checked by the network's input and output layers and ready to be cut into batches."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.data import as_folder
+from deeplearn.layers import ImageInput
+from deeplearn.network.graph import Graph
+from deeplearn.network.shapes import Extent
+from deeplearn.ops import Array
+from deeplearn.training import Column, Samples
+
+
+class Data(NamedTuple):
+    inputs: dict[str, list[Column]]  # by the layer's name
+    targets: dict[str, Column]
+
+    @classmethod
+    def of(cls, graph: Graph, dtype: np.dtype, x: Any, training: bool = False) -> "Data":
+        """With `training`, the input layers learn their statistics."""
+        layers = graph.inputs
+        given = _by_name("x", x, list(layers))
+        return cls({name: layers[name].columns(given[name], dtype, training) for name in layers}, {})._counted()
+
+    @classmethod
+    def with_targets(
+        cls, graph: Graph, extents: dict[str, list[Extent]], dtype: np.dtype, x: Any, y: Any, training: bool = False
+    ) -> "Data":
+        """Pictures in folders bring their own labels. With `training`, the output layers learn their classes."""
+        layers = graph.losses
+        if not layers:
+            raise ValueError("The network has no loss. End it with L.Softmax(), L.Classification() or L.Regression().")
+        if y is None:
+            x = as_folder(x) if len(graph.inputs) == 1 else None
+            if x is None or x.labels is None:
+                raise ValueError("There are no labels or targets for x. Give them after it, as (x, labels).")
+            y = x.labels
+        targets = {}
+        for name, given in _by_name("targets", y, list(layers)).items():
+            if training:
+                layers[name].adapt(given, extents[name][0].shape)
+            targets[name] = layers[name].column(given, extents[name][0].shape, dtype)
+        return cls(cls.of(graph, dtype, x, training).inputs, targets)._counted()
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*(column for columns in self.inputs.values() for column in columns), *self.targets.values()]
+
+    @property
+    def length(self) -> int:
+        return self.columns[0].data.shape[0]
+
+    def samples(self) -> Samples:
+        return Samples(*self.columns)
+
+    def split(self, batch: Sequence[Array]) -> tuple[dict[str, Sequence[Array]], dict[str, Array]]:
+        """A batch of the columns, as inputs and targets by name."""
+        arrays = iter(batch)
+        inputs: dict[str, Sequence[Array]] = {name: [next(arrays) for _ in self.inputs[name]] for name in self.inputs}
+        return inputs, {name: next(arrays) for name in self.targets}
+
+    def one_batch(self) -> tuple[dict[str, Sequence[Array]], dict[str, Array]]:
+        """All the samples together."""
+        samples = self.samples()
+        order, [run] = samples.plan(self.length, np.random.default_rng(0), shuffle=False)
+        samples.load(order)
+        return self.split(samples.take(ops.Rows.of(order), run.shape))
+
+    def augmented(self, graph: Graph, augment: Any) -> "Data":
+        images = [layer for layer in graph.inputs.values() if isinstance(layer, ImageInput)]
+        if not hasattr(augment, "drawer"):
+            raise TypeError(f"augment must be a dl.Augmenter, but it is {augment!r}.")
+        if len(images) != 1 or any(len(column.data.shape) == 4 for column in self.targets.values()):
+            raise ValueError("augment moves the pictures of one ImageInput, and cannot move others or targets alike.")
+        name, (H, W, C) = str(images[0].name), images[0].size
+        [column] = self.inputs[name]
+        column = dataclasses.replace(
+            column, draw_maps=augment.drawer(H, W), fill=augment.fill_for(C, column.data.dtype)
+        )
+        return self._replace(inputs=self.inputs | {name: [column]})
+
+    def with_input_data(self, change: Any) -> "Data":
+        """The inputs alone, each column holding change(its data)."""
+        inputs = {
+            name: [dataclasses.replace(column, data=change(column.data)) for column in columns]
+            for name, columns in self.inputs.items()
+        }
+        return Data(inputs, {})
+
+    def _counted(self) -> "Data":
+        if any(column.data.shape[0] != self.length for column in self.columns):
+            counts = [f"{columns[0].data.shape[0]} samples for {name!r}" for name, columns in self.inputs.items()]
+            counts += [f"{column.data.shape[0]} targets for {name!r}" for name, column in self.targets.items()]
+            raise ValueError(f"There are {' but '.join(counts)}. Give one of each for every sample.")
+        return self
+
+
+def samples_first(array: np.ndarray) -> np.ndarray:
+    """From the inner layout to the users': (C, H, W, N) -> (N, H, W, C), and (F, N) -> (N, F)."""
+    return array.swapaxes(0, -1)
+
+
+def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
+    if isinstance(given, Mapping) and set(given) == set(names):
+        return {name: given[name] for name in names}
+    if len(names) == 1 and not isinstance(given, Mapping):
+        return {names[0]: given}
+    if isinstance(given, tuple | list) and len(given) == len(names):
+        return dict(zip(names, given, strict=True))
+    raise ValueError(f"{what} must be a tuple with one item for each of {names}, or a dictionary with those keys.")

@@ -1,0 +1,111 @@
+"""Layers as trees of plain values and arrays, for stored files.
+
+Each layer is one entry of a list: its class's name, its constructor's arguments, and its attributes. Reading calls the
+constructor and then puts the attributes back. Only classes that the reader already has are ever called.
+"""
+
+import contextlib
+import inspect
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import layers as built_in
+from deeplearn.data import Preparation
+from deeplearn.layers import Layer
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.entries: list[dict[str, Any]] = []  # a layer comes after those inside it
+        self._places: dict[int, int] = {}
+
+    def plain(self, value: Any) -> Any:
+        """`value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}."""
+        if isinstance(value, Layer):
+            return {"layer": self._place(value)}
+        if isinstance(value, Preparation):
+            return {"preparation": value.description()}
+        if isinstance(value, dict):
+            return {"dict": [[self.plain(key), self.plain(item)] for key, item in value.items()]}
+        if isinstance(value, tuple | list):
+            items = [self.plain(item) for item in value]
+            return {"tuple": items} if isinstance(value, tuple) else items
+        if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
+            return value
+        raise TypeError(repr(value))
+
+    def _place(self, layer: Layer) -> int:
+        if id(layer) not in self._places:
+            kind = type(layer).__name__
+            try:
+                config = {name: self.plain(value) for name, value in layer.config().items()}
+            except TypeError as error:
+                raise ValueError(
+                    f"Cannot store {kind}: it was made with {error}, but a file holds only numbers, text, arrays and "
+                    "layers. Give the class a method config() that returns its constructor's arguments in that form."
+                ) from None
+            attributes = {}
+            for name, value in vars(layer).items():
+                if name not in ("_arguments", "_built_for"):
+                    with contextlib.suppress(TypeError):  # such as a function, which the constructor will make again
+                        attributes[name] = self.plain(value)
+            self._places[id(layer)] = len(self.entries)
+            own = getattr(built_in, kind, None) is not type(layer)
+            self.entries.append({"type": kind, "own": own, "config": config, "attributes": attributes})
+        return self._places[id(layer)]
+
+
+class Reader:
+    def __init__(self, entries: Sequence[dict[str, Any]], classes: Iterable[type[Layer]]) -> None:
+        self.own = {kind.__name__: kind for kind in classes}
+        self.layers: list[Layer] = []
+        self.attributes: list[dict[str, Any]] = []
+        for entry in entries:
+            layer = self._constructed(entry)
+            self.attributes.append({name: self.value(tree) for name, tree in entry["attributes"].items()})
+            self.layers.append(layer)
+            self._restore(layer, self.attributes[-1])
+
+    def restore_after_setup(self) -> None:
+        """`setup` has run again by now, and may have drawn new random attributes."""
+        for layer, attributes in zip(self.layers, self.attributes, strict=True):
+            declared = {"parameter_names", "state_names", *layer.arrays()}
+            self._restore(layer, {name: value for name, value in attributes.items() if name not in declared})
+
+    def value(self, tree: Any) -> Any:
+        match tree:
+            case {"layer": place}:
+                return self.layers[place]
+            case {"preparation": description}:
+                return Preparation.from_description(description)
+            case {"dict": items}:
+                return {self.value(key): self.value(item) for key, item in items}
+            case {"tuple": items}:
+                return tuple(map(self.value, items))
+            case list():
+                return list(map(self.value, tree))
+        return tree
+
+    def _constructed(self, entry: dict[str, Any]) -> Layer:
+        name = entry["type"]
+        kind = self.own.get(name) if entry["own"] else getattr(built_in, name, None)
+        if not (isinstance(kind, type) and issubclass(kind, Layer)):
+            fix = f"pass it in: dl.load(path, layers=[{name}])" if entry["own"] else "upgrade deeplearn"
+            raise MissingLayer(f"The file needs the layer class {name}. A file holds no code, so {fix}.")
+        config = {name: self.value(tree) for name, tree in entry["config"].items()}
+        signature = inspect.signature(kind.__init__)
+        bound = inspect.BoundArguments(signature.replace(parameters=list(signature.parameters.values())[1:]), config)  # type: ignore[arg-type]
+        further = {name: value for name, value in config.items() if name not in signature.parameters}
+        return kind(*bound.args, **bound.kwargs, **further)
+
+    def _restore(self, layer: Layer, attributes: dict[str, Any]) -> None:
+        for name, value in attributes.items():
+            if callable(getattr(layer, name, None)) or name.startswith("__") or name == "checked":
+                raise ValueError(f"it tries to replace {name!r} in {type(layer).__name__}")
+            setattr(layer, name, value)
+
+
+class MissingLayer(ValueError):
+    """A stored network uses a class that the reader was not given."""

@@ -1,0 +1,190 @@
+"""Named layers and the connections between them."""
+
+import copy
+import graphlib
+import heapq
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from deeplearn import checks
+from deeplearn.layers import Input, Layer, Output
+from deeplearn.ops import Array
+
+
+class Port(NamedTuple):
+    """One input or one output of a layer. Users write "add/in2" for Port("add", 1)."""
+
+    layer: str
+    place: int = 0
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.layers: dict[str, Layer] = {}
+        self.sources: dict[Port, Port] = {}  # the output that feeds each input
+
+    def copy(self, move: Callable[..., Array] | None = None) -> "Graph":
+        """A copy that shares nothing. `move` is `ops.to_device` or `ops.to_numpy`, for the layers' arrays."""
+        arrays = [array for _, layer in self.walk() for array in layer.arrays().values()]
+        return copy.deepcopy(self, {id(array): move(array, copy=True) for array in arrays} if move else None)
+
+    def walk(self) -> Iterator[tuple[str, Layer]]:
+        """Every layer with its path, those inside blocks too."""
+        for name, layer in self.layers.items():
+            yield from layer.walk(name)
+
+    def find(self, path: str | int) -> tuple[str, Layer]:
+        if not isinstance(path, str):
+            path = list(self.layers)[path]
+        layers = self.layers if path in self.layers else dict(self.walk())
+        if path not in layers:
+            raise ValueError(f"The network has no layer {path!r}. {checks.suggestion(path, layers)}")
+        return path, layers[path]
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {name: layer for name, layer in self.layers.items() if isinstance(layer, Input)}
+
+    @property
+    def losses(self) -> dict[str, Output]:
+        return {name: layer for name, layer in self.layers.items() if isinstance(layer, Output)}
+
+    @property
+    def ends(self) -> list[str]:
+        """The layers whose outputs are the prediction."""
+        return list(self.losses) or list(self.layers)[-1:]
+
+    @property
+    def replayable(self) -> bool:
+        return all(layer.replayable for _, layer in self.walk())
+
+    def feeding(self, name: str) -> list[Port]:
+        return [self.sources[Port(name, place)] for place in range(self.layers[name].inputs)]
+
+    def add(self, chains: Sequence[Sequence[Layer]]) -> list[list[str]]:
+        """Add a copy of each layer, connected to the one before it in its chain. Gives their names."""
+        for layer in (layer for chain in chains for layer in chain):
+            if not isinstance(layer, Layer):
+                fix = f" Write {layer.__name__}(), with brackets." if isinstance(layer, type) else ""
+                raise TypeError(f"A network is made of layers, such as L.ReLU(), but one of them is {layer!r}.{fix}")
+        given = {layer.name for chain in chains for layer in chain}
+        names: list[list[str]] = []
+        for chain in chains:
+            names.append([])
+            for layer in map(copy.deepcopy, chain):
+                name = layer.name = layer.name or self._new_name(layer, given)
+                if name in self.layers:
+                    raise ValueError(f"Two layers are called {name!r}. Rename one, or leave its name out.")
+                self.layers[name] = layer
+                if names[-1] and layer.inputs:
+                    self.sources[Port(name)] = Port(names[-1][-1])
+                names[-1].append(name)
+        return names
+
+    def remove(self, name: str) -> None:
+        del self.layers[self.top_level(name)]
+        self.sources = {to: source for to, source in self.sources.items() if name not in (to.layer, source.layer)}
+
+    def replace(self, name: str, chain: Sequence[Layer]) -> None:
+        """The chain takes over the layer's place and connections."""
+        places, sources = list(self.layers), self.sources
+        self.remove(name)
+        if not chain:
+            raise ValueError(f"Give at least one layer to replace {name!r}, or use remove_layers.")
+        if len(chain) == 1 and isinstance(chain[0], Layer) and chain[0].name is None:
+            chain = [copy.copy(chain[0])]
+            chain[0].name = name
+        [new] = self.add([chain])
+        for to, source in sources.items():
+            if to.layer == name and to.place < self.layers[new[0]].inputs:
+                self.sources[Port(new[0], to.place)] = source
+            elif source.layer == name and source.place < self.layers[new[-1]].outputs:
+                self.sources[to] = Port(new[-1], source.place)
+        places[places.index(name) : places.index(name) + 1] = new
+        self.layers = {name: self.layers[name] for name in places}
+
+    def connect(self, source: str, destination: str) -> None:
+        """A destination without a port means the layer's first free input."""
+        ports = self._ports(destination, "in")
+        free = [port for port in ports if port not in self.sources]
+        if not free:
+            taken = ", ".join(repr(self.sources[port].layer) for port in ports)
+            reason = f"it is already fed by {taken}. Disconnect that, or join the two with L.Addition"
+            raise ValueError(f"Cannot connect to {destination!r}: {reason if ports else 'it takes no inputs'}.")
+        self.sources[free[0]] = self._ports(source, "out")[0]
+
+    def disconnect(self, source: str, destination: str) -> None:
+        outputs = self._ports(source, "out")
+        connected = [port for port in self._ports(destination, "in") if self.sources.get(port) in outputs]
+        if not connected:
+            raise ValueError(f"{source!r} is not connected to {destination!r}. See net.connections.")
+        for port in connected:
+            del self.sources[port]
+
+    def connections(self) -> list[tuple[str, str]]:
+        def text(port: Port, side: str, count: int) -> str:
+            return f"{port.layer}/{side}{port.place + 1}" if count > 1 else port.layer
+
+        return [
+            (text(source, "out", self.layers[source.layer].outputs), text(to, "in", self.layers[to.layer].inputs))
+            for to, source in self.sources.items()
+        ]
+
+    def sort(self) -> None:
+        """Put each layer after those that feed it, and otherwise keep the order."""
+        places = {name: place for place, name in enumerate(self.layers)}
+        sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter(dict.fromkeys(self.layers, ()))
+        for to, source in self.sources.items():
+            sorter.add(to.layer, source.layer)
+        try:
+            sorter.prepare()
+        except graphlib.CycleError as error:
+            cycle = " -> ".join(error.args[1])
+            raise ValueError(f"The connections form a cycle: {cycle}. To repeat layers, loop in a Block.") from None
+        ready: list[tuple[int, str]] = []
+        ordered = {}
+        while sorter.is_active():
+            for name in sorter.get_ready():
+                heapq.heappush(ready, (places[name], name))
+            _, name = heapq.heappop(ready)
+            ordered[name] = self.layers[name]
+            sorter.done(name)
+        self.layers = ordered
+
+    def loose_end(self) -> str | None:
+        """What keeps the graph from running, in words."""
+        if not self.inputs:
+            return "The network has no input layer. Start it with L.ImageInput or L.FeatureInput."
+        used = {source.layer for source in self.sources.values()} | set(self.ends)
+        for name, layer in self.layers.items():
+            for place in range(layer.inputs):
+                if Port(name, place) not in self.sources:
+                    port = f"{name}/in{place + 1}" if layer.inputs > 1 else name
+                    return f"Nothing feeds {port!r}. Add the connection (source, {port!r})."
+        for name in self.layers:
+            if name not in used:
+                return f"The output of {name!r} goes nowhere. Connect it, or remove the layer."
+        for to, source in self.sources.items():
+            if source.layer in self.losses:
+                return f"{source.layer!r} is an output layer, so nothing can follow it, but {to.layer!r} does."
+        return None
+
+    def top_level(self, name: str) -> str:
+        if self.find(name)[0] not in self.layers:
+            raise ValueError(f"{name!r} is inside a block. Edit the block as a whole.")
+        return name
+
+    def _ports(self, text: str, side: str) -> list[Port]:
+        name, slash, port = text.partition("/")
+        layer = self.layers[self.top_level(name)]
+        count = layer.inputs if side == "in" else layer.outputs
+        ports = {f"{side}{place + 1}": Port(name, place) for place in range(count)}
+        return [ports[checks.one_of(f"The port of {name!r}", port, ports)]] if slash else list(ports.values())
+
+    def _new_name(self, layer: Layer, given: set[str | None]) -> str:
+        stem = re.sub("[12]d$", "", type(layer).__name__.lower()).replace("fullyconnected", "fc")
+        number = 1
+        while f"{stem}{number}" in given or f"{stem}{number}" in self.layers:
+            number += 1
+        return f"{stem}{number}"

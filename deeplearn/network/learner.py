@@ -1,0 +1,115 @@
+"""A network while it is trained: a working copy on the device, and the step that changes it."""
+
+import copy
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.layers import Context
+from deeplearn.network.data import Data
+from deeplearn.network.forward import forward
+from deeplearn.network.network import Network
+from deeplearn.network.statistics import Statistics
+from deeplearn.network.tape import Tape
+from deeplearn.ops import Array
+from deeplearn.training import Evaluator, Tick
+from deeplearn.training.history import History, Recorder, Series
+from deeplearn.training.solvers import Parameter, Solver
+
+
+class Learner:
+    """Use it inside `ops.using`. `run` is what a checkpoint holds beside the network, when training goes on from one."""
+
+    def __init__(self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict) -> None:
+        self.net, self.data, self.solver, self.batch_size = net, data, solver, batch_size
+        self.graph = net.graph.copy(ops.to_device)
+        self.layers = {id(layer): (path, layer) for path, layer in self.graph.walk()}
+        self.learnt = [
+            (path, layer, name)
+            for path, layer in self.layers.values()
+            for name in layer.parameter_names
+            if layer.factors(name)[0] > 0
+        ]
+        if not self.learnt:
+            raise ValueError("The network has nothing to learn: its layers are frozen, or have no parameters.")
+        parameters = {
+            f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors(name)) for p, layer, name in self.learnt
+        }
+        solver.start(parameters, run.get("solver"))
+        self.values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
+        named = functools.partial(_named, net)
+        self.recorder = Recorder(named, lambda: solver.epoch_rate, net.history.series if run else {})
+        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed), 0
+
+    def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
+        """Forward, backward, update."""
+        ctx = Context(training=True, tick=tick)
+        tape = Tape(ctx, record=True)
+        _, reports = forward(self.graph, tape, *self.data.split(batch))
+        gradients = tape.backward()
+        self.solver.step([gradients.get((id(layer), name)) for _, layer, name in self.learnt], tick.steps)
+        for (owner, name), value in ctx.state.items():
+            if owner in self.layers and name in self.layers[owner][1].state_names:
+                _store(getattr(self.layers[owner][1], name), value)
+        return _log_line(reports)
+
+    def validator(self, data: Data) -> Callable[[], dict[str, float]]:
+        """A function that gives the loss and the other measures on `data`, as the network would now predict it."""
+        graph = self.graph
+
+        def measure(batch: Sequence[Array]) -> list[Array]:
+            return _log_line(forward(graph, Tape(Context()), *data.split(batch))[1])
+
+        evaluator = Evaluator(measure, data.samples(), self.batch_size, replay=graph.replayable)
+
+        def validate() -> dict[str, float]:
+            self.settle()
+            total = sum(len(rows) * np.array([x.item() for x in line]) for rows, line in evaluator.batches())
+            return {name: float(x[0]) for name, x in _named(self.net, np.atleast_2d(total) / data.length).items()}
+
+        return validate
+
+    def settle(self) -> None:
+        """Bring batch normalisation's statistics up to date with the weights."""
+        if self.measured_at != self.recorder.steps:
+            self.statistics.measure()
+            self.measured_at = self.recorder.steps
+
+    def weights(self) -> dict[str, dict[str, np.ndarray]]:
+        self.settle()
+        return {
+            path: {name: ops.to_numpy(array, copy=True) for name, array in layer.arrays().items()}
+            for path, layer in self.layers.values()
+        }
+
+    def snapshot(self) -> Network:
+        """The network as it now is, sharing nothing with the working copy."""
+        self.settle()
+        net = copy.copy(self.net)
+        net.graph, net.history = self.graph.copy(ops.to_numpy), History(self.recorder.series(), self.recorder.steps)
+        return net
+
+
+def _store(state: Array, value: Array) -> None:
+    if not ops.on_gpu(value):  # plain NumPy code may have written a number, or another float type
+        value = np.asarray(value, state.dtype)
+    value = value if value.dtype == state.dtype else value.astype(state.dtype)
+    if value is not state:
+        ops.assign(state, value.reshape(state.shape))
+
+
+def _log_line(reports: dict[str, list[Array]]) -> list[Array]:
+    """The sum of the losses, then each output layer's own numbers."""
+    total = functools.reduce(ops.add, [report[0] for report in reports.values()])
+    return [total, *(number for report in reports.values() for number in report)]
+
+
+def _named(net: Network, log: np.ndarray) -> Series:
+    series, columns = {"loss": log[:, 0]}, iter(log.T[1:])
+    for name, layer in net.graph.losses.items():
+        loss, *reported = (next(columns) for _ in range(1 + layer.reports))
+        prefix = f"{name}/" if len(net.graph.losses) > 1 else ""
+        series |= {prefix + measure: x for measure, x in ({"loss": loss} | layer.metrics(loss, *reported)).items()}
+    return series

@@ -1,0 +1,277 @@
+"""A network of layers: what users build, print, edit and predict with."""
+
+import copy
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers import Classification, Layer
+from deeplearn.layers.layer import shape_text
+from deeplearn.network import printing, shapes
+from deeplearn.network.data import Data, samples_first
+from deeplearn.network.description import Reader, Writer
+from deeplearn.network.graph import Graph
+from deeplearn.network.prediction import Predictor
+from deeplearn.network.tape import packed, unpacked
+from deeplearn.network.trace import Trace, trace
+from deeplearn.training import chosen_seed
+from deeplearn.training.history import History
+
+Layers = Layer | Sequence[Layer]
+
+
+class Network:
+    """Layers in a chain or a graph. The network holds copies of them, and keeps any weights that they already have.
+
+    `layers` is a list, in which each layer feeds the next, or a list of such chains. `connections` adds further
+    (source, destination) pairs, by name.
+
+    >>> from deeplearn import layers as L
+    >>> net = Network([L.FeatureInput(2), L.FullyConnected(1, name="fc"), L.Regression()], seed=0)
+    >>> net["fc"].weights = [[3, 4]]
+    >>> net.predict([[1, 2]])
+    array([[11.]], dtype=float32)
+    """
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        layers: Sequence[Layer] | Sequence[Sequence[Layer]],
+        connections: Iterable[tuple[str, str]] = (),
+        *,
+        seed: int | None = None,
+        dtype: Any = np.float32,
+    ) -> None:
+        self.graph, self.dtype, self.history = Graph(), checks.float_dtype(dtype), History()
+        self._seed = chosen_seed(seed)  # for the next weights to be drawn
+        self._predictor: Predictor | None = None
+        self.graph.add(_chains(layers))
+        for source, destination in connections:
+            self.graph.connect(source, destination)
+        self._build()
+        self.ready()
+
+    # Looking
+
+    def __getitem__(self, layer: str | int) -> Any:
+        """A layer by its index or its name. "block/conv1" is one inside a block."""
+        return self.graph.find(layer)[1]
+
+    def __contains__(self, name: str) -> bool:
+        return name in dict(self.graph.walk())
+
+    @property
+    def layers(self) -> list[Layer]:
+        """The layers in the order that they run, with their weights: Network(net.layers[:-3] + new_layers) keeps those."""
+        return list(self.graph.layers.values())
+
+    @property
+    def connections(self) -> list[tuple[str, str]]:
+        return self.graph.connections()
+
+    @property
+    def classes(self) -> Any:
+        """The label of each column of `predict`. None until the network has been trained."""
+        found = [layer.classes for layer in self.graph.losses.values() if isinstance(layer, Classification)]
+        return packed(found) if found else None
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(map(printing.parameter_count, self.layers))
+
+    def __repr__(self) -> str:
+        if problem := self.graph.loose_end():
+            return f"{printing.table(self.graph, {})}\nUnfinished. {problem}"
+        state = f"trained for {len(self.history.loss):,} steps" if self.history else "no training on record"
+        table = printing.table(self.graph, self.ready().extents)
+        return f"{table}\n{self.parameter_count:,} parameters, {self.dtype}, {state}"
+
+    def graph_description(self) -> dict[str, Any]:
+        """What `dl.plot.graph` draws."""
+        extents = {} if self.graph.loose_end() else self.ready().extents
+        details = {name: ", ".join(shape_text(extent.shape) for extent in extents[name]) for name in extents}
+        return {
+            "layers": [
+                {"name": name, "kind": type(layer).__name__, "detail": details.get(name, "")}
+                for name, layer in self.graph.layers.items()
+            ],
+            "connections": [(source.layer, to.layer) for to, source in self.graph.sources.items()],
+        }
+
+    # Predicting. x is a batch with its samples first, one sample, or picture files; a tuple for several inputs.
+
+    def predict(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
+        """The output for each sample, such as (N, classes) of probabilities. Several outputs are a tuple."""
+        return packed(self._outputs(x, self.graph.ends, batch_size, device))
+
+    def classify(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
+        """The most probable label for each sample."""
+        layers = {name: layer for name, layer in self.graph.losses.items() if isinstance(layer, Classification)}
+        if not layers:
+            raise ValueError("classify needs a network that ends in L.Classification(). Use predict instead.")
+        labels = []
+        for layer, scores in zip(layers.values(), self._outputs(x, list(layers), batch_size, device), strict=True):
+            if layer.classes is None:
+                warnings.warn(
+                    "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
+                )
+            best = scores.argmax(axis=-1)
+            labels.append(best if layer.classes is None else layer.classes[best])
+        return packed(labels)
+
+    def activations(
+        self, x: Any, layer: str | int, *, rows: bool = False, batch_size: int = 128, device: str = "auto"
+    ) -> Any:
+        """One layer's output in prediction: (N, H, W, C) or (N, F). With `rows`, that reshaped to (N, -1)."""
+        outputs = self._outputs(x, [self.graph.find(layer)[0]], batch_size, device)
+        return packed([y.reshape(len(y), -1) for y in outputs] if rows else outputs)
+
+    def trace(
+        self, x: Any, targets: Any = None, *, training: bool | None = None, seed: int = 0, device: str = "numpy"
+    ) -> Trace:
+        """Run x as one batch and keep every value; with targets, every gradient too. The network does not change.
+
+        By default a run with targets is a training step, with dropout and the batch's own statistics.
+        """
+        extents = self.ready().extents
+        if targets is None:
+            data = Data.of(self.graph, self.dtype, x)
+        else:
+            data = Data.with_targets(self.graph, extents, self.dtype, x, targets)
+        with ops.using(device):
+            training = targets is not None if training is None else training
+            return trace(self.graph.copy(ops.to_device), data, training, chosen_seed(seed))
+
+    # Editing. Each edit gives a new network, which may have loose ends until a later edit ties them.
+
+    def add_layers(self, layers: Layers, connections: Iterable[tuple[str, str]] = ()) -> "Network":
+        """Add a chain of layers, which is joined to the rest only by `connections`."""
+        net = self.copy()
+        net.graph.add(_chains(layers))
+        for source, destination in connections:
+            net.graph.connect(source, destination)
+        return net._build()
+
+    def remove_layers(self, *names: str) -> "Network":
+        """Remove layers with their connections. The gap is not bridged."""
+        net = self.copy()
+        for name in _flat(names):
+            net.graph.remove(name)
+        return net._build()
+
+    def replace_layer(self, name: str, layers: Layers) -> "Network":
+        """Put a layer or a chain in another's place. One layer without a name takes over the old name."""
+        net = self.copy()
+        net.graph.replace(name, unpacked(layers))
+        return net._build()
+
+    def connect(self, source: str, destination: str) -> "Network":
+        net = self.copy()
+        net.graph.connect(source, destination)
+        return net._build()
+
+    def disconnect(self, source: str, destination: str) -> "Network":
+        net = self.copy()
+        net.graph.disconnect(source, destination)
+        return net._build()
+
+    def freeze(self, *names: str, until: str | None = None) -> "Network":
+        """Keep training from changing these layers, and every layer up to and including `until`."""
+        order = list(self.graph.layers)
+        earlier = order[: order.index(self.graph.top_level(until)) + 1] if until else []
+        return self.with_factors(*names, *earlier, learn_rate=0)
+
+    def unfreeze(self, *names: str) -> "Network":
+        """Let training change these layers again, or all if none is named."""
+        frozen = [path for path, layer in self.graph.walk() if layer.frozen and layer.parameter_names]
+        return self.with_factors(*(names or frozen), learn_rate=1) if names or frozen else self.copy()
+
+    def with_factors(self, *names: str, learn_rate: Any = None, l2: Any = None) -> "Network":
+        """Multiply these layers' learning rate and L2 penalty: by a number, or by {parameter: number}."""
+        if not names:
+            raise ValueError("Name the layers to change, such as 'conv1'. print(net) lists them.")
+        net = self.copy()
+        for name in _flat(names):
+            if learn_rate is not None:
+                net[name].learn_rate_factor = learn_rate
+            if l2 is not None:
+                net[name].l2_factor = l2
+        return net
+
+    def copy(self) -> "Network":
+        return copy.deepcopy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_predictor": None}
+
+    # Storing
+
+    def description(self) -> dict[str, Any]:
+        self.ready()
+        writer = Writer()
+        top = writer.plain(self.layers)
+        return {
+            "kind": "network",
+            "layers": writer.entries,
+            "top": top,
+            "connections": self.connections,
+            "dtype": self.dtype.name,
+            "seed": self._seed,
+            "history": self.history.description(),
+        }
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any], layers: Iterable[type[Layer]] = ()) -> "Network":
+        reader = Reader(tree["layers"], layers)
+        net = cls.__new__(cls)
+        net.graph, net.dtype, net._predictor = Graph(), checks.float_dtype(tree["dtype"]), None
+        net.graph.layers = {layer.name: layer for layer in reader.value(tree["top"])}
+        for source, destination in tree["connections"]:
+            net.graph.connect(source, destination)
+        net.history, net._seed = History.from_description(tree["history"]), chosen_seed(tree["seed"])
+        net.graph.sort()
+        net.ready()
+        reader.restore_after_setup()
+        return net
+
+    # Inside
+
+    def ready(self) -> Predictor:
+        """Check that the network can run, and give what has been worked out about it."""
+        predictor = self._predictor
+        if predictor is None or not predictor.is_current():
+            if problem := self.graph.loose_end():
+                raise ValueError(problem)
+            for name, layer in self.graph.layers.items():
+                if layer.name != name:
+                    raise ValueError(f"{name!r} was renamed inside its network. Use replace_layer, or undo that.")
+            predictor = self._predictor = Predictor(self.graph, self.dtype)
+        return predictor
+
+    def _build(self) -> "Network":
+        self.graph.sort()
+        if not self.graph.loose_end():
+            rng = np.random.default_rng(self._seed)
+            shapes.build(self.graph, rng, self.dtype)
+            self._seed = int(rng.integers(2**32))
+        return self
+
+    def _outputs(self, x: Any, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
+        predictor, data = self.ready(), Data.of(self.graph, self.dtype, x)
+        outputs = predictor.outputs(data, paths, checks.whole_number("batch_size", batch_size), device)
+        return [samples_first(y) for y in outputs]
+
+
+def _chains(layers: Any) -> list[Sequence[Layer]]:
+    items = unpacked(layers)
+    nested = [isinstance(item, list | tuple) for item in items]
+    if any(nested) and not all(nested):
+        raise TypeError("Give a list of layers, or a list of such lists. To splice one list into another, write *list.")
+    return list(items) if any(nested) else [items]
+
+
+def _flat(names: Iterable[Any]) -> list[str]:
+    return [name for item in names for name in unpacked(item)]

@@ -1,0 +1,95 @@
+"""Calling a layer that is plain NumPy, such as a student's.
+
+It gets NumPy copies whatever the device, so it can spoil nothing. What it returns is checked before a kernel sees it.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers import Context, Layer, Output
+from deeplearn.ops import Array
+
+
+def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
+    inputs = x if isinstance(x, tuple) else (x,)
+    with _on_host(layer, ctx):
+        y, saved = layer.checked_pair(layer.forward(_to_host(x), ctx), "forward", "y, saved")
+    dtype = inputs[0].dtype
+    outputs = tuple(ops.to_device(np.asarray(part, dtype), copy=True) for part in (y if isinstance(y, tuple) else [y]))
+    return outputs, (saved, [part.shape for part in inputs], [part.shape for part in outputs], dtype)
+
+
+def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dict[str, Array]]:
+    saved, x_shapes, y_shapes, dtype = noted
+    given = [np.zeros(shape, dtype) if d is None else _to_host(d) for d, shape in zip(dy, y_shapes, strict=True)]
+    with _on_host(layer):
+        result = layer.backward(saved, tuple(given) if len(given) > 1 else given[0])
+    dx, gradients = layer.checked_pair(result, "backward", "dx, {name: gradient}")
+    method = f"{type(layer).__name__}.backward"
+    parts = dx if isinstance(dx, tuple | list) else [dx]
+    if not isinstance(gradients, dict) or len(parts) != len(x_shapes):
+        dxs = "dx" if len(x_shapes) == 1 else f"a tuple of {len(x_shapes)} dx"
+        raise TypeError(f"{method} must return {dxs} and a dictionary of gradients, which is {{}} if there are none.")
+    for name in gradients:
+        if name not in layer.parameter_names:
+            known = layer.parameter_names
+            fix = checks.suggestion(name, known) if known else f"Add a method setup that returns {{{name!r}: array}}."
+            raise ValueError(f"{method} gave a gradient for {name!r}, which is not one of its parameters. {fix}")
+    dx = tuple(
+        None if part is None else _checked(method, "dx", part, shape, dtype)
+        for part, shape in zip(parts, x_shapes, strict=True)
+    )
+    return dx, {
+        name: _checked(method, f"a gradient for {name!r}", gradient, getattr(layer, name).shape, dtype)
+        for name, gradient in gradients.items()
+    }
+
+
+def loss(layer: Output, y: Array, t: Array, ctx: Context) -> list[Array]:
+    with _on_host(layer, ctx):
+        result = layer.loss(_to_host(y), _to_host(t), ctx)
+    value, dy = layer.checked_pair(result[:2] if isinstance(result, tuple) else result, "loss", "loss, dy")
+    method = f"{type(layer).__name__}.loss"
+    value, *reported = (_checked(method, "a loss", number, (), y.dtype) for number in (value, *result[2:]))
+    return [value, _checked(method, "dy", dy, y.shape, y.dtype), *reported]
+
+
+def _checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    if np.shape(array) != shape and not (np.ndim(array) == 0 and shape == (1,)):
+        raise ValueError(
+            f"{method} gave {what} of shape {np.shape(array)}, but it must have the shape {shape}. "
+            "Look for a missing sum or transpose; the batch axis is last."
+        )
+    return ops.to_device(np.asarray(array, dtype).reshape(shape), copy=True)
+
+
+def _to_host(x: Any) -> Any:
+    return tuple(map(_to_host, x)) if isinstance(x, tuple) else ops.to_numpy(x, copy=True)
+
+
+@contextlib.contextmanager
+def _on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
+    """Within the block, the layer's arrays and the context's are NumPy's."""
+    ops.capture.ran_plain_code()
+    if ops.current_device() != "gpu":
+        yield
+        return
+    on_device = layer.arrays()
+    vars(layer).update({name: ops.to_numpy(array) for name, array in on_device.items()})
+    _move_context(ctx, layer, ops.to_numpy)
+    try:
+        with ops.using("cpu"):
+            yield
+    finally:
+        vars(layer).update(on_device)
+        _move_context(ctx, layer, ops.to_device)
+
+
+def _move_context(ctx: Context | None, layer: Layer, move: Any) -> None:
+    if ctx is not None:
+        ctx.lengths = None if ctx.lengths is None else move(ctx.lengths)
+        ctx.state.update({key: move(array) for key, array in ctx.state.items() if key[0] == id(layer)})

@@ -1,0 +1,38 @@
+"""A network as a table."""
+
+from deeplearn.layers import Layer
+from deeplearn.layers.layer import shape_text
+from deeplearn.network.graph import Graph, Port
+from deeplearn.network.shapes import Extent
+
+
+def table(graph: Graph, extents: dict[str, list[Extent]]) -> str:
+    """A line for each layer, with those inside a block indented below it. "Field" is the receptive field."""
+    rows = [("", "Name", "Layer", "Output", "Parameters", "Field", "Settings")]
+    names = list(graph.layers)
+    for index, name in enumerate(names):
+        sources = [graph.sources.get(Port(name, place), Port("?")).layer for place in range(graph.layers[name].inputs)]
+        for path, layer in graph.layers[name].walk(name):
+            outputs = extents.get(path, [])
+            notes = [layer.summary(), "frozen" if layer.frozen else ""]
+            if path == name and sources and sources != names[index - 1 : index]:
+                notes.append(f"reads {' and '.join(sources)}")
+            rows.append(
+                (
+                    str(index) if path == name else "",
+                    "  " * path.count("/") + path.rpartition("/")[2],
+                    type(layer).__name__,
+                    ", ".join(shape_text(output.shape) for output in outputs),
+                    f"{parameter_count(layer):,}" if parameter_count(layer) else "",
+                    "x".join(map(str, outputs[0].field or ())) if outputs else "",
+                    "; ".join(filter(None, notes)),
+                )
+            )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map("{:{}{}}".format, row, "><<<><<", widths)).rstrip() for row in rows]
+    return "\n".join(lines)
+
+
+def parameter_count(layer: Layer) -> int:
+    parts = {id(part): part for _, part in layer.walk()}
+    return sum(getattr(part, name).size for part in parts.values() for name in part.parameter_names)

@@ -1,0 +1,133 @@
+"""Building: send shapes through the layers, so that each can make its weights or object to its input."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.layers import Block, Classification, Context, Layer, Softmax, Value
+from deeplearn.layers.layer import Shape, shape_text
+from deeplearn.network.graph import Graph, Port
+from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed, unpacked
+
+PROBES = ((0, 1), (1, 0.1), (-1, 0.1), (0, 0.001), (0, 30))  # (mean, spread) of the inputs that try a block's branches
+
+
+class ShapeError(ValueError):
+    """A layer does not suit its input."""
+
+
+class Extent(NamedTuple):
+    """What is known of a value before there is any data."""
+
+    shape: Shape
+    field: tuple[int, ...] | None = (1, 1)  # the rows and columns of the input that one position depends on
+    jump: tuple[int, ...] = (1, 1)  # how far apart in the input two neighbouring positions are
+
+
+def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, list[Extent]]:
+    """Set up every layer of a sorted graph. Gives the extents of each layer's outputs, by its path."""
+    builder = Builder(rng, dtype)
+    for name, layer in graph.layers.items():
+        sources = graph.feeding(name)
+        builder.build(name, layer, [builder.extents[port.layer][port.place] for port in sources])
+        if isinstance(layer, Classification):
+            _require_probabilities(graph, name, sources[0])
+    return builder.extents
+
+
+def work(graph: Graph, extents: dict[str, list[Extent]]) -> tuple[int, int]:
+    """Roughly, the floating-point operations of one sample's forward pass, and the number of values that it makes."""
+    operations = values = 0
+    for path, layer in graph.walk():
+        for extent in extents.get(path, []):
+            parameters = sum(getattr(layer, name).size for name in layer.parameter_names)
+            operations += 2 * parameters * math.prod(extent.shape[1:])
+            values += math.prod(extent.shape)
+    return operations + values, values
+
+
+class Builder:
+    def __init__(self, rng: np.random.Generator, dtype: Any) -> None:
+        self.rng, self.dtype = rng, dtype
+        self.extents: dict[str, list[Extent]] = {}
+
+    def build(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
+        shapes = [extent.shape for extent in inputs]
+        try:
+            if len(inputs) != layer.inputs:
+                raise ValueError(f"its number of inputs is {layer.inputs}. A layer's class can set `inputs = ...`.")
+            layer.build(shapes, self.rng, self.dtype)
+            outputs = self._through_block(path, layer, inputs) if isinstance(layer, Block) else _through(layer, inputs)
+        except ShapeError:
+            raise
+        except ValueError as error:
+            given = f" cannot take {' and '.join(map(shape_text, shapes))}" if shapes else ""
+            raise ShapeError(f"Layer {path!r} ({type(layer).__name__}){given}: {error}") from error
+        self.extents[path] = outputs
+        return outputs
+
+    def _through_block(self, path: str, block: Block, inputs: Sequence[Extent]) -> list[Extent]:
+        """Run the block with a `run` that builds each layer as it is reached."""
+        if block.parameter_names:
+            raise ValueError("a Block has no backward, so its parameters must belong to the layers inside it.")
+        paths = {id(layer): inner for inner, layer in block.walk(path)}
+        known: dict[int, Extent] = {}
+        probe_rng = np.random.default_rng(0)
+
+        def probe(extent: Extent) -> Value:
+            shape = (*extent.shape, 2)
+            blank = np.broadcast_to(np.zeros((), self.dtype), shape)
+            value = Value(blank if block.replayable else probe_rng.normal(mean, spread, shape).astype(self.dtype))
+            known[value.key] = extent
+            return value
+
+        def run(layers: Any, *x: Any) -> Any:
+            chain, values = chain_and_values(layers, x)
+            for layer in chain:
+                inner = paths.get(id(layer), f"{path}/{type(layer).__name__.lower()}")
+                extents = self.build(inner, layer, [known[value.key] for value in values])
+                if id(layer) not in paths and any(part.arrays() for _, part in layer.walk()):
+                    raise ValueError(f"it makes {layer!r} anew at each call. Make it in __init__, as an attribute.")
+                values = tuple(map(probe, extents)) if block.replayable else Tape(Context()).call(layer, values)
+                known.update({value.key: extent for value, extent in zip(values, extents, strict=True)})
+            return packed(values)
+
+        for mean, spread in PROBES:  # noqa: B007 (`probe` reads them)
+            with ops.using("numpy"), np.errstate(all="ignore"):
+                y = block_outputs(block, block.forward(packed([probe(extent) for extent in inputs]), run))
+            unreached = [layer for layer in block.children().values() if paths[id(layer)] not in self.extents]
+            if not unreached:
+                break
+        for layer in unreached:  # as a last resort, suppose that it is given the block's own input
+            if not layer.arrays():
+                self.build(paths[id(layer)], layer, [inputs[0]] * layer.inputs)
+        if len(y) != block.outputs:
+            raise ValueError(f"its forward gave {len(y)} outputs, so set `outputs = {len(y)}` in its class.")
+        return [known[value.key] for value in y]
+
+
+def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
+    """A window of span s widens the receptive field by (s - 1) jumps, and its stride multiplies the jump."""
+    shape = layer.output_shape([extent.shape for extent in inputs])
+    shapes = [tuple(part) for part in (unpacked(shape) if layer.outputs > 1 else [shape])]
+    fields = [extent.field for extent in inputs if extent.field] or [(1, 1)]
+    field: Any = tuple(map(max, zip(*fields, strict=True)))
+    jump = inputs[0].jump if inputs else (1, 1)
+    if inputs and (window := layer.window(inputs[0].shape)):
+        field = tuple(f + (s - 1) * j for f, s, j in zip(field, window.span, jump, strict=True))
+        jump = tuple(j * s for j, s in zip(jump, window.stride, strict=True))
+    elif inputs and shapes[0][1:] != inputs[0].shape[1:]:
+        field = None
+    if not all(extent.field for extent in inputs):
+        field = None
+    return [Extent(shape, field if len(shape) == 3 else None, jump) for shape in shapes]
+
+
+def _require_probabilities(graph: Graph, name: str, source: Port) -> None:
+    before = graph.layers[source.layer]
+    ours = type(before).__module__.startswith("deeplearn.layers.")
+    if ours and not isinstance(before, Softmax):
+        raise ShapeError(f"Layer {name!r} takes probabilities, but it follows {before!r}. Put L.Softmax() before it.")

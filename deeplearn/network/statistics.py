@@ -1,0 +1,70 @@
+"""Measuring the mean and the variance that batch normalisation uses in prediction.
+
+Averages kept during training lag behind the weights. So the statistics are measured afresh whenever they are needed, by
+forward passes over a fixed sample of the training data. Batches of M_b values with the means m_b and the variances v_b
+pool into
+
+    mean = sum of M_b m_b / M        variance = sum of M_b (v_b + (m_b - mean)^2) / M
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.layers import BatchNorm, Context
+from deeplearn.network.data import Data
+from deeplearn.network.forward import forward
+from deeplearn.network.graph import Graph
+from deeplearn.network.tape import Tape
+from deeplearn.ops import Array
+from deeplearn.training import Evaluator
+
+MOST_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
+LEAST_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
+
+
+class Statistics:
+    """Use it inside `ops.using`, with the graph on the device."""
+
+    def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int) -> None:
+        self.graph, self.batch_size = graph, max(batch_size, LEAST_BATCH)
+        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
+        chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
+        self.data = data.with_input_data(lambda whole: _Chosen(whole, chosen))
+
+    def measure(self) -> None:
+        """Store new statistics in the layers. Dropout is off, as it is in prediction."""
+        if not self.needed:
+            return
+        found: dict[int, tuple[BatchNorm, list[tuple[np.ndarray, np.ndarray, int]]]] = {}
+
+        def note_moments(batch: Sequence[Array]) -> list[Array]:
+            ctx = Context()
+            ctx.moments = []
+            forward(self.graph, Tape(ctx), self.data.split(batch)[0], keep=self.graph.ends)
+            for layer, mean, variance, count in ctx.moments:
+                moments = ops.to_numpy(mean, copy=True), ops.to_numpy(variance, copy=True), count
+                found.setdefault(id(layer), (layer, []))[1].append(moments)
+            return []
+
+        for _ in Evaluator(note_moments, self.data.samples(), self.batch_size, replay=False).batches():
+            pass
+        for layer, batches in found.values():
+            means, variances, counts = (np.array(part, np.float64) for part in zip(*batches, strict=True))
+            mean = np.average(means, axis=0, weights=counts)
+            variance = np.average(variances + (means - mean) ** 2, axis=0, weights=counts)
+            layer.mean[...] = ops.to_device(mean.astype(layer.mean.dtype))
+            layer.variance[...] = ops.to_device(variance.astype(layer.mean.dtype))
+
+
+class _Chosen:
+    """Some samples of a column's data, read a batch at a time."""
+
+    def __init__(self, whole: Any, chosen: np.ndarray) -> None:
+        self.whole, self.chosen = whole, chosen
+        self.shape, self.dtype = (len(chosen), *whole.shape[1:]), whole.dtype
+
+    def __getitem__(self, indexes: np.ndarray) -> np.ndarray:
+        return self.whole[self.chosen[indexes]]

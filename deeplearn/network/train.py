@@ -1,0 +1,217 @@
+"""dl.train: check the options and the data, then hand a `Learner`'s step to the one training loop."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.io import store
+from deeplearn.network.data import Data
+from deeplearn.network.learner import Learner
+from deeplearn.network.network import Network
+from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, fit
+from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
+from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.solvers import Solver
+from deeplearn.training.validation import Validation
+
+
+@checks.suggests_options
+def train(
+    net: Network,
+    x: Any,
+    targets: Any = None,
+    *,
+    solver: str = "sgdm",
+    learn_rate: float | None = None,
+    epochs: int = 30,
+    batch_size: int = 128,
+    shuffle: bool = True,
+    augment: Any = None,
+    momentum: float | None = None,
+    gradient_decay: float | None = None,
+    squared_gradient_decay: float | None = None,
+    epsilon: float | None = None,
+    l2: float = 1e-4,
+    clip: float | None = None,
+    clip_method: str = "l2norm",
+    schedule: Callable[[int], float] | str | None = None,
+    validation: Any = None,
+    validation_frequency: int | None = None,
+    patience: int | None = None,
+    keep: str = "last",
+    callbacks: Sequence[Callable[[Network], Any] | Callback] = (),
+    checkpoint: str | os.PathLike | None = None,
+    checkpoint_frequency: int = 1,
+    resume: str | os.PathLike | None = None,
+    verbose: bool = True,
+    plot: bool = False,
+    seed: int | None = None,
+    device: str = "auto",
+) -> Network:
+    """A trained copy of `net`. `x` is an array with its samples first, or an ImageFolder, which has its own labels.
+
+    solver                 "sgdm" (rate 0.01, momentum), "rmsprop" or "adam" (rate 0.001, the two decays, epsilon)
+    shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
+    l2                     adds l2 * w to the gradient of each parameter but the biases
+    clip, clip_method      limits the gradients by "l2norm" (each alone), "global-l2norm" or "absolute-value"
+    schedule               dl.Piecewise(period, factor), or a function from the epoch (from 0) to a factor of the rate
+    validation             (x, targets) or an ImageFolder, tried after each epoch or each `validation_frequency` steps
+    patience               stops after this many validations without a new least loss
+    keep                   the "last" network, or the "best" by validation loss
+    callbacks              functions that get the network after each epoch, and may return True to stop
+    checkpoint, resume     a folder to save to, each `checkpoint_frequency` epochs; a folder or file to go on from
+    verbose, plot          a progress bar; a live plot
+
+    >>> from deeplearn import layers as L
+    >>> net = Network([L.FeatureInput(1), L.FullyConnected(1, name="line"), L.Regression()], seed=0)
+    >>> net = train(net, [[0], [1], [2]], [1, 3, 5], learn_rate=0.1, epochs=200, verbose=False, device="numpy")
+    >>> round(net["line"].weights.item(), 2), round(net["line"].bias.item(), 2)
+    (2.0, 1.0)
+    """
+    if not isinstance(net, Network):
+        raise TypeError(f"dl.train takes a dl.Network, but it got a {type(net).__name__}. Use dl.Network(layers).")
+    rule_options = {
+        "learn_rate": learn_rate,
+        "momentum": momentum,
+        "gradient_decay": gradient_decay,
+        "squared_gradient_decay": squared_gradient_decay,
+        "epsilon": epsilon,
+    }
+    optimizer = Solver(solver, rule_options, l2, clip, clip_method, schedule)
+    epochs, batch_size = checks.whole_number("epochs", epochs), checks.whole_number("batch_size", batch_size)
+    checkpoint_frequency = checks.whole_number("checkpoint_frequency", checkpoint_frequency)
+    shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))
+    every, patience = _validation_options(validation, validation_frequency, patience, keep)
+    own_callbacks = _checked_callbacks(callbacks)
+
+    resumed = None if resume is None else find_checkpoint(resume)
+    net, run = _read_checkpoint(resumed, net) if resumed else (net.copy(), {})
+    seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
+    facts = net.ready()
+    data = Data.with_targets(net.graph, facts.extents, net.dtype, x, targets, training=True)
+    data = data if augment is None else data.augmented(net.graph, augment)
+    held_out = None if validation is None else _validation_data(net, validation)
+    same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "samples": data.length}
+    _check_same_run(run, same, epochs)
+
+    with ops.using(device, work=3 * facts.operations * data.length * epochs):
+        learner = Learner(net, data, optimizer, batch_size, seed, run)
+        bar = ProgressBar()
+        watchers: list[Callback] = [optimizer, learner.recorder]
+        validator = None
+        if held_out is not None:
+            best = learner.weights if keep == "best" else lambda: None
+            validator = Validation(learner.validator(held_out), learner.recorder, every, patience, best, bar.notes)
+            validator.state.update(run.get("validation") or {})
+            watchers.append(validator)
+
+        def describe(progress: Progress) -> dict[str, Any]:
+            state = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
+            return learner.snapshot().description() | {"run": state | {"epochs": progress.epoch + 1}}
+
+        if checkpoint is not None:
+            watchers.append(Checkpoints(checkpoint, checkpoint_frequency, describe, resumed))
+        watchers += [c if isinstance(c, Callback) else _EachEpoch(c, learner) for c in own_callbacks]
+        if validator:
+            watchers.append(_LastValidation(validator))
+        watchers += [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot)
+        out_of_patience = validator is not None and validator.out_of_patience
+        progress = fit(
+            learner.step,
+            data.samples(),
+            epochs=0 if out_of_patience else epochs,
+            batch_size=batch_size,
+            seed=seed,
+            snapshot=learner.snapshot,
+            shuffle=shuffle,
+            values=learner.values,
+            callbacks=watchers,
+            replay=facts.replayable,
+            resume=(run.get("epochs", 0), 0, learner.recorder.steps),
+            remedy="Lower learn_rate, set clip=, or normalise the inputs and the targets.",
+        )
+        if validator:
+            validator.validate(progress)
+        return _outcome(learner.snapshot(), progress, validator, keep)
+
+
+class _EachEpoch(Callback):
+    def __init__(self, function: Callable[[Network], Any], learner: Learner) -> None:
+        self.function, self.learner = function, learner
+
+    def after_epoch(self, progress: Progress) -> None:
+        answer = self.function(self.learner.snapshot())
+        progress.stop = progress.stop or (isinstance(answer, bool | np.bool_) and bool(answer))
+
+
+class _LastValidation(Callback):
+    """Validates after the last epoch while the bar and the plot are still open. It comes after the checkpoint, so a run
+    that goes on from there has the very validations of a longer one."""
+
+    def __init__(self, validator: Validation) -> None:
+        self.validator = validator
+
+    def after_epoch(self, progress: Progress) -> None:
+        if progress.stop or progress.epoch + 1 == progress.epochs:
+            self.validator.validate(progress)
+
+
+def _outcome(net: Network, progress: Progress, validator: Validation | None, keep: str) -> Network:
+    out_of_patience = validator is not None and validator.out_of_patience
+    net.history.stop_reason = "patience" if out_of_patience else "callback" if progress.stop else "epochs"
+    if keep == "best" and validator and validator.state["best"]:
+        net.history.kept_step = validator.state["best_step"]
+        for path, arrays in validator.state["best"].items():
+            vars(net[path]).update(arrays)
+    return net
+
+
+def _validation_options(validation: Any, frequency: Any, patience: Any, keep: str) -> tuple[int | None, int | None]:
+    checks.one_of("keep", keep, ("last", "best"))
+    if validation is None and (frequency is not None or patience is not None or keep == "best"):
+        raise ValueError("validation_frequency, patience and keep='best' need data: add validation=(x, targets).")
+    return (
+        None if frequency is None else checks.whole_number("validation_frequency", frequency),
+        None if patience is None else checks.whole_number("patience", patience),
+    )
+
+
+def _validation_data(net: Network, validation: Any) -> Data:
+    x, targets = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
+    try:
+        return Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets)
+    except ValueError as error:
+        raise ValueError(f"The validation data does not suit the network. {error}") from None
+
+
+def _checked_callbacks(callbacks: Any) -> list[Any]:
+    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    if not all(callable(callback) or isinstance(callback, Callback) for callback in listed):
+        raise TypeError(f"callbacks must be functions that take the network, but they are {callbacks!r}.")
+    return listed
+
+
+def _read_checkpoint(path: Path, net: Network) -> tuple[Network, dict[str, Any]]:
+    tree = store.read(path)
+    if not (isinstance(tree, dict) and "run" in tree):
+        raise ValueError(f"{path} is not a checkpoint. To train a saved network further, pass dl.load(path) as net.")
+    stored = Network.from_description(tree, {type(layer) for _, layer in net.graph.walk()})
+
+    def outline(net: Network) -> list[Any]:
+        return [(path, type(layer), [a.shape for a in layer.arrays().values()]) for path, layer in net.graph.walk()]
+
+    if outline(stored) != outline(net):
+        raise ValueError(f"{path} is the checkpoint of a network with other layers. Pass dl.load(path) as net.")
+    return stored, tree["run"]
+
+
+def _check_same_run(run: dict[str, Any], same: dict[str, Any], epochs: int) -> None:
+    for name, value in run.get("same", {}).items():
+        if same[name] != value:
+            raise ValueError(f"The checkpoint's run had {name}={value!r}, so it cannot go on with {same[name]!r}.")
+    if run.get("epochs", 0) > epochs:
+        raise ValueError(f"The checkpoint is from epoch {run['epochs']}, but epochs={epochs} counts the whole run.")

@@ -1,0 +1,121 @@
+"""The record of a training run."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.training.loop import Callback, Progress
+
+Series = dict[str, np.ndarray]
+
+
+class History(Mapping[str, np.ndarray]):
+    """Arrays by name. Read one as history.loss or as history["loss"].
+
+    For each step:         step and epoch (both from 1), learn_rate, loss, and accuracy (0..1) or rmse
+    For each validation:   validation_step, validation_loss, and validation_accuracy or validation_rmse
+
+    With several output layers, `loss` is their sum, and their own series are called "name/loss" and so on.
+    """
+
+    def __init__(self, series: Series | None = None, kept_step: int = 0, stop_reason: str = "") -> None:
+        self.series = series or {}
+        self.kept_step = kept_step  # the step after which the network had the weights that it now has
+        self.stop_reason = stop_reason  # "epochs", "patience" or "callback"; "" while the run goes on
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self.series:
+            raise KeyError(self._missing(name))
+        return self.series[name]
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name not in vars(self).get("series", ()):
+            raise AttributeError(name if name.startswith("_") else self._missing(name))
+        return self.series[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.series)
+
+    def __len__(self) -> int:
+        return len(self.series)
+
+    def __eq__(self, other: object) -> bool:
+        same_names = isinstance(other, History) and set(self) == set(other)
+        return same_names and all(np.array_equal(self[name], other[name]) for name in self)  # type: ignore[index]
+
+    def __repr__(self) -> str:
+        """A line for each epoch: the means over its steps, and its last validation."""
+        if not self or not len(self.step):
+            return "No training on record."
+        names = [name for name in self if name not in ("step", "epoch", "validation_step")]
+        lines = ["  ".join(["epoch", *(f"{name:>10}" for name in names)])]
+        for epoch in np.unique(self.epoch):
+            steps = self.epoch == epoch
+            validations = np.isin(self.get("validation_step", []), self.step[steps])
+            cells = [f"{epoch:5}"]
+            for name in names:
+                values = self[name][validations][-1:] if name.startswith("validation_") else self[name][steps]
+                cells.append((f"{values.mean():.4g}" if len(values) else "").rjust(max(10, len(name))))
+            lines.append("  ".join(cells).rstrip())
+        return "\n".join(lines)
+
+    def plot(self, file: Any = None) -> Any:
+        """The figure that dl.train(..., plot=True) draws as it goes."""
+        from deeplearn import plot
+
+        if not self:
+            raise ValueError(self._missing("loss"))
+        figure = plot.Progress(total_steps=len(self.step))
+        add_to_plot(figure, self.series)
+        return figure.finish(file=file)
+
+    def description(self) -> dict[str, Any]:
+        return {"series": self.series, "kept_step": self.kept_step, "stop_reason": self.stop_reason}
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "History":
+        return cls(tree["series"], tree["kept_step"], tree["stop_reason"])
+
+    def _missing(self, name: str) -> str:
+        if not self.series:
+            return "This network has no training on record. Did you forget `net = dl.train(...)`?"
+        needs = "That needs dl.train(..., validation=...). " if name.startswith("validation_") else ""
+        return f"The history has no {name!r}. {needs}{checks.suggestion(name, self.series)}"
+
+
+def add_to_plot(figure: Any, series: Series) -> None:
+    for name, values in series.items():
+        measure = name.removeprefix("validation_")
+        if measure not in ("step", "epoch", "learn_rate") and len(values):
+            panel = "RMSE" if measure == "rmse" else measure[0].upper() + measure[1:]
+            kind, steps = ("training", "step") if measure == name else ("validation", "validation_step")
+            figure.add(panel, kind, series[steps], values)
+
+
+class Recorder(Callback):
+    """Collects the history. `named` turns lines of the loop's log into series; `rate` gives an epoch's rate."""
+
+    def __init__(self, named: Callable[[np.ndarray], Series], rate: Callable[[], float], earlier: Series) -> None:
+        self.named, self.rate = named, rate
+        self.pieces: list[Series] = [earlier] if earlier else []
+        self.steps = len(earlier.get("step", ()))
+
+    def after_steps(self, progress: Progress, log: np.ndarray) -> None:
+        count, self.steps = len(log), progress.steps
+        when = {
+            "step": np.arange(self.steps - count, self.steps) + 1,
+            "epoch": np.full(count, progress.epoch + 1),
+            "learn_rate": np.full(count, self.rate()),
+        }
+        self.pieces.append(when | self.named(log))
+
+    def add_validation(self, results: dict[str, float]) -> None:
+        self.pieces.append(
+            {f"validation_{name}": np.array([x]) for name, x in ({"step": self.steps} | results).items()}
+        )
+
+    def series(self) -> Series:
+        names = dict.fromkeys(name for piece in self.pieces for name in piece)
+        return {name: np.concatenate([piece[name] for piece in self.pieces if name in piece]) for name in names}
