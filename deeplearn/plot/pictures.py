@@ -151,7 +151,7 @@ def _grid(
         smoothing = "antialiased" if max(picture.shape) > 64 else "nearest"
         axes.imshow(_stretch(picture, low, high), cmap="gray", vmin=0, vmax=1, extent=extent, interpolation=smoothing)
         for k, text in enumerate(captions[n] if captions else []):
-            text, color = short(text, max(int(inches * 14), 5)), colors[n] if k == 0 else INK
+            text, color = short(text, max(int(inches * 15), 5)), colors[n] if k == 0 else INK
             axes.text(middle, bottom + (k + 0.85) * line, text, color=color, ha="center", fontsize=8.5, **LITERAL)
     axes.set(xlim=(0, columns * step_x - 0.06), ylim=(rows * step_y, 0))
     axes.set_axis_off()
