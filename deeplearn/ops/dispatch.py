@@ -9,7 +9,7 @@ import importlib
 import importlib.util
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
     """Declare an operation and the axes of its arrays, such as x="C H W N".
 
     A letter stands for the same length wherever it appears, and a final "..." for the same further axes. The arrays
-    share one float type, unless their axes start with "int32:", "int64:" or "any:". None passes for an optional array.
+    share one float type, unless their axes start with "int32:", "int64:" or "any:". An array annotated `| None` may be None.
     `check` takes the operation's arguments and raises if they break a rule that letters cannot state.
     """
 
@@ -35,6 +35,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
         signature = inspect.signature(plain)
         names = list(signature.parameters)
         declared = [(names.index(name), name, letters.split()) for name, letters in axes.items()]
+        optional = {name for name in axes if type(None) in get_args(signature.parameters[name].annotation)}
 
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
@@ -42,7 +43,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
                 bound = signature.bind(*args, **options)
                 bound.apply_defaults()
                 args = bound.args
-            gpu = _check_arrays(plain.__name__, declared, args)
+            gpu = _check_arrays(plain.__name__, declared, optional, args)
             if check:
                 check(*args)
             back_end = "gpu" if gpu else "numpy" if current_device() == "numpy" else "cpu"
@@ -65,12 +66,12 @@ def _twin(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
     return getattr(importlib.import_module(mirror), name, None)
 
 
-def _check_arrays(operation: str, declared: list[tuple[int, str, list[str]]], args: tuple) -> bool:
+def _check_arrays(operation: str, declared: list[tuple[int, str, list[str]]], optional: set[str], args: tuple) -> bool:
     """Check the declared arrays against each other, and tell whether they are on the GPU."""
     known: dict[str, Any] = {}
     for position, name, letters in declared:
         array = args[position]
-        if array is None:
+        if array is None and name in optional:
             continue
         gpu = not isinstance(array, np.ndarray | np.generic)
         if gpu and not on_gpu(array):

@@ -6,6 +6,7 @@ call, a buffer whose array is gone serves the next result.
 
 import contextlib
 import math
+import threading
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -22,39 +23,44 @@ class _Buffer:
     memory: memoryview
     user: weakref.ref | None = None  # every view of a result keeps this array alive
 
-    def is_free(self) -> bool:
-        return self.user is None or self.user() is None
+    def array(self) -> np.ndarray | None:
+        return self.user() if self.user else None
 
 
 class Pool:
+    """Buffers whose sizes are powers of two. The pages of a buffer that no result reaches take up no memory."""
+
     def __init__(self) -> None:
         self._buffers: dict[int, list[_Buffer]] = {}
-        self.nbytes = 0
+        self.for_steps: Pool | None = None
+        self.lock = threading.Lock()  # replayed steps share their buffers, so they take turns
+        self.spoiled = False  # a step kept one of its results, which a replay would overwrite
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         count = math.prod(shape)
-        buffer = self._free_buffer(max(count * dtype.itemsize, ALIGNMENT))
+        size = _size_for(count * dtype.itemsize)
+        group = self._buffers.setdefault(size, [])
+        buffer = next((buffer for buffer in group if buffer.array() is None), None)
+        if buffer is None:
+            raw = np.empty(size + ALIGNMENT, np.uint8)
+            buffer = _Buffer(raw[-raw.ctypes.data % ALIGNMENT :].data)
+            group.append(buffer)
         array = np.frombuffer(buffer.memory, dtype, count)
         buffer.user = weakref.ref(array)
         return array.reshape(shape)
 
-    def in_use(self) -> bool:
-        return not all(buffer.is_free() for group in self._buffers.values() for buffer in group)
+    def owns(self, array: np.ndarray) -> bool:
+        root = array.base
+        return isinstance(root, np.ndarray) and any(
+            b.array() is root for b in self._buffers.get(_size_for(root.nbytes), [])
+        )
 
-    def _free_buffer(self, nbytes: int) -> _Buffer:
-        """A free buffer at most twice as large as needed, or a new one."""
-        group = self._buffers.setdefault(nbytes.bit_length(), [])
-        for buffer in group:
-            if len(buffer.memory) >= nbytes and buffer.is_free():
-                return buffer
-        for outgrown in [buffer for buffer in group if buffer.is_free()]:
-            group.remove(outgrown)
-            self.nbytes -= len(outgrown.memory)
-        raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % ALIGNMENT
-        group.append(_Buffer(raw[start : start + nbytes].data))
-        self.nbytes += nbytes
-        return group[-1]
+    def in_use(self) -> bool:
+        return any(buffer.array() is not None for group in self._buffers.values() for buffer in group)
+
+
+def _size_for(nbytes: int) -> int:
+    return max(ALIGNMENT, 1 << (nbytes - 1).bit_length())
 
 
 _pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
@@ -68,6 +74,13 @@ def reusing(pool: Pool | None = None) -> Iterator[None]:
         yield
     finally:
         _pool.reset(token)
+
+
+def pool_for_steps() -> Pool:
+    """The pool of this call's captured steps. Nothing else may live there, since a replay writes without asking."""
+    pool = _pool.get() or Pool()
+    pool.for_steps = pool.for_steps or Pool()
+    return pool.for_steps
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

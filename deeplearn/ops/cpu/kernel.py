@@ -1,0 +1,201 @@
+"""`@kernel`: a numba function that does one part of an operation, and launching all its parts.
+
+    @kernel
+    def _double(part, parts, x, y, count):
+        start, stop = share(part, parts, count)
+        for i in range(start, stop):
+            y[i] = 2 * x[i]
+
+    _double(x, y, x.size, work=x.size)
+
+Arrays arrive as pointers to C-ordered memory, ints as int64, floats as float64, a named tuple of ints as itself, and a
+list of ints as a pointer to int64. Shapes are run-time values, so a kernel is compiled once for each float type.
+"""
+
+import functools
+import inspect
+import struct
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+
+from deeplearn.ops import arithmetic
+from deeplearn.ops.capture import ran_plain_code, recording
+from deeplearn.ops.cpu.native import compile_cached, inner, instruction
+from deeplearn.ops.cpu.team import Launch, Program
+
+Pointer = Any
+WORK_OF_A_PART = 6_000  # cycles, at least
+MOST_PARTS = 64
+SHORTEST_RUN = 512  # numbers in a row of a block, unless the whole row is shorter
+
+
+class Strided(NamedTuple):
+    """A view that a kernel takes as it lies in memory, by the address of its first number. See `steps`."""
+
+    array: np.ndarray
+
+
+def steps(array: np.ndarray) -> list[int]:
+    """The distances between neighbours along each axis, counted in numbers."""
+    return [stride // array.itemsize for stride in array.strides]
+
+
+def aligned(array: np.ndarray) -> np.ndarray:
+    """`array`, or a copy of it if its numbers lie at odd addresses, as the fields of a packed record do."""
+    if array.flags.aligned:
+        return array
+    ran_plain_code()
+    return array.copy()
+
+
+def optional(array: np.ndarray | None, dtype: Any) -> np.ndarray:
+    """An argument that the kernel tests with `given`."""
+    return np.empty(0, dtype) if array is None else array
+
+
+def part_count(work: float, most: int = MOST_PARTS) -> int:
+    """A power of two, so that it divides evenly among the usual numbers of threads."""
+    return 1 << max(1, int(min(work / WORK_OF_A_PART, most, MOST_PARTS))).bit_length() - 1
+
+
+class kernel:
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = function
+        self.entries: dict[tuple, Any] = {}
+
+    def __call__(self, *args: Any, work: float, parts: int = 0, changes: Sequence[np.ndarray] = ()) -> None:
+        """`work` is a rough count of CPU cycles. `changes` lists the arrays, other than new ones, that it writes to."""
+        kinds: list[Any] = []
+        words, tables, arrays = [], [], []
+        for arg in args:
+            kind: Any = type(arg)
+            if isinstance(arg, np.ndarray | np.generic | Strided):
+                array = arg.array if isinstance(arg, Strided) else _contiguous(arg)
+                kind = array.dtype
+                words.append(array.ctypes.data if array.size else 0)
+                arrays.append(array)
+            elif isinstance(arg, float):
+                kind = float
+                words += struct.unpack("q", struct.pack("d", arg))
+            elif kind is list:
+                tables.append((len(words), arg))
+                words.append(0)
+            elif isinstance(arg, tuple):
+                words += arg
+            else:
+                kind = int
+                words.append(arg)
+            kinds.append(kind)
+        for place, table in tables:  # a table follows the arguments, and its own word says where
+            words[place] = len(words)
+            words += table
+
+        launch = Launch([self._entry(tuple(kinds)), parts or part_count(work), *words], work)
+        if (record := recording.get()) is not None:
+            record.note(launch, arrays, changes)
+        Program([launch]).run()
+
+    def _entry(self, kinds: tuple) -> int:
+        if kinds not in self.entries:
+            name = "_".join(
+                [self.function.__name__, *(f"{k.kind}{k.itemsize}" for k in kinds if isinstance(k, np.dtype))]
+            )
+            name += "_" + "".join("a" if isinstance(k, np.dtype) else k.__name__[0] for k in kinds)
+            source = Path(inspect.getfile(self.function))
+            compiler = functools.partial(numba.cfunc, "void(int64, int64, CPointer(int64))")
+            entry = compile_cached(
+                compiler, _enter, source.stem + name, source, body=inner(self.function), unpack=_unpacker(kinds)
+            )
+            self.entries.setdefault(kinds, entry)
+        return self.entries[kinds].address
+
+
+def _contiguous(array: Any) -> np.ndarray:
+    array = np.asarray(array)
+    return aligned(array) if array.flags.c_contiguous else arithmetic.copy(array)
+
+
+body: Any = None  # each entry has its own of these two
+unpack: Any = None
+
+
+def _enter(part: int, parts: int, words: Pointer) -> None:
+    body(part, parts, *unpack(words))
+
+
+def _unpacker(kinds: tuple) -> Any:
+    """The instruction that reads a launch's words back into arguments."""
+
+    def numba_type(kind: Any) -> Any:
+        if isinstance(kind, np.dtype):
+            return types.CPointer(numba.from_dtype(kind))
+        if issubclass(kind, tuple):
+            return types.NamedUniTuple(types.int64, len(kind._fields), kind)  # type: ignore[attr-defined]
+        return {int: types.int64, float: types.float64, list: types.CPointer(types.int64)}[kind]
+
+    def unpack(_: Any) -> Any:
+        result = types.Tuple([numba_type(kind) for kind in kinds])
+
+        def emit(builder: Any, words: Any) -> Any:
+            values, at = [], 0
+            for kind, wanted in zip(kinds, result, strict=True):
+                place = builder.gep(words, [builder.context.get_constant(types.int64, at)])
+                if kind is list:
+                    values.append(builder.gep(words, [builder.load(place)]))
+                else:
+                    values.append(
+                        builder.load(builder.bitcast(place, builder.context.get_value_type(wanted).as_pointer()))
+                    )
+                at += getattr(wanted, "count", 1)
+            return builder.context.make_tuple(builder, result, values)
+
+        return result, emit
+
+    return instruction(unpack)
+
+
+@inner
+def share(part: int, parts: int, count: int) -> tuple[int, int]:
+    """Part `part` of range(count)."""
+    return count * part // parts, count * (part + 1) // parts
+
+
+def column_blocks(parts: int, columns: int, shortest: int = SHORTEST_RUN) -> int:
+    """Into how many blocks `block` should cut the columns. It cuts the rows into parts / that many."""
+    return min(parts, 1 << max(1, columns // shortest).bit_length() - 1)
+
+
+@inner
+def block(part: int, parts: int, across: int, rows: int, columns: int, unit: int) -> tuple[int, int, int, int]:
+    """One part of a matrix, as (top, bottom, left, right), where `left` is a multiple of `unit`.
+
+    Neighbouring parts share their columns. So from one kernel to the next, a thread keeps the same region of the image,
+    in every channel, and finds it in its own cache.
+    """
+    down = parts // across
+    top, bottom = share(part % down, down, rows)
+    left, right = share(part // down, across, (columns + unit - 1) // unit)
+    return top, bottom, left * unit, min(right * unit, columns)
+
+
+class Grid(NamedTuple):
+    """An array seen as (first axis, all other axes), for `block`."""
+
+    across: int
+    rows: int
+    columns: int
+
+    @classmethod
+    def of(cls, x: np.ndarray, work: float, *, keep_rows: bool = False) -> "Grid":
+        rows = len(x) if x.ndim and (keep_rows or x.size >= 2 * SHORTEST_RUN * len(x)) else 1
+        return cls(column_blocks(part_count(work), x.size // rows), rows, x.size // rows)
+
+
+@inner
+def block_of(part: int, parts: int, grid: Grid) -> tuple[int, int, int, int]:
+    return block(part, parts, grid.across, grid.rows, grid.columns, 64)

@@ -1,0 +1,148 @@
+"""Softmax and the losses, with vectors along the samples."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_count, share
+from deeplearn.ops.cpu.native import given, inner, scratch
+from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, total, where
+from deeplearn.ops.memory import empty
+
+
+@inner
+def _softmax_columns(z: Pointer, p: Pointer, at: int, mask: Any, classes: int, columns: int) -> tuple[Any, Any]:
+    """Write p for one vector of samples. Returns their largest z, and their sum of e^(z - largest)."""
+    largest = load(z, at, mask)
+    for k in range(1, classes):
+        value = load(z, k * columns + at, mask)
+        largest = where(value > largest, value, largest)
+    added = full(0, z, mask)
+    for k in range(classes):
+        e = exp(load(z, k * columns + at, mask) - largest)
+        store(p, k * columns + at, e, mask)
+        added += e
+    for k in range(classes):
+        store(p, k * columns + at, load(p, k * columns + at, mask) / added, mask)
+    return largest, added
+
+
+def softmax(z: np.ndarray) -> np.ndarray:
+    p, columns = empty(z.shape, z.dtype), z.size // len(z)
+    _softmax(z, p, len(z), columns, work=z.size, parts=part_count(z.size, columns // 64))
+    return p
+
+
+@kernel
+def _softmax(part: int, parts: int, z: Pointer, p: Pointer, classes: int, columns: int) -> None:
+    _, _, left, right = block(part, parts, parts, 1, columns, 64)
+    for n in range(left, right, COLUMNS * lanes(z)):
+        _softmax_columns(z, p, n, first(right - n, z), classes, columns)
+
+
+def softmax_backward(p: np.ndarray, dp: np.ndarray) -> np.ndarray:
+    dz, columns = empty(p.shape, p.dtype), p.size // len(p)
+    _softmax_backward(p, dp, dz, len(p), columns, work=p.size / 2, parts=part_count(p.size / 2, columns // 64))
+    return dz
+
+
+@kernel
+def _softmax_backward(part: int, parts: int, p: Pointer, dp: Pointer, dz: Pointer, classes: int, columns: int) -> None:
+    _, _, left, right = block(part, parts, parts, 1, columns, 64)
+    for n in range(left, right, COLUMNS * lanes(p)):
+        mask = first(right - n, p)
+        mean = full(0, p, mask)
+        for at in range(n, classes * columns, columns):
+            mean += load(p, at, mask) * load(dp, at, mask)
+        for at in range(n, classes * columns, columns):
+            store(dz, at, load(p, at, mask) * (load(dp, at, mask) - mean), mask)
+
+
+def softmax_cross_entropy(
+    z: np.ndarray, labels: np.ndarray, class_weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    work = 3 * z.size + 40 * labels.size
+    parts = part_count(work, min(labels.size // 64, 16))
+    sums, dz = empty((parts, 2), np.float64), empty(z.shape, z.dtype)
+    _cross_entropy(z, labels, optional(class_weights, z.dtype), sums, dz, len(z), labels.size, work=work, parts=parts)
+    loss, right = _totals(sums, z.dtype)
+    return loss, right, dz
+
+
+@kernel
+def _cross_entropy(
+    part: int,
+    parts: int,
+    z: Pointer,
+    labels: Pointer,
+    weights: Pointer,
+    sums: Pointer,
+    dz: Pointer,
+    classes: int,
+    columns: int,
+) -> None:
+    labelled = 0
+    for n in range(columns):
+        labelled += (labels[n] >= 0) & (labels[n] < classes)
+    M = max(labelled, 1)
+    _, _, left, right = block(part, parts, parts, 1, columns, 64)
+    loss, correct, width, kept = 0.0, 0, COLUMNS * lanes(z), scratch(z)
+    for start in range(left, right, width):
+        mask = first(right - start, z)
+        largest, added = _softmax_columns(z, dz, start, mask, classes, columns)
+        best = full(0, z, mask)
+        for k in range(classes - 1, -1, -1):
+            best = where(load(z, k * columns + start, mask) == largest, k, best)
+        store(kept, 0, largest, mask)
+        store(kept, width, added, mask)
+        store(kept, 2 * width, best, mask)
+        for lane in range(min(width, right - start)):
+            n, weight = start + lane, 0.0
+            label = labels[n]
+            if 0 <= label < classes:
+                weight = weights[label] if given(weights) else 1.0
+                loss += weight * (kept[lane] - z[label * columns + n] + math.log(kept[width + lane]))
+                correct += kept[2 * width + lane] == label
+                dz[label * columns + n] -= 1
+            kept[lane] = weight / M
+        for at in range(start, classes * columns, columns):
+            store(dz, at, load(dz, at, mask) * load(kept, 0, mask), mask)
+    sums[2 * part], sums[2 * part + 1] = loss / M, correct / M
+
+
+def squared_error(y: np.ndarray, t: np.ndarray, count: float) -> tuple[np.ndarray, np.ndarray]:
+    parts = part_count(y.size / 3)
+    sums, e = empty((parts, 1), np.float64), empty(y.shape, y.dtype)
+    _squared_error(y, t, 0.5 / float(count), sums, e, y.size, work=y.size / 3, parts=parts)
+    return _totals(sums, y.dtype)[0], e
+
+
+@kernel
+def _squared_error(
+    part: int, parts: int, y: Pointer, t: Pointer, scale: float, sums: Pointer, e: Pointer, size: int
+) -> None:
+    start, stop = share(part, parts, size)
+    squares = full(0, y, first(0, y))
+    for i in range(start, stop, COLUMNS * lanes(y)):
+        mask = first(stop - i, y)
+        error = load(y, i, mask) - load(t, i, mask)
+        store(e, i, error, mask)
+        squares += error * error
+    sums[part] = scale * total(squares)
+
+
+def _totals(sums: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
+    """The sum of each column of the parts' sums, as an array with no axes."""
+    totals = empty(sums.shape[1:], dtype)
+    _add_parts(sums, totals, *sums.shape, work=0)
+    return [totals[i, ...] for i in range(len(totals))]
+
+
+@kernel
+def _add_parts(part: int, parts: int, sums: Pointer, totals: Pointer, rows: int, columns: int) -> None:
+    for j in range(columns):
+        added = 0.0
+        for i in range(rows):
+            added += sums[i * columns + j]
+        totals[j] = added

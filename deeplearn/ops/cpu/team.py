@@ -1,0 +1,119 @@
+"""Running a list of kernel launches on several threads, with no Python in between.
+
+Each launch is cut into parts. A thread takes its own share of them, then any that others have not begun, and waits
+only for parts that are under way. So the caller never waits for a helper to wake up, and can finish alone. How work is
+cut does not depend on the threads, and neither does any result.
+
+The helpers are ordinary Python threads in code that releases the GIL. numba's own thread pools are not used: one kills
+forked children, another aborts when called from two threads, and both make every launch wait for the slowest thread.
+"""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from deeplearn.ops.cpu.native import (
+    atomic_add,
+    atomic_advance,
+    atomic_read,
+    call_address,
+    compile_cached,
+    pointer_to,
+    shifted,
+)
+
+WORK_TO_WAKE = 400_000  # cycles that a run must have for each thread, to pay for waking it
+WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for keeping in step
+SPINS = 2_000  # looks at a counter before a waiting thread offers its core to others
+LINE = 16  # counters lie this far apart, so that each has cache lines of its own
+
+
+class Launch(NamedTuple):
+    words: list[int]  # the kernel's address, the number of parts, then its arguments
+    work: float  # roughly, in CPU cycles
+
+
+class Program:
+    def __init__(self, launches: Sequence[Launch]) -> None:
+        self.words = np.array([word for launch in launches for word in launch.words], np.int64)
+        self.starts = np.array([0, *itertools.accumulate(len(launch.words) for launch in launches)][:-1], np.int64)
+        self.work = sum(launch.work for launch in launches)
+
+    def run(self, times: int = 1) -> None:
+        threads = int(min(self.work * times / WORK_TO_WAKE, self.work / max(1, len(self.starts)) / WORK_TO_SHARE))
+        threads = min(threads, thread_count()) if threads > 1 else 1
+        counters = np.zeros((1 + len(self.starts) * threads) * LINE, np.int64)
+        work = functools.partial(_compiled_work(), self.words, self.starts, counters, times, _YIELD, threads)
+        try:
+            for helper in range(1, threads):
+                with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is shutting down
+                    _helpers().submit(work, helper)
+        finally:  # even after Ctrl-C, no helper may go on writing to arrays that the caller lets go of
+            work(0)
+
+
+def thread_count() -> int:
+    """What numba would use: the cores that this process may run on, NUMBA_NUM_THREADS, or numba.set_num_threads."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # numba has started no threads, so nobody has set their number
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads()
+
+
+def _work(words: Any, starts: Any, counters: Any, times: int, give_way: int, threads: int, me: int) -> None:
+    count = pointer_to(counters)  # count[0] is the number of parts finished; then, how many of each share are taken
+    goal = 0
+    for time in range(times):
+        for launch in range(len(starts)):
+            entry, parts = words[starts[launch]], words[starts[launch] + 1]
+            arguments = shifted(pointer_to(words), starts[launch] + 2)
+            finished = 0
+            for turn in range(threads):
+                owner = (me + turn) % threads
+                first = (parts * owner + threads - 1) // threads
+                share = (parts * (owner + 1) + threads - 1) // threads - first
+                at = (1 + launch * threads + owner) * LINE
+                taken = atomic_read(count, at)
+                while taken < (time + 1) * share:
+                    if atomic_advance(count, at, taken):
+                        call_address(entry, (first + taken - time * share, parts, arguments))
+                        finished += 1
+                    taken = atomic_read(count, at)
+            if finished:
+                atomic_add(count, 0, finished)
+            goal += parts
+            spins = 0
+            while atomic_read(count, 0) < goal:
+                spins += 1
+                if spins > SPINS:
+                    call_address(give_way, ())
+
+
+@functools.cache
+def _compiled_work() -> Any:
+    signature = "void(int64[::1], int64[::1], int64[::1], int64, int64, int64, int64)"
+    return compile_cached(functools.partial(numba.njit, signature, nogil=True), _work, "work", Path(__file__))
+
+
+@functools.cache
+def _helpers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, numba.config.NUMBA_NUM_THREADS - 1), "deeplearn")  # type: ignore[attr-defined]
+
+
+if sys.platform == "win32":
+    _give_way = ctypes.windll.kernel32.SwitchToThread
+else:
+    _give_way = ctypes.CDLL(None).sched_yield
+    os.register_at_fork(after_in_child=_helpers.cache_clear)  # a forked child has none of its parent's threads
+_YIELD = ctypes.cast(_give_way, ctypes.c_void_p).value

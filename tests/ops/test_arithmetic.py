@@ -1,0 +1,48 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deeplearn import ops
+from tests.ops.support import assert_agrees, dtypes, generators, layouts, normal, run, shapes
+
+
+@given(generators, shapes, dtypes, layouts, layouts)
+def test_fast_equals_plain(device, rng, shape, dtype, layout, other_layout):
+    a, b = normal(rng, shape, dtype, layout), normal(rng, shape, dtype, other_layout)
+    assert_agrees(device, dtype, ops.combine, a, 0.3, b, -2)
+    assert_agrees(device, dtype, ops.combine, a, 0.3)
+    assert_agrees(device, dtype, ops.multiply, a, b)
+    assert_agrees(device, dtype, ops.row_sums, a, 0.5)
+    assert_agrees(device, dtype, lambda a, b: ops.concatenate(a, (b[:1], b)), a, b)
+
+
+@settings(max_examples=60)
+@given(generators, shapes, dtypes, layouts, st.data())
+def test_any_view_is_copied(device, rng, shape, dtype, layout, data):
+    x, axes = normal(rng, shape, dtype, layout), data.draw(st.permutations(range(len(shape))))
+    [y] = run(device, lambda x: ops.copy(x.transpose(axes)), x)
+    np.testing.assert_array_equal(y, x.transpose(axes))
+    assert y.flags.c_contiguous
+
+
+@given(generators, shapes, dtypes, st.integers(1, 3), st.booleans())
+def test_assigning_to_a_view_changes_only_that_view(device, rng, shape, dtype, step, broadcast):
+    def write(whole, source):
+        target = whole[..., ::step]
+        ops.assign(
+            target, np.broadcast_to(source[:1, ...], source.shape)[..., ::step] if broadcast else source[..., ::step]
+        )
+        return whole
+
+    whole, source = normal(rng, shape, dtype), normal(rng, shape, dtype, "F")
+    np.testing.assert_array_equal(run(device, write, whole.copy(), source), run("numpy", write, whole.copy(), source))
+
+
+def test_numbers_at_odd_addresses_are_read_rightly():
+    records = np.zeros(20, [("flag", np.uint8), ("value", np.float32)])
+    records["value"] = np.arange(20)
+    np.testing.assert_array_equal(ops.combine(records["value"], 2), 2 * np.arange(20))
+
+
+def test_single_numbers_are_arrays_too():
+    assert ops.add(np.float32(2), np.array(3, np.float32)) == 5

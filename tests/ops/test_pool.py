@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeplearn import ops
+from tests.ops.support import (
+    assert_agrees,
+    assert_gradient,
+    batch_sizes,
+    dtypes,
+    generators,
+    layouts,
+    normal,
+    run,
+    windows,
+)
+
+
+@given(generators, windows(pooling=True), st.integers(1, 9), batch_sizes, dtypes, layouts, st.booleans())
+def test_fast_equals_plain(device, rng, fit, C, N, dtype, layout, ties):
+    window, H, W = fit
+    x, dy = normal(rng, (C, H, W, N), dtype, layout), normal(rng, (C, *window.output_size(H, W), N), dtype, layout)
+    x = x.round() if ties else x
+    assert_agrees(device, dtype, ops.mean_pool, x, window)
+    assert_agrees(device, dtype, ops.mean_pool_backward, dy, x.shape, window)
+    _, winner = assert_agrees(device, dtype, ops.max_pool, x, window)
+    assert_agrees(device, dtype, ops.max_pool_backward, dy, winner, x.shape, window)
+
+
+@given(generators, windows(pooling=True))
+def test_gradients_match_finite_differences(rng, fit):
+    window, H, W = fit
+    x, dy = normal(rng, (2, H, W, 2)), normal(rng, (2, *window.output_size(H, W), 2))
+    with ops.using("numpy"):
+        assert_gradient(ops.mean_pool_backward(dy, x.shape, window), lambda x: ops.mean_pool(x, window), x, dy, rng)
+        dx = ops.max_pool_backward(dy, ops.max_pool(x, window)[1], x.shape, window)
+        assert_gradient(dx, lambda x: ops.max_pool(x, window)[0], x, dy, rng)
+
+
+def test_a_tie_goes_to_the_first_by_columns_and_padding_never_wins(device):
+    x = np.array([[-5.0, -1.0], [-1.0, -1.0]]).reshape(1, 2, 2, 1)
+    y, winner = run(device, ops.max_pool, x, ops.Window((3, 3), padding=(1, 0, 1, 0)))
+    assert (y.item(), winner.item()) == (-1, 2 + 3 * 1)
+
+
+def test_the_maximum_does_not_hide_nan(device):
+    x = np.array([1.0, np.nan, 3.0, 2.0]).reshape(1, 2, 2, 1)
+    assert np.isnan(run(device, ops.max_pool, x, ops.Window((2, 2)))[0]).all()
+
+
+def test_padding_as_large_as_the_pool_is_refused():
+    with pytest.raises(ValueError, match="smaller than its size"):
+        ops.max_pool(np.zeros((1, 4, 4, 1)), ops.Window((2, 2), padding=(2, 0, 0, 0)))
