@@ -5,9 +5,11 @@ from typing import Any
 
 from deeplearn import layers, ops
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
+from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.stored import load, save
 from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.network import Network, train
+from deeplearn.toolbox import *  # noqa: F403 (the names in its __all__)
 from deeplearn.training import Diverged, interrupted
 from deeplearn.training.solvers import Piecewise
 

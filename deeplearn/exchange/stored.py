@@ -8,10 +8,12 @@ from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
 from deeplearn.network.description import MissingLayer
+from deeplearn.toolbox import CNN
 
 # Each kind of description, and what turns it and the caller's layer classes into an object.
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
+    "cnn": lambda tree, layers: CNN.from_description(tree),
 }
 
 

@@ -1,0 +1,121 @@
+"""MATLAB's .mat files: plain arrays, structs and cells, and DeepLearnToolbox's networks among them."""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from deeplearn import checks
+from deeplearn.exchange import mat_networks
+from deeplearn.io.atomic import replacing
+from deeplearn.toolbox.model import Model
+
+MOST_DEPTH = 50
+
+
+@checks.suggests_options
+def load_mat(
+    path: str | os.PathLike,
+    name: str | None = None,
+    *,
+    transposed: bool | None = None,
+    dtype: DTypeLike = np.float32,
+    inputsize: tuple[int, int] | None = None,
+) -> Any:
+    """One variable of the file, or a dict of them all. Structs become dicts or networks, and cells become lists.
+
+    A network comes with its settings and weights, in `dtype`. Plain arrays keep their own type and shape.
+
+    A CNN or CAE needs `transposed`. The toolbox's MNIST digits lie on their side, and ours are upright: True converts
+    a network trained on those to read ours, and False takes it as it is. `inputsize`, our images' (rows, columns), is
+    needed only to convert a CNN whose images are not square.
+    """
+    path = Path(path).expanduser()
+    variables = _read(path)
+    if name is not None and name not in variables:
+        raise ValueError(f"{path} has no variable {name!r}. {checks.suggestion(name, variables)}")
+    options = mat_networks.Options(transposed, checks.float_dtype(dtype), inputsize)
+    loaded = {
+        key: mat_networks.with_networks(_from_matlab(value, 0), f"{key!r} in {path}", options)
+        for key, value in variables.items()
+        if name in (None, key)
+    }
+    return loaded if name is None else loaded[name]
+
+
+@checks.suggests_options
+def save_mat(path: str | os.PathLike, variables: Mapping[str, Any], *, transposed: bool | None = None) -> None:
+    """Write {name: network, array, number, text, dict or list} for MATLAB or Octave. `transposed` is as in load_mat."""
+    import scipy.io
+
+    if not isinstance(variables, Mapping):
+        raise TypeError(f'save_mat takes names and values, such as {{"cnn": cnn}}, not a {type(variables).__name__}.')
+    converted = _to_matlab(variables, transposed, 0)
+    with replacing(path) as file:
+        scipy.io.savemat(file, converted, long_field_names=True, do_compression=True)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    import scipy.io
+
+    with open(path, "rb") as file:
+        try:
+            variables = scipy.io.loadmat(file)
+        except (scipy.io.matlab.MatReadError, zlib.error, *_DAMAGE) as error:
+            raise ValueError(
+                f"{path} is damaged, or is no .mat file of version 7 or older ({error}). Octave's text format and "
+                "MATLAB's -v7.3 cannot be read: save it again with save('name.mat', '-v7')."
+            ) from error
+    return {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+_DAMAGE = (NotImplementedError, ValueError, TypeError, LookupError, OSError, ArithmeticError, UnboundLocalError)
+
+
+def _from_matlab(value: Any, depth: int) -> Any:
+    _check_depth(depth)
+    if not isinstance(value, np.ndarray):
+        return value
+    if value.dtype.names:
+        structs = [
+            {name: _from_matlab(struct[name], depth + 1) for name in value.dtype.names} for struct in value.ravel("F")
+        ]
+        return structs[0] if len(structs) == 1 else structs
+    if value.dtype == object:
+        return [_from_matlab(item, depth + 1) for item in value.ravel("F")]
+    if value.dtype.kind == "U":
+        return "".join(value.ravel()) if value.size < 2 else value.tolist()
+    return value
+
+
+def _to_matlab(value: Any, transposed: bool | None, depth: int) -> Any:
+    _check_depth(depth)
+    if isinstance(value, Model):
+        value = mat_networks.as_struct(value, transposed)
+    if isinstance(value, Mapping):
+        for name in value:
+            if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w{0,62}", name, re.ASCII)):
+                raise ValueError(
+                    f"MATLAB cannot use the name {name!r}. Start with a letter, then letters, digits or _."
+                )
+        return {name: _to_matlab(item, transposed, depth + 1) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        cell = np.empty((1, len(value)), object)
+        for i, item in enumerate(value):
+            cell[0, i] = _to_matlab(item, transposed, depth + 1)
+        return cell
+    if isinstance(value, int) and not isinstance(value, bool):
+        return float(value)  # MATLAB's arithmetic would round everything that touches an integer type
+    if isinstance(value, str | float | bool | np.ndarray | np.generic):
+        return value
+    raise TypeError(f"A .mat file holds arrays, numbers, text and toolbox networks, not a {type(value).__name__}.")
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MOST_DEPTH:
+        raise ValueError(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")

@@ -1,0 +1,1 @@
+"""The convolutional network. Read cnnff.py and cnnbp.py first."""

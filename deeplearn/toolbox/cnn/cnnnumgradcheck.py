@@ -1,0 +1,35 @@
+"""Does cnnbp give the derivatives of what cnnff computes?"""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.toolbox.cnn.cnnbp import cnnbp
+from deeplearn.toolbox.cnn.cnnff import cnnff
+from deeplearn.toolbox.cnn.images import read_images, read_targets
+from deeplearn.toolbox.cnn.network import CNN
+from deeplearn.toolbox.cnn.passes import Pass, run_pass, with_passes
+from deeplearn.toolbox.gradient_check import check_gradients, precise
+
+
+@checks.suggests_options
+def cnnnumgradcheck(
+    net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None = None, bp: Pass | None = None
+) -> float:
+    """Compare every gradient for a few images with central differences in float64, and raise if any disagrees.
+
+    It runs both passes itself, and returns the largest difference.
+    """
+    net = with_passes(net, ff, bp)
+    images, _ = read_images(net, x)
+    wanted = read_targets(net, y, images.shape[3]).T
+    x, y = precise(images), precise(wanted)
+
+    def passes(net: CNN) -> CNN:
+        return run_pass(run_pass(net, "ff", cnnff, x), "bp", cnnbp, y)
+
+    def squared_error(net: CNN) -> float:
+        return np.sum((run_pass(net, "ff", cnnff, x).o - y) ** 2) / (2 * y.shape[1])
+
+    return check_gradients(net, passes, device, loss=None if net.bp else squared_error)

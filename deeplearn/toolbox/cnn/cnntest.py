@@ -1,0 +1,42 @@
+"""Scoring a network. The images pass through it a batch at a time, so any number of them fits in memory."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import inputs, running
+from deeplearn.toolbox.cnn.cnnff import cnnff
+from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
+from deeplearn.toolbox.cnn.network import CNN
+from deeplearn.toolbox.cnn.passes import Pass, device_for, is_built_in, run_pass, with_passes
+
+
+@checks.suggests_options
+def cnntest(net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None = None) -> tuple[float, np.ndarray]:
+    """`er`, the fraction of images whose largest output is the wrong one, and `bad`, their indexes."""
+    net = with_passes(net, ff)
+    images, _ = read_images(net, x)
+    wanted = read_targets(net, y, images.shape[3])
+    running.warn_if_untrained(net, "cnn = dl.cnntrain(cnn, ...)")
+    return inputs.mistakes(collect(net, images, "o", device).T, wanted)
+
+
+@checks.suggests_options
+def cnnpredict(net: CNN, x: Any, *, device: str = "auto", ff: Pass | None = None) -> np.ndarray:
+    """The class of each image, counted from 0."""
+    net = with_passes(net, ff)
+    images, _ = read_images(net, x)
+    running.warn_if_untrained(net, "cnn = dl.cnntrain(cnn, ...)")
+    return inputs.labels_of(collect(net, images, "o", device).T)
+
+
+def collect(net: CNN, images: np.ndarray, field: str, device: str = "auto") -> np.ndarray:
+    """The forward pass's "o" or "fv" for all the images."""
+
+    def forward(net: CNN, x: ops.Array) -> list[ops.Array]:
+        return [getattr(run_pass(net, "ff", cnnff, x), field)]
+
+    with ops.using(device_for(net, device), work=net.work() * images.shape[3]):
+        working, column = net.without_results().working_copy(), image_column(images, net.dtype)
+        return running.evaluator(working, forward, column, replay=is_built_in(net)).joined()[0]

@@ -1,0 +1,84 @@
+"""What surrounds cnnff and cnnbp, and students' copies of them: checking the data, and choosing whose pass to run."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.ops import Array
+from deeplearn.toolbox.cnn.images import read_images, read_targets
+from deeplearn.toolbox.cnn.layer import TYPES, Layer
+from deeplearn.toolbox.cnn.network import CNN, pass_name
+from deeplearn.toolbox.model import on_device, public_call
+
+Pass = Callable[..., CNN]
+
+
+def forward_pass(body: Pass) -> Pass:
+    """Let users call `body` with their images, and get a new network that remembers it."""
+
+    def for_user(net: CNN, x: Any, *, device: str = "auto") -> CNN:
+        net = with_passes(net, ff=call if _is_own(body) else None).without_results()
+        return _run_for_user(net, "ff", call, read_images(net, x)[0], device)
+
+    call = public_call(body, for_user)
+    return call
+
+
+def backward_pass(body: Pass) -> Pass:
+    """Let users call `body` with their targets or labels, and get a new network that remembers it."""
+
+    def for_user(net: CNN, y: Any, *, device: str = "auto") -> CNN:
+        net = with_passes(net, bp=call if _is_own(body) else None)
+        return _run_for_user(net, "bp", call, read_targets(net, y, net.o.shape[1]).T, device)
+
+    call = public_call(body, for_user)
+    return call
+
+
+def with_passes(net: CNN, ff: Pass | None = None, bp: Pass | None = None) -> CNN:
+    """The network, checked, with these passes in place of those that it remembers."""
+    if isinstance(net, CNN):
+        net = net.mapped(lambda array: array)
+        net.ff, net.bp = ff or net.ff, bp or net.bp
+    return CNN.checked(net)
+
+
+def run_pass(net: CNN, role: str, built_in: Pass, data: Array) -> CNN:
+    """Run a working copy through the "ff" or "bp" that it remembers, or else through the built-in one."""
+    function = getattr(net, role) or built_in
+    if isinstance(function, str):
+        raise ValueError(
+            f"This network was saved with a pass of its own, {function}, and a file holds no code. "
+            f"Import that function and hand it back: net.{role} = {function}"
+        )
+    passed = function(net, data)
+    if not isinstance(passed, CNN):
+        raise TypeError(f"{pass_name(function)} must end with `return net`, but it gave a {type(passed).__name__}.")
+    return passed
+
+
+def is_built_in(net: CNN) -> bool:
+    return net.ff is None and net.bp is None
+
+
+def device_for(net: CNN, device: str) -> str:
+    """A student's own pass always gets NumPy arrays."""
+    return "cpu" if device in ("auto", "gpu") and not is_built_in(net) else device
+
+
+def unknown_type(layer: Layer) -> ValueError:
+    return ValueError(
+        f"There is no rule for a layer of type {layer.type!r}. {checks.suggestion(layer.type, TYPES)} "
+        "For a type of your own, add it to copies of cnnff.py and cnnbp.py, and pass them as ff= and bp=."
+    )
+
+
+def _is_own(body: Pass) -> bool:
+    return not body.__module__.startswith("deeplearn.toolbox.")
+
+
+def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device: str) -> CNN:
+    with ops.using(device_for(net, device)):
+        return run_pass(net.working_copy(), role, built_in, ops.copy(on_device(data, net.dtype))).finished()

@@ -1,0 +1,71 @@
+"""Reading users' data: targets or labels, and the scale of the inputs."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.toolbox.model import Model
+
+MOST_CLASSES = 10_000
+
+
+def check_scale(net: Model, x: np.ndarray) -> float:
+    """The largest magnitude in x, which must be finite and on the scale that the network was trained on."""
+    low, high = checks.finite_range("x", x)
+    largest = max(-low, high) / (255 if x.dtype == np.uint8 else 1)
+    checks.same_scale("x", largest, net.largest)
+    return largest
+
+
+def targets(y: Any, count: int, outputs: int | None, *, samples_last: bool) -> np.ndarray:
+    """y as floats (count, outputs). y holds targets, such as one-hot vectors, or labels that count from 0.
+
+    `samples_last` says how the user lays out a table of targets. If `outputs` is None, y decides.
+
+    >>> targets([2, 0], 2, None, samples_last=True)
+    array([[0., 0., 1.],
+           [1., 0., 0.]], dtype=float32)
+    """
+    y = checks.numeric_array("y", y)
+    _, high = checks.finite_range("y", np.atleast_1d(y))
+    if y.ndim < 2:
+        table = y.reshape(1, -1) if count == 1 and y.size == (outputs or y.size) else y.reshape(-1, 1)
+    else:
+        table = y.T if samples_last else y
+    if table.ndim != 2 or len(table) != count or table.shape[1] not in (1, outputs or table.shape[1]):
+        layout = (outputs or "classes", count) if samples_last else (count, outputs or "classes")
+        fix = "Pass y.T." if y.ndim == 2 and table.shape[1] == count != len(table) else "Slice x and y alike."
+        if len(table) == count:
+            fix = "Set the network up with as many outputs as y has."
+        raise ValueError(
+            f"x holds {count} samples, so y must be {count} labels or have the shape ({layout[0]}, {layout[1]}), "
+            f"but its shape is {y.shape}. {fix}"
+        )
+    are_labels = table.shape[1] == 1 and (outputs > 1 if outputs else y.ndim < 2 or high > 1)
+    if are_labels:
+        return _one_hot(table[:, 0], outputs or min(max(int(high) + 1, 2), MOST_CLASSES))
+    return table if table.dtype.kind == "f" else table.astype(np.float32)
+
+
+def labels_of(table: np.ndarray) -> np.ndarray:
+    """The class of each row of outputs or targets: its first largest entry, or whether a lone one is over 0.5."""
+    return table.argmax(axis=1) if table.shape[1] > 1 else (table[:, 0] > 0.5).astype(np.intp)
+
+
+def mistakes(outputs: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:
+    """The fraction of rows whose class is wrong, and their indexes."""
+    bad = np.flatnonzero(labels_of(outputs) != labels_of(wanted))
+    return len(bad) / len(outputs), bad
+
+
+def _one_hot(labels: np.ndarray, classes: int) -> np.ndarray:
+    wrong = (labels < 0) | (labels >= classes) | (labels != np.floor(labels))
+    if wrong.any():
+        raise ValueError(
+            f"Labels must be whole numbers from 0 to {classes - 1}, but y holds {labels[wrong][0]:g}. "
+            "Subtract 1 from labels that count from 1, and set the network up with all the classes."
+        )
+    table = np.zeros((len(labels), classes), np.float32)
+    table[np.arange(len(labels)), labels.astype(np.intp)] = 1
+    return table

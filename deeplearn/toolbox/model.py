@@ -1,0 +1,162 @@
+"""What the toolbox's networks share, and how a step such as cnnff serves both its user and the training loop.
+
+A step is written for a *working copy*: a checked copy on the device, whose fields it may overwrite. Training hands its
+one working copy from step to step. Called with a user's network, a step makes such a copy and returns it finished.
+"""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.ops import Array
+from deeplearn.toolbox.struct import Field, Struct
+
+M = TypeVar("M", bound="Model")
+
+COMMON_FIELDS = {
+    "dtype": Field("of every array", lambda name, value: checks.float_dtype(value)),
+    "trained": Field("whether the weights were ever updated"),
+    "largest": Field("input magnitude in training", lambda name, value: value and checks.number(name, value)),
+}
+
+
+class Parameter(NamedTuple):
+    """Where one array of weights lives. Its gradient and velocity are the fields "d" + name and "v" + name."""
+
+    label: str
+    owner: Struct
+    name: str
+    position: int | None = None  # in a field that is a list
+
+    def get(self, prefix: str = "") -> Array:
+        value = getattr(self.owner, prefix + self.name)
+        return value if self.position is None else value[self.position]
+
+
+class Model(Struct):
+    """A struct with weights to learn."""
+
+    KIND: ClassVar[str]
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**{"dtype": np.float32, "trained": False, "largest": None} | values)
+
+    def parameters(self) -> Iterator[Parameter]:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Raise unless the fields fit each other. Users can assign any of them, so every call starts with this."""
+        raise NotImplementedError
+
+    def work(self) -> float:
+        """Roughly the floating-point operations of one sample's forward pass."""
+        return 2 * sum(np.size(parameter.get()) for parameter in self.parameters())
+
+    @classmethod
+    def checked(cls: type[M], net: Any) -> M:
+        """A sound network that shares its arrays with `net`, and whose fields can be replaced without touching it."""
+        if not isinstance(net, cls):
+            raise TypeError(
+                f"The first argument must be a network of the kind {cls.NAME}, but it is a {type(net).__name__}."
+                + (" Unpack the pair that training returns, as in `nn, L = ...`." if isinstance(net, tuple) else "")
+            )
+        net = net.mapped(lambda array: array)
+        net.check()
+        return net
+
+    def working_copy(self: M) -> M:
+        """Call this inside `ops.using`."""
+
+        def moved(array: np.ndarray) -> Array:
+            return ops.to_device(array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, order="C"))
+
+        return self.mapped(moved, working=self.dtype)
+
+    def finished(self: M) -> M:
+        """A working copy as its user gets it: NumPy arrays, and a float for the loss."""
+        return self.mapped(lambda array: ops.to_numpy(array) if array.ndim else array.item())
+
+    def description(self) -> dict[str, Any]:
+        return super().description() | {"kind": self.KIND, "dtype": self.dtype.name}
+
+    @classmethod
+    def from_description(cls: type[M], tree: dict[str, Any]) -> M:
+        return cls.checked(super().from_description(tree))
+
+
+def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M]], Callable[..., M]]:
+    """Turn a function of a working copy into a public call, which also takes `device=`.
+
+    `read(net, *arguments)` checks a user's arguments, readies the network, and returns the arguments for the function.
+    """
+
+    def declare(body: Callable[..., M]) -> Callable[..., M]:
+        def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
+            signature.bind(net, *args, **options)
+            net = kind.checked(net)
+            arguments = read(net, *args, **options)
+            with ops.using(device):
+                return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
+
+        signature = inspect.signature(body)
+        return public_call(body, for_user)
+
+    return declare
+
+
+def public_call(body: Callable[..., M], for_user: Callable[..., M]) -> Callable[..., M]:
+    """One function that is `body` for a working copy, and `for_user` for any other network."""
+
+    @functools.wraps(body)
+    def call(net: M, *args: Any, **options: Any) -> M:
+        return (body if getattr(net, "_working", None) is not None else for_user)(net, *args, **options)
+
+    signature = inspect.signature(body)
+    device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
+    call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
+    return checks.suggests_options(call)
+
+
+def on_device(value: Any, dtype: np.dtype) -> Any:
+    """A copy of an array as floats on the current device, with uint8 read as value/255. Other values pass."""
+    if not isinstance(value, np.ndarray):
+        return value
+    floats = value.astype(dtype, order="K")
+    return ops.to_device(floats / 255 if value.dtype == np.uint8 else floats)
+
+
+def weights(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """`value` as an array of finite floats of the given shape."""
+    array = checks.numeric_array(name, value)
+    if shape is not None and array.shape != shape:
+        raise ValueError(f"{name} must have the shape {shape}, but it has {array.shape}. Assign an array of that size.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity. Set the network up again, and train it with a lower rate.")
+    return array if array.dtype.kind == "f" else array.astype(float)
+
+
+def check_weights(parameter: Parameter, shape: tuple[int, ...] | None = None) -> None:
+    """Check a parameter that has a field to itself, and its velocity if it has one."""
+    label, owner, name, _ = parameter
+    setattr(owner, name, weights(label, parameter.get(), shape))
+    if "v" + name in vars(owner):
+        setattr(owner, "v" + name, weights(f"The velocity of {label}", parameter.get("v"), parameter.get().shape))
+
+
+def random_weights(rng: np.random.Generator, limit: float, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Uniform on -limit..limit."""
+    return rng.uniform(-limit, limit, shape).astype(dtype)
+
+
+def plots() -> Any:
+    """`dl.plot`, which is slow to import."""
+    return importlib.import_module("deeplearn.plot")
+
+
+def fraction(name: str, value: Any) -> float:
+    return checks.number(name, value, below=1)

@@ -1,0 +1,90 @@
+"""Running a network over a whole data set, to train it or to score it. Call these inside `ops.using`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.ops import Array
+from deeplearn.toolbox.model import Model
+from deeplearn.training import Callback, Column, Diverged, Evaluator, Progress, ProgressBar, Samples, Tick, fit
+
+M = TypeVar("M", bound=Model)
+
+MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every squashed unit at one end of its range
+
+
+def train(
+    net: M,
+    one_batch: Callable[[M, Sequence[Array], Tick], tuple[M, Array]],
+    columns: Sequence[Column],
+    *,
+    batchsize: int,
+    numepochs: int,
+    seed: int | None,
+    shuffle: bool,
+    verbose: bool,
+    rate_name: str,
+    after_epoch: Callable[[M, dict[str, str]], None] | None = None,
+    squashed: bool = True,
+    replay: bool = True,
+) -> tuple[M, np.ndarray]:
+    """Train the working copy `net`, and return it finished, with the loss of each batch.
+
+    `one_batch` updates the weights in place and returns the network and its loss. `after_epoch` also gets the
+    notes of the progress bar. `squashed` says that the outputs are bounded, so that huge weights mean divergence.
+    """
+    remedy = f"Lower {rate_name}, or scale the data."
+    limit = MOST_GROWTH * max(1, _largest_weight(net)) if squashed else np.inf
+    bar = ProgressBar()
+
+    def step(batch: Sequence[Array], tick: Tick) -> list[Array]:
+        nonlocal net
+        stepped, loss = one_batch(net.without_results(), batch, tick)
+        net = stepped.without_results()
+        return [np.asarray(loss, net.dtype) if np.isscalar(loss) else loss]
+
+    class EndOfEpoch(Callback):
+        def after_epoch(self, progress: Progress) -> None:
+            largest = _largest_weight(net)
+            if not largest < limit:
+                raise Diverged(
+                    f"Training diverged: a weight reached {largest:.3g} in epoch {progress.epoch + 1}. {remedy}"
+                )
+            if after_epoch:
+                after_epoch(net, bar.notes)
+
+    progress = fit(
+        step,
+        Samples(*columns),
+        epochs=checks.whole_number("numepochs", numepochs),
+        batch_size=checks.whole_number("batchsize", batchsize),
+        seed=seed,
+        shuffle=shuffle,
+        snapshot=lambda: net.finished(),
+        callbacks=[EndOfEpoch(), bar] if verbose else [EndOfEpoch()],
+        replay=replay,
+        remedy=remedy,
+    )
+    return net.finished(), progress.log[:, 0]
+
+
+def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column, replay: bool = True) -> Evaluator:
+    """Applies function(net, *batch) to the data in pieces that suit the device."""
+    most = 8192 if ops.current_device() == "gpu" else 128
+    batch_size = int(np.clip(most * 2e7 / net.work(), most / 8, most))  # fewer samples of a large network
+    return Evaluator(
+        lambda batch: function(net.without_results(), *batch), Samples(*columns), batch_size, replay=replay
+    )
+
+
+def warn_if_untrained(net: Any, call: str) -> None:
+    if not net.trained:
+        message = f"This network was never trained. Training returns a new network: write `{call}`."
+        warnings.warn(message, stacklevel=4)
+
+
+def _largest_weight(net: Model) -> float:
+    return float(np.max([float(abs(parameter.get()).max()) for parameter in net.parameters()]))

@@ -1,0 +1,135 @@
+"""MATLAB's struct, with named fields only: a slip of the pen, or a field that is not filled yet, is a clear error."""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+
+S = TypeVar("S", bound="Struct")
+
+
+class Field(NamedTuple):
+    about: str
+    check: Callable[[str, Any], Any] | None = None  # sees each value that a user assigns, and returns it tidied
+    filled_by: str = ""
+    is_result: bool = False  # true of activations and gradients, which go stale when the weights change
+
+
+def result(filled_by: str, about: str) -> Field:
+    return Field(about, None, filled_by, is_result=True)
+
+
+class Struct:
+    """Named values. Only in a working copy, which is what a pass gets, does assigning a new name add a field."""
+
+    NAME: ClassVar[str]
+    FIELDS: ClassVar[dict[str, Field]]
+    PARTS: ClassVar[dict[str, type["Struct"]]] = {}  # the fields that hold a list of structs
+
+    _working: np.dtype | None = None  # the float type of a working copy
+    _added: dict[str, Field] = {}  # noqa: RUF012 (replaced, never changed)
+
+    def __init__(self, **values: Any) -> None:
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        field = None if name.startswith("_") else self.fields().get(name)
+        if field is None:
+            raise AttributeError(f"{self.title()} has no field {name!r}. {checks.suggestion(name, self.fields())}")
+        if not field.filled_by:
+            raise AttributeError(f"{self.title()} has no {name}.", name=name)
+        raise AttributeError(
+            f"{self.title()} has no {name} at present: {field.filled_by} fills it in the network that it returns"
+            + (", and a change of weights clears it." if field.is_result else "."),
+            name=name,
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self.fields().get(name)
+        if name.startswith("_"):
+            pass
+        elif self._working is not None:
+            if field is None:
+                self.add_field(name, result("your own pass", "your own"))
+            if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f":
+                value = value.astype(self._working, copy=False)
+        elif field is None:
+            raise AttributeError(f"{self.title()} has no field {name!r}. {checks.suggestion(name, self.fields())}")
+        elif field.check:
+            value = field.check(name, value)
+        vars(self)[name] = value
+
+    def __repr__(self) -> str:
+        fields, lines = self.fields(), [self.title()]
+        width = max(map(len, self.values()), default=0)
+        for name, value in self.values().items():
+            if name in self.PARTS:
+                lines += [textwrap.indent(f"{name}[{i}]: {part!r}", "  ") for i, part in enumerate(value)]
+            elif value is not None:
+                lines.append(f"  {name:<{width}}  {_brief(value):<18}  {fields[name].about}".rstrip())
+        return "\n".join(lines)
+
+    def title(self) -> str:
+        return self.NAME
+
+    def fields(self) -> dict[str, Field]:
+        return self.FIELDS | self._added
+
+    def add_field(self, name: str, field: Field) -> None:
+        self._added = self._added | {name: field}
+
+    def values(self) -> dict[str, Any]:
+        """The fields that are filled."""
+        return {name: vars(self)[name] for name in self.fields() if name in vars(self)}
+
+    def mapped(self: S, convert: Callable[[Any], Any], *, results: bool = True, working: np.dtype | None = None) -> S:
+        """A new struct that holds convert(array) in place of each array, at any depth."""
+
+        def visit(value: Any) -> Any:
+            if isinstance(value, Struct):
+                return value.mapped(convert, results=results, working=working)
+            if isinstance(value, list):
+                return [visit(item) for item in value]
+            return convert(value) if isinstance(value, np.ndarray | np.generic) or ops.on_gpu(value) else value
+
+        fields, new = self.fields(), object.__new__(type(self))
+        for name, value in vars(self).items():
+            if results or name not in fields or not fields[name].is_result:
+                vars(new)[name] = visit(value)
+        new._working = working
+        return new
+
+    def copy(self: S) -> S:
+        return self.mapped(np.copy)
+
+    def without_results(self: S) -> S:
+        """A struct that shares this one's weights, and has no activations or gradients."""
+        return self.mapped(lambda array: array, results=False, working=self._working)
+
+    def description(self) -> dict[str, Any]:
+        """The settings and weights as plain values, which is what `dl.save` stores."""
+        tree = self.without_results().values()
+        for name in self.PARTS.keys() & tree.keys():
+            tree[name] = [part.description() for part in tree[name]]
+        return tree
+
+    @classmethod
+    def from_description(cls: type[S], tree: dict[str, Any]) -> S:
+        values = {name: value for name, value in tree.items() if name != "kind"}
+        for name in cls.PARTS.keys() & values.keys():
+            values[name] = [cls.PARTS[name].from_description(part) for part in values[name]]
+        return cls(**values)
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    if getattr(value, "ndim", 0):
+        return str(value.shape)
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return getattr(value, "__name__", None) or (repr(value) if isinstance(value, str) else str(value))
