@@ -4,13 +4,18 @@ import argparse
 import importlib
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
 from deeplearn.cli.messages import complain
 
 COMMANDS = [
+    "demo",
+    "train",
+    "classify",
     "labs",
+    "check",
 ]
 
 
@@ -32,7 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.set_defaults(run=lambda _: parser.print_help())
     arguments = parser.parse_args(argv)
     try:
-        status = arguments.run(arguments) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:

@@ -23,6 +23,13 @@ def expect(condition: object, message: str) -> None:
         raise AssertionError(message)
 
 
+def expect_answer(name: str, value: object) -> None:
+    """Leave the task to do if `value`, such as the result of a student's function, is still the handout's `...`."""
+    if not answered(value):
+        raise Unanswered(f"Fill in {name}.")
+    expect(value is not None, f"{name} is None. Is a `return` missing?")
+
+
 def expect_close(
     name: str,
     value: Any,
@@ -44,9 +51,7 @@ def expect_close(
     def equals(other: Any) -> bool:
         return array.shape == np.shape(other) and np.allclose(array, other, rtol=tolerance, atol=tolerance)
 
-    if not answered(value):
-        raise Unanswered(f"Fill in {name}.")
-    expect(value is not None, f"{name} is None. Is a `return` missing?")
+    expect_answer(name, value)
     try:
         array = checks.numeric_array(name, value)
     except (TypeError, ValueError) as error:

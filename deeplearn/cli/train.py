@@ -1,0 +1,99 @@
+"""Train a network on a folder that has a subfolder of pictures for each class."""
+
+import argparse
+import itertools
+import shlex
+import tempfile
+from pathlib import Path
+
+import deeplearn as dl
+from deeplearn import checks, ops
+from deeplearn.cli import recipe
+from deeplearn.cli.messages import complain
+from deeplearn.io.atomic import check_writable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", type=Path, metavar="FOLDER")
+    add("-o", "--output", type=Path, default=Path("net.npz"), metavar="FILE", help="default: net.npz")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add("--epochs", type=int, help="default: enough for about 1,000 steps, from 4 to 60")
+    add("--size", type=int, metavar="PIXELS", help="longer side of the input (default: the pictures' own, up to 64)")
+    add("--hold-out", type=float, default=0.15, metavar="SHARE", help="of each class, to test on (default: 0.15)")
+    add("--reflect", action="store_true", help="also train on mirror images: good for photographs, bad for writing")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--device", choices=ops.DEVICES, default="auto", help="default: auto")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output = arguments.output.expanduser()
+    _check_arguments(arguments, output)
+    images = dl.ImageFolder(arguments.folder)
+    _check_classes(images, arguments.folder)
+    training, held_out = images, None
+    if arguments.hold_out:
+        training, held_out = images.split_each_label(1 - arguments.hold_out, seed=arguments.seed)
+
+    size = recipe.input_size(images, arguments.size)
+    net = recipe.network(size, len(images.classes), arguments.seed)
+    options = recipe.options(size, len(training), arguments.epochs, arguments.reflect)
+    print(images)
+    print(
+        f"Training {net.parameter_count:,} parameters on {len(training):,} pictures at {size[0]}x{size[1]}", flush=True
+    )
+    try:
+        net = dl.train(
+            net, training, validation=held_out or None, seed=arguments.seed, device=arguments.device, **options
+        )
+    except KeyboardInterrupt as stop:
+        if not stop.args:  # no step had been taken
+            raise
+        path = _keep(dl.interrupted(), _free_name(output.with_stem(f"{output.stem}-stopped")))
+        complain(f"stopped. The network so far is in {path}.")
+        return 130
+
+    path = _keep(net, output if arguments.overwrite else _free_name(output))
+    if held_out:
+        print(f"Accuracy on the {len(held_out):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}")
+    if path != output:
+        raise OSError(f"{output} was taken or became unwritable during training, so the network is in {path}.")
+    print(f"Saved {path}. Next: deeplearn classify {shlex.quote(str(path))} FILE...")
+    return 0
+
+
+def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
+    check_writable(output)
+    if output.exists() and not arguments.overwrite:
+        raise FileExistsError(f"{output} exists already. Choose another name with -o, or add --overwrite.")
+    if not 0 <= arguments.hold_out <= 0.5:
+        raise ValueError(f"--hold-out must be a share from 0 to 0.5, but it is {arguments.hold_out:g}.")
+    for name, least in {"epochs": 1, "size": 1, "seed": 0}.items():
+        if getattr(arguments, name) is not None:
+            checks.whole_number(f"--{name}", getattr(arguments, name), least)
+    if (arguments.size or 0) > 1024:
+        raise ValueError(f"--size can be up to 1024, but it is {arguments.size}.")
+
+
+def _check_classes(images: dl.ImageFolder, folder: Path) -> None:
+    if len(images.classes) < 2:
+        raise ValueError(
+            f"{folder} must hold at least two subfolders of pictures, one for each class, but it has "
+            f"{len(images.classes)}. Did you mean the folder above it?"
+        )
+
+
+def _free_name(path: Path) -> Path:
+    """`path` if nothing has that name, or else the first of name-2, name-3, ... that is free."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not name.exists())
+
+
+def _keep(net: dl.Network, path: Path) -> Path:
+    """Save the network, if need be in a temporary folder, and tell where it is."""
+    try:
+        dl.save(net, path)
+    except OSError:
+        path = Path(tempfile.mkdtemp(prefix="deeplearn-"), path.name)
+        dl.save(net, path)
+    return path
