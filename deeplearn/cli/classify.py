@@ -7,10 +7,10 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
-from deeplearn import ops
 from deeplearn.cli.messages import complain
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
+from deeplearn.ops.devices import DEVICES
 
 BATCH_SIZE = 64
 MNIST_SIZE = (28, 28, 1)
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="treat each picture as a drawn digit, and bring it into MNIST's form "
         "(default: if the network was trained on digits in that form, and the picture is not in it)",
     )
-    parser.add_argument("--device", choices=ops.DEVICES, default="auto", help="default: auto")
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 
 import deeplearn as dl
-from deeplearn import checks, ops
+from deeplearn import checks
 from deeplearn.cli import recipe
 from deeplearn.cli.messages import complain
 from deeplearn.io.atomic import check_writable
+from deeplearn.ops.devices import DEVICES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--hold-out", type=float, default=0.15, metavar="SHARE", help="of each class, to test on (default: 0.15)")
     add("--reflect", action="store_true", help="also train on mirror images: good for photographs, bad for writing")
     add("--seed", type=int, default=0, help="default: 0")
-    add("--device", choices=ops.DEVICES, default="auto", help="default: auto")
+    add("--device", choices=DEVICES, default="auto", help="default: auto")
 
 
 def run(arguments: argparse.Namespace) -> int:
