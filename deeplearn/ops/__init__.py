@@ -17,10 +17,14 @@ from deeplearn.ops.cross_channel_norm import cross_channel_norm, cross_channel_n
 from deeplearn.ops.cross_entropy import cross_entropy
 from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights
 from deeplearn.ops.devices import Array, current_device, fits_on_device, has_gpu, on_gpu, to_device, to_numpy, using
+from deeplearn.ops.embedding import embed, embed_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
+from deeplearn.ops.gru import gru, gru_backward
 from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
+from deeplearn.ops.lstm import lstm, lstm_backward
 from deeplearn.ops.memory import empty
 from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
+from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
 from deeplearn.ops.update import Rule, Slot, clip_gradients, update
 from deeplearn.ops.warp import warp
