@@ -27,7 +27,7 @@ def save(trained: Any, path: str | os.PathLike) -> None:
 
 def load(path: str | os.PathLike, layers: Iterable[type[Layer]] = ()) -> Any:
     """What `save` stored, or a checkpoint's network. `layers` lists the classes of your own that it uses."""
-    classes = [layers] if isinstance(layers, type) else list(layers)
+    classes: list[Any] = [layers] if isinstance(layers, type) else list(layers)
     if not all(isinstance(kind, type) and issubclass(kind, Layer) for kind in classes):
         raise TypeError(f"layers must list classes of layers, such as [Swish] and not [Swish()], but it is {layers!r}.")
     tree = store.read(path)

@@ -54,7 +54,7 @@ class Comparison:
             difference = np.nanmax(abs(self.analytic - self.numeric))
             return f"ok     {self.name}: {tried} values tried, largest difference {difference:.1e}"
         return (
-            f"WRONG  {self.name}: {(self.errors > self.tolerance).sum()} of {tried} values tried. At {list(self.worst)} "
+            f"WRONG  {self.name}: {(self.errors > self.tolerance).sum()} of {tried} values. At {list(self.worst)} "
             f"backward gives {self.analytic[self.worst]:.6g}, but the slope is {self.numeric[self.worst]:.6g}."
         )
 
@@ -149,9 +149,7 @@ def _layer_objective(
     several = isinstance(x, list | tuple) and len(x) > 0 and not np.isscalar(x[0])
     inputs = [_input(item, rng) for item in (x if several else [x])]
     already_built = {id(part) for _, part in layer.walk() if part.arrays()}
-    if layer.inputs == 1 and len(inputs) > 1 and not layer.replayable:
-        layer.inputs = len(inputs)
-    extents = [Extent(array.shape[:-1]) for array in inputs] if layer.inputs else []
+    extents = [Extent(array.shape[:-1]) for array in inputs] if layer.input_count else []
     Builder(rng, np.float64).build(layer.name or type(layer).__name__, layer, extents)
     parameters = _parameters(layer.walk())
     for part, name in parameters.values():

@@ -1,6 +1,7 @@
 """Layers that squash values. The functions and their slopes are in ops/activation.py and ops/loss.py."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from deeplearn import checks, ops
 from deeplearn.layers.context import Context
@@ -14,7 +15,7 @@ class _Activation(Layer):
     replayable = True
     kind: str
     alpha: float = 0
-    checked: Checks = {"alpha": checks.number}
+    checked: ClassVar[Checks] = {"alpha": checks.number}
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
         y = ops.activate(x, self.kind, self.alpha)

@@ -24,7 +24,7 @@ class Context:
     rng         a NumPy generator, seeded by the run and the step
     lengths     int32 (N,): the true length of each padded sequence, set by the input layer; else None
     state       what layers have written, in this pass or in the one whose `state` this context was given
-    wanted      the gradients that the layer now running will be asked for
+    wanted      the gradients that the layer now running will be asked for (all, unless it is replayable)
     moments     a list while batch normalisation's statistics are being measured; else None
     """
 

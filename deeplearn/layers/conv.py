@@ -1,7 +1,7 @@
 """The convolution layer. Its sums, forward and backward, are written out in ops/conv.py."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Conv2d(Sliding):
     replayable = True
     weights: Array
     bias: Array
-    checked: Checks = Sliding.checked | {
+    checked: ClassVar[Checks] = Sliding.checked | {
         "filters": checks.whole_number,
         "groups": checks.whole_number,
         "initializer": check_initializer,
@@ -62,7 +62,7 @@ class Conv2d(Sliding):
         return {"weights": weights, "bias": np.zeros(self.filters)}
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
-        window = self.window(x.shape[:-1])
+        window = self.sliding_window(x.shape[:-1])
         return ops.conv(x, self.weights, self.bias, window), (x, window, ctx.wanted)
 
     def backward(self, saved: Any, dy: Array) -> tuple[Array, Arrays]:
@@ -75,7 +75,7 @@ class Conv2d(Sliding):
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         shape = input_shapes[0]
-        return (self.filters, *self.window(shape).output_size(*shape[1:]))
+        return (self.filters, *self.sliding_window(shape).output_size(*shape[1:]))
 
     def summary(self) -> str:
         groups = f", {self.groups} groups" if self.groups > 1 else ""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class FullyConnected(Layer):
     replayable = True
     weights: Array
     bias: Array
-    checked: Checks = {"units": checks.whole_number, "initializer": check_initializer}
+    checked: ClassVar[Checks] = {"units": checks.whole_number, "initializer": check_initializer}
 
     @checks.suggests_options
     def __init__(

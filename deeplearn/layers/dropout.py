@@ -1,6 +1,7 @@
-"""Dropout. Source: Srivastava and others (2014), "Dropout: A Simple Way to Prevent Neural Networks from Overfitting"."""
+"""Dropout. Source: Srivastava, Hinton, Krizhevsky, Sutskever and Salakhutdinov (2014)."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from deeplearn import ops
 from deeplearn.layers import settings
@@ -16,7 +17,7 @@ class Dropout(Layer):
     """
 
     replayable = True
-    checked: Checks = {"probability": settings.fraction}
+    checked: ClassVar[Checks] = {"probability": settings.fraction}
 
     def __init__(self, probability: float = 0.5, *, name: str | None = None) -> None:
         super().__init__(name)

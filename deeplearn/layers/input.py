@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data import as_folder
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, shape_text
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
@@ -31,12 +31,12 @@ class Input(Layer):
     """
 
     replayable = True
-    inputs = 0
+    input_count = 0
     shape: Shape  # of one sample, with the channels first
     mean: Array
     std: Array
     largest: float | None = None  # the largest magnitude in the training data
-    checked: Checks = {"normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS)}
+    checked: ClassVar[Checks] = {"normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS)}
 
     _ones: Array
     _zeros: Array
@@ -82,7 +82,7 @@ class Input(Layer):
         else:
             low, high = checks.finite_range("x", data)
             largest = max(-low, high)
-        # A table may rightly hold an outlier, or a row of small numbers; there only a mix-up of pixel scales is refused.
+        # A table may hold an outlier or a row of small numbers, so there only a mix-up of pixel scales is refused.
         if len(self.shape) == 3 or data.dtype == np.uint8 or (self.largest or 0) <= 1:
             checks.same_scale("x", largest, self.largest)
         if training:
@@ -102,7 +102,7 @@ class Input(Layer):
                 return array.reshape(-1, *sample)
         raise ValueError(
             f"{self.name!r} takes samples of {shape_text(self.shape)}, so x must have the shape "
-            f"({', '.join(map(str, ('N', *sample)))}), but it has {array.shape}. {self._likely_fix(array.shape, sample)}"
+            f"{batch_shape_text(sample)}, but it has {array.shape}. {self._likely_fix(array.shape, sample)}"
         )
 
     def _likely_fix(self, given: Shape, sample: Shape) -> str:

@@ -16,7 +16,7 @@ from deeplearn.ops import Array
 
 Shape = tuple[int, ...]
 Arrays = dict[str, Array]
-Checks = ClassVar[dict[str, Callable[[str, Any], Any]]]
+Checks = dict[str, Callable[[str, Any], Any]]
 
 _COMMON_CHECKS = {"name": settings.layer_name, "learn_rate_factor": settings.factors, "l2_factor": settings.factors}
 
@@ -34,14 +34,14 @@ class Layer:
     """
 
     name: str | None = None
-    inputs = 1  # with several, x and dx are tuples
-    outputs = 1  # with several, y and dy are tuples
+    input_count = 1  # in a graph; with several, x and dx are tuples
+    output_count = 1  # in a graph; with several, y and dy are tuples
     parameter_names: tuple[str, ...] = ()  # the attributes that training learns, as declared by `setup`
     state_names: tuple[str, ...] = ()  # the other arrays that `setup` declared
     learn_rate_factor: float | dict[str, float] = 1
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
     replayable = False  # True promises that the layer keeps to the rules in ops/capture.py, and takes CuPy arrays
-    checked: Checks = {}  # the check that each setting passes whenever it is assigned
+    checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned
 
     _arguments: tuple[tuple, dict[str, Any]]
     _built_for: Any = None
@@ -70,13 +70,11 @@ class Layer:
         with ops.using("numpy"), np.errstate(all="ignore"):
             y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], Context()), "forward", "y, saved")
         shapes = [np.shape(part) for part in (y if isinstance(y, tuple) else [y])]
-        if len(shapes) != self.outputs:
-            raise ValueError(f"its forward gave {len(shapes)} outputs, so set `outputs = {len(shapes)}` in its class.")
         if any(len(shape) < 2 or shape[-1] != 2 for shape in shapes):
             raise ValueError(f"its forward turned {x[0].shape} into {shapes[0]}, but the batch axis must stay last.")
-        return [shape[:-1] for shape in shapes] if self.outputs > 1 else shapes[0][:-1]
+        return [shape[:-1] for shape in shapes] if len(shapes) > 1 else shapes[0][:-1]
 
-    def window(self, shape: Shape) -> ops.Window | None:
+    def sliding_window(self, shape: Shape) -> ops.Window | None:
         """The window that the layer slides over an image of this shape, if any. Receptive fields follow from it."""
         return None
 
@@ -97,21 +95,23 @@ class Layer:
     # The rest is the library's side of the bargain. A layer of your own overrides none of it.
 
     def build(self, input_shapes: Sequence[Shape], rng: np.random.Generator, dtype: Any = np.float32) -> None:
-        """Run `setup`, and make its arrays attributes. Arrays that the layer already has, such as trained ones, stay."""
+        """Run `setup`, and make its arrays attributes. Those that the layer already has are kept."""
         if self._built_for == (tuple(input_shapes), np.dtype(dtype)):
             return
+        before = dict(vars(self))
         declared = self.setup(list(input_shapes), rng) or {}
         parameters, state = declared if isinstance(declared, tuple) else (declared, {})
         if not (isinstance(parameters, dict) and isinstance(state, dict)):
             raise TypeError(f"{type(self).__name__}.setup must return {{name: array}}, or two such dictionaries.")
         for name, first in (parameters | state).items():
-            kept = getattr(self, name, None)
-            if kept is not None and np.shape(kept) != np.shape(first):
+            first = np.array(first, dtype, order="C", ndmin=1)
+            kept = before[name] if np.ndim(before.get(name, 0)) else first
+            if np.shape(kept) != first.shape:
                 raise ValueError(
-                    f"it has {name} of shape {np.shape(kept)}, but this input calls for {np.shape(first)}. "
+                    f"it has {name} of shape {np.shape(kept)}, but this input calls for {first.shape}. "
                     "Put a new layer in its place."
                 )
-            vars(self)[name] = np.array(first if kept is None else kept, dtype, order="C", ndmin=1)
+            vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else True)
         self.parameter_names, self.state_names = tuple(parameters), tuple(state)
         self._built_for = tuple(input_shapes), np.dtype(dtype)
 
@@ -128,7 +128,7 @@ class Layer:
         for name, child in self.children().items():
             yield from child.walk(f"{path}/{name}" if path else name)
 
-    def factors(self, parameter: str) -> tuple[float, float]:
+    def factors_of(self, parameter: str) -> tuple[float, float]:
         """What multiplies the learning rate, and what multiplies the L2 penalty, for one parameter."""
         rate, l2 = (f.get(parameter, 1) if isinstance(f, dict) else f for f in (self.learn_rate_factor, self.l2_factor))
         return rate, l2
@@ -136,7 +136,7 @@ class Layer:
     @property
     def frozen(self) -> bool:
         """Whether the layer has parameters, and training leaves them all alone."""
-        rates = [layer.factors(name)[0] for _, layer in self.walk() for name in layer.parameter_names]
+        rates = [layer.factors_of(name)[0] for _, layer in self.walk() for name in layer.parameter_names]
         return bool(rates) and not any(rates)
 
     @frozen.setter
@@ -156,7 +156,8 @@ class Layer:
     def __init_subclass__(cls) -> None:
         """A promise to be replayable does not pass to a subclass that brings its own arithmetic."""
         author = next(base for base in cls.__mro__ if {"replayable", "forward", "backward", "loss"} & set(vars(base)))
-        cls.replayable = vars(author).get("replayable", False)
+        if "replayable" not in vars(author):
+            cls.replayable = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Check what is assigned. New weights are copied, and keep the shape and the type of the old ones."""
@@ -185,3 +186,7 @@ def shape_text(shape: Shape) -> str:
     '28x20x3'
     """
     return "x".join(map(str, (*shape[1:], shape[0])))
+
+
+def batch_shape_text(sample: Shape) -> str:
+    return f"(N, {', '.join(map(str, sample))})"

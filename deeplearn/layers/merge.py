@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import ClassVar
 
 from deeplearn import checks, ops
 from deeplearn.layers.context import Context
@@ -11,11 +12,11 @@ from deeplearn.ops import Array
 
 
 class _Merge(Layer):
-    checked: Checks = {"inputs": functools.partial(checks.whole_number, least=2)}
+    checked: ClassVar[Checks] = {"input_count": functools.partial(checks.whole_number, least=2)}
 
     def __init__(self, inputs: int = 2, *, name: str | None = None) -> None:
         super().__init__(name)
-        self.inputs = inputs
+        self.input_count = inputs
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         if len(set(input_shapes)) > 1:
@@ -23,7 +24,7 @@ class _Merge(Layer):
         return input_shapes[0]
 
     def summary(self) -> str:
-        return f"{self.inputs} inputs"
+        return f"{self.input_count} inputs"
 
 
 class Addition(_Merge):
@@ -35,7 +36,7 @@ class Addition(_Merge):
         return functools.reduce(ops.add, x), None
 
     def backward(self, saved: None, dy: Array) -> tuple[tuple[Array, ...], Arrays]:
-        return (dy,) * self.inputs, {}
+        return (dy,) * self.input_count, {}
 
 
 class Multiplication(_Merge):

@@ -1,7 +1,7 @@
 """Normalisation layers. Their derivatives are in ops/batch_norm.py, ops/group_norm.py and ops/cross_channel_norm.py."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class BatchNorm(Layer):
     offset: Array
     mean: Array
     variance: Array
-    checked: Checks = {
+    checked: ClassVar[Checks] = {
         "epsilon": settings.positive,
         "decay": lambda name, value: None if value is None else settings.fraction(name, value),
     }
@@ -73,7 +73,7 @@ class BatchNorm(Layer):
 
 
 class GroupNorm(Layer):
-    """y = scale (x - mean) / sqrt(variance + epsilon) + offset, with the statistics of a group of one sample's channels.
+    """y = scale (x - mean) / sqrt(variance + epsilon) + offset, over a group of one sample's channels.
 
     One group is layer normalisation, and one group for each channel is instance normalisation.
     """
@@ -81,7 +81,7 @@ class GroupNorm(Layer):
     replayable = True
     scale: Array
     offset: Array
-    checked: Checks = {"groups": checks.whole_number, "epsilon": settings.positive}
+    checked: ClassVar[Checks] = {"groups": checks.whole_number, "epsilon": settings.positive}
 
     @checks.suggests_options
     def __init__(self, groups: int, *, epsilon: float = 1e-5, name: str | None = None) -> None:
@@ -112,7 +112,7 @@ class CrossChannelNorm(Layer):
     """y = x / (k + alpha * the mean of x^2 over the `size` nearest channels)^beta, as in AlexNet."""
 
     replayable = True
-    checked: Checks = {
+    checked: ClassVar[Checks] = {
         "size": checks.whole_number,
         "alpha": checks.number,
         "beta": checks.number,

@@ -1,13 +1,13 @@
 """Where a network ends: layers that pass their input on as the prediction, and compare it with targets in training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, shape_text
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
@@ -50,7 +50,7 @@ class Output(Layer):
         if t.shape[1:] != expected:
             raise ValueError(
                 f"{self.name!r} predicts {shape_text(shape)} numbers for each sample, so the targets must have the "
-                f"shape {('N', *expected)}, but they have {t.shape}. Change the targets, or the layer before it."
+                f"shape {batch_shape_text(expected)}, but they have {t.shape}. Change them, or the last layers."
             )
         if t.dtype == np.uint8 and len(shape) < 3:  # only in images does uint8 mean value/255
             t = t.astype(dtype)
@@ -92,8 +92,7 @@ class Classification(Output):
 
     replayable = True
     reports = 1
-    class_weights: Array | None
-    checked: Checks = {"classes": _check_classes}
+    checked: ClassVar[Checks] = {"classes": _check_classes}
 
     @checks.suggests_options
     def __init__(
@@ -105,9 +104,8 @@ class Classification(Output):
             if set(classes) != set(class_weights):
                 raise ValueError(f"class_weights must give a weight for each of the classes {_listed(classes)}.")
             class_weights = [class_weights[label] for label in classes]
-        if class_weights is not None:
-            class_weights = [checks.number("A class weight", weight) for weight in class_weights]
-        self.classes, self.class_weights = classes, class_weights
+        self.classes: Any = classes
+        self.class_weights: Any = class_weights
         self.classes_are_given = classes is not None
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
@@ -119,12 +117,17 @@ class Classification(Output):
             )
         if self.classes is not None and len(self.classes) != K and not self.classes_are_given:
             self.classes = None  # the layers before it were replaced, for a new task
-        if self.class_weights is not None and np.all(np.equal(self.class_weights, 1)):
-            vars(self)["class_weights"] = None  # equal weights suit any number of classes
         for name in ("classes", "class_weights"):
             if getattr(self, name) is not None and len(getattr(self, name)) != K:
                 raise ValueError(f"it has {len(getattr(self, name))} {name} for {K} scores. Make the numbers equal.")
-        return {}, {"class_weights": np.ones(K)}
+        return {}, {} if self.class_weights is None else {"class_weights": self.class_weights}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "class_weights":  # optional state, so `setup` must look again
+            self._built_for = None
+            self.state_names = ()
+            value = None if value is None else np.array([checks.number("A class weight", w) for w in value])
+        super().__setattr__(name, value)
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         loss, accuracy, dy = ops.cross_entropy(y, t, self.class_weights)
@@ -175,7 +178,7 @@ def _label_array(labels: Any) -> np.ndarray:
         array = array[:, 0]
     if array.ndim > 1:
         raise ValueError(
-            f"Give one label for each sample, not an array of shape {array.shape}. For one-hot rows use .argmax(axis=1)."
+            f"Give one label for each sample, not an array of {array.shape}. For one-hot rows use .argmax(axis=1)."
         )
     array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
     if array.dtype.kind not in "buifU" or array.size == 0:

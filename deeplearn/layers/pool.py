@@ -25,7 +25,7 @@ class _Pool(Sliding):
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         shape = input_shapes[0]
-        window = self.window(shape)
+        window = self.sliding_window(shape)
         if max(window.padding[:2]) >= window.size[0] or max(window.padding[2:]) >= window.size[1]:
             raise ValueError("its padding must be smaller than its size, or a window would see nothing but padding.")
         return (shape[0], *window.output_size(*shape[1:]))
@@ -40,7 +40,7 @@ class MaxPool2d(_Pool):
     replayable = True
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
-        window = self.window(x.shape[:-1])
+        window = self.sliding_window(x.shape[:-1])
         y, winner = ops.max_pool(x, window)
         return y, (winner, x.shape, window)
 
@@ -55,7 +55,7 @@ class AveragePool2d(_Pool):
     replayable = True
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
-        window = self.window(x.shape[:-1])
+        window = self.sliding_window(x.shape[:-1])
         return ops.mean_pool(x, window), (x.shape, window)
 
     def backward(self, saved: Any, dy: Array) -> tuple[Array, Arrays]:
@@ -69,7 +69,7 @@ class _WholeImage(Sliding):
     def __init__(self, name: str | None = None) -> None:
         Layer.__init__(self, name)
 
-    def window(self, shape: Shape) -> ops.Window:
+    def sliding_window(self, shape: Shape) -> ops.Window:
         require_image(shape)
         return ops.Window((shape[1], shape[2]))
 

@@ -1,7 +1,7 @@
 """What convolution and pooling share: a window that slides over images."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 from deeplearn import ops
 from deeplearn.layers import settings
@@ -18,14 +18,14 @@ class Sliding(Layer):
     stride: Any
     padding: Any
     dilation: Any = (1, 1)
-    checked: Checks = {
+    checked: ClassVar[Checks] = {
         "size": settings.pair,
         "stride": settings.pair,
         "padding": settings.padding,
         "dilation": settings.pair,
     }
 
-    def window(self, shape: Shape) -> ops.Window:
+    def sliding_window(self, shape: Shape) -> ops.Window:
         require_image(shape)
         padding = self.padding
         if padding == "same":

@@ -66,13 +66,18 @@ class Reader:
             layer = self._constructed(entry)
             self.attributes.append({name: self.value(tree) for name, tree in entry["attributes"].items()})
             self.layers.append(layer)
-            self._restore(layer, self.attributes[-1])
+            # A parameter may take the name of a number that `setup` reads, such as its own first value.
+            numbers = [
+                name for name in self.attributes[-1].get("parameter_names", ()) if np.isscalar(vars(layer).get(name))
+            ]
+            self._restore(layer, self.attributes[-1], leave=numbers)
 
     def restore_after_setup(self) -> None:
         """`setup` has run again by now, and may have drawn new random attributes."""
         for layer, attributes in zip(self.layers, self.attributes, strict=True):
-            declared = {"parameter_names", "state_names", *layer.arrays()}
-            self._restore(layer, {name: value for name, value in attributes.items() if name not in declared})
+            if missing := set(layer.arrays()) - set(attributes):
+                raise ValueError(f"{layer!r} lacks its {', '.join(sorted(missing))}")
+            self._restore(layer, attributes, leave=("parameter_names", "state_names"))
 
     def value(self, tree: Any) -> Any:
         match tree:
@@ -90,21 +95,22 @@ class Reader:
 
     def _constructed(self, entry: dict[str, Any]) -> Layer:
         name = entry["type"]
-        kind = self.own.get(name) if entry["own"] else getattr(built_in, name, None)
+        kind: Any = self.own.get(name) if entry["own"] else getattr(built_in, name, None)
         if not (isinstance(kind, type) and issubclass(kind, Layer)):
             fix = f"pass it in: dl.load(path, layers=[{name}])" if entry["own"] else "upgrade deeplearn"
             raise MissingLayer(f"The file needs the layer class {name}. A file holds no code, so {fix}.")
         config = {name: self.value(tree) for name, tree in entry["config"].items()}
         signature = inspect.signature(kind.__init__)
-        bound = inspect.BoundArguments(signature.replace(parameters=list(signature.parameters.values())[1:]), config)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(signature.replace(parameters=list(signature.parameters.values())[1:]), config)
         further = {name: value for name, value in config.items() if name not in signature.parameters}
-        return kind(*bound.args, **bound.kwargs, **further)
+        return kind(*bound.args, **bound.kwargs, **further)  # type: ignore[misc]
 
-    def _restore(self, layer: Layer, attributes: dict[str, Any]) -> None:
+    def _restore(self, layer: Layer, attributes: dict[str, Any], leave: Sequence[str]) -> None:
         for name, value in attributes.items():
             if callable(getattr(layer, name, None)) or name.startswith("__") or name == "checked":
                 raise ValueError(f"it tries to replace {name!r} in {type(layer).__name__}")
-            setattr(layer, name, value)
+            if name not in leave:
+                setattr(layer, name, value)
 
 
 class MissingLayer(ValueError):

@@ -23,7 +23,7 @@ def forward(
     targets = targets or {}
     names = _needed(graph, [*keep, *targets])
     readers = Counter(port for name in names for port in graph.feeding(name))
-    readers.update(Port(name, place) for name in keep for place in range(graph.layers[name].outputs))
+    readers.update(Port(name, place) for name in keep for place in range(graph.layers[name].output_count))
     values: dict[Port, Value] = {}
     reports = {}
 
@@ -49,7 +49,9 @@ def forward(
         if name in targets:
             reports[name] = tape.loss(graph.losses[name], x[0], targets[name], with_softmax)
         values.update({Port(name, place): value for place, value in enumerate(x) if readers[Port(name, place)]})
-    return [values[Port(name, place)].array for name in keep for place in range(graph.layers[name].outputs)], reports
+    return [
+        values[Port(name, place)].array for name in keep for place in range(graph.layers[name].output_count)
+    ], reports
 
 
 def _needed(graph: Graph, goals: Sequence[str]) -> list[str]:

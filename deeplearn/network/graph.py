@@ -60,7 +60,7 @@ class Graph:
         return all(layer.replayable for _, layer in self.walk())
 
     def feeding(self, name: str) -> list[Port]:
-        return [self.sources[Port(name, place)] for place in range(self.layers[name].inputs)]
+        return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]
 
     def add(self, chains: Sequence[Sequence[Layer]]) -> list[list[str]]:
         """Add a copy of each layer, connected to the one before it in its chain. Gives their names."""
@@ -77,7 +77,7 @@ class Graph:
                 if name in self.layers:
                     raise ValueError(f"Two layers are called {name!r}. Rename one, or leave its name out.")
                 self.layers[name] = layer
-                if names[-1] and layer.inputs:
+                if names[-1] and layer.input_count:
                     self.sources[Port(name)] = Port(names[-1][-1])
                 names[-1].append(name)
         return names
@@ -97,9 +97,9 @@ class Graph:
             chain[0].name = name
         [new] = self.add([chain])
         for to, source in sources.items():
-            if to.layer == name and to.place < self.layers[new[0]].inputs:
+            if to.layer == name and to.place < self.layers[new[0]].input_count:
                 self.sources[Port(new[0], to.place)] = source
-            elif source.layer == name and source.place < self.layers[new[-1]].outputs:
+            elif source.layer == name and source.place < self.layers[new[-1]].output_count:
                 self.sources[to] = Port(new[-1], source.place)
         places[places.index(name) : places.index(name) + 1] = new
         self.layers = {name: self.layers[name] for name in places}
@@ -127,7 +127,10 @@ class Graph:
             return f"{port.layer}/{side}{port.place + 1}" if count > 1 else port.layer
 
         return [
-            (text(source, "out", self.layers[source.layer].outputs), text(to, "in", self.layers[to.layer].inputs))
+            (
+                text(source, "out", self.layers[source.layer].output_count),
+                text(to, "in", self.layers[to.layer].input_count),
+            )
             for to, source in self.sources.items()
         ]
 
@@ -158,9 +161,9 @@ class Graph:
             return "The network has no input layer. Start it with L.ImageInput or L.FeatureInput."
         used = {source.layer for source in self.sources.values()} | set(self.ends)
         for name, layer in self.layers.items():
-            for place in range(layer.inputs):
+            for place in range(layer.input_count):
                 if Port(name, place) not in self.sources:
-                    port = f"{name}/in{place + 1}" if layer.inputs > 1 else name
+                    port = f"{name}/in{place + 1}" if layer.input_count > 1 else name
                     return f"Nothing feeds {port!r}. Add the connection (source, {port!r})."
         for name in self.layers:
             if name not in used:
@@ -178,9 +181,14 @@ class Graph:
     def _ports(self, text: str, side: str) -> list[Port]:
         name, slash, port = text.partition("/")
         layer = self.layers[self.top_level(name)]
-        count = layer.inputs if side == "in" else layer.outputs
+        count = layer.input_count if side == "in" else layer.output_count
         ports = {f"{side}{place + 1}": Port(name, place) for place in range(count)}
-        return [ports[checks.one_of(f"The port of {name!r}", port, ports)]] if slash else list(ports.values())
+        if slash and port not in ports:
+            raise ValueError(
+                f"{name!r} has the {side}puts {list(ports)}, but no {port!r}. "
+                f"A class of your own can have more by setting `{side}put_count`."
+            )
+        return [ports[port]] if slash else list(ports.values())
 
     def _new_name(self, layer: Layer, given: set[str | None]) -> str:
         stem = re.sub("[12]d$", "", type(layer).__name__.lower()).replace("fullyconnected", "fc")

@@ -20,7 +20,7 @@ from deeplearn.training.solvers import Parameter, Solver
 
 
 class Learner:
-    """Use it inside `ops.using`. `run` is what a checkpoint holds beside the network, when training goes on from one."""
+    """Use it inside `ops.using`. `run` is what a checkpoint holds beside the network; it is empty for a new run."""
 
     def __init__(self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict) -> None:
         self.net, self.data, self.solver, self.batch_size = net, data, solver, batch_size
@@ -30,12 +30,12 @@ class Learner:
             (path, layer, name)
             for path, layer in self.layers.values()
             for name in layer.parameter_names
-            if layer.factors(name)[0] > 0
+            if layer.factors_of(name)[0] > 0
         ]
         if not self.learnt:
             raise ValueError("The network has nothing to learn: its layers are frozen, or have no parameters.")
         parameters = {
-            f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors(name)) for p, layer, name in self.learnt
+            f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors_of(name)) for p, layer, name in self.learnt
         }
         solver.start(parameters, run.get("solver"))
         self.values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())

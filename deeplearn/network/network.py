@@ -65,7 +65,7 @@ class Network:
 
     @property
     def layers(self) -> list[Layer]:
-        """The layers in the order that they run, with their weights: Network(net.layers[:-3] + new_layers) keeps those."""
+        """The layers in running order. Network(net.layers[:-3] + new_layers) keeps their weights."""
         return list(self.graph.layers.values())
 
     @property

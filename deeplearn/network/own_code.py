@@ -11,11 +11,13 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.layers import Context, Layer, Output
+from deeplearn.layers.context import Wanted
 from deeplearn.ops import Array
 
 
 def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
     inputs = x if isinstance(x, tuple) else (x,)
+    ctx.wanted = Wanted()  # so that a built-in backward, called through super(), leaves nothing out
     with _on_host(layer, ctx):
         y, saved = layer.checked_pair(layer.forward(_to_host(x), ctx), "forward", "y, saved")
     dtype = inputs[0].dtype

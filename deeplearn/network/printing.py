@@ -11,7 +11,9 @@ def table(graph: Graph, extents: dict[str, list[Extent]]) -> str:
     rows = [("", "Name", "Layer", "Output", "Parameters", "Field", "Settings")]
     names = list(graph.layers)
     for index, name in enumerate(names):
-        sources = [graph.sources.get(Port(name, place), Port("?")).layer for place in range(graph.layers[name].inputs)]
+        sources = [
+            graph.sources.get(Port(name, place), Port("?")).layer for place in range(graph.layers[name].input_count)
+        ]
         for path, layer in graph.layers[name].walk(name):
             outputs = extents.get(path, [])
             notes = [layer.summary(), "frozen" if layer.frozen else ""]

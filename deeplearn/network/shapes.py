@@ -10,7 +10,7 @@ from deeplearn import ops
 from deeplearn.layers import Block, Classification, Context, Layer, Softmax, Value
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network.graph import Graph, Port
-from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed, unpacked
+from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed
 
 PROBES = ((0, 1), (1, 0.1), (-1, 0.1), (0, 0.001), (0, 30))  # (mean, spread) of the inputs that try a block's branches
 
@@ -32,7 +32,9 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
     builder = Builder(rng, dtype)
     for name, layer in graph.layers.items():
         sources = graph.feeding(name)
-        builder.build(name, layer, [builder.extents[port.layer][port.place] for port in sources])
+        count = len(builder.build(name, layer, [builder.extents[port.layer][port.place] for port in sources]))
+        if count != layer.output_count:
+            raise ShapeError(f"Layer {name!r} gives {count} outputs, so its class needs `output_count = {count}`.")
         if isinstance(layer, Classification):
             _require_probabilities(graph, name, sources[0])
     return builder.extents
@@ -57,8 +59,8 @@ class Builder:
     def build(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
         shapes = [extent.shape for extent in inputs]
         try:
-            if len(inputs) != layer.inputs:
-                raise ValueError(f"its number of inputs is {layer.inputs}. A layer's class can set `inputs = ...`.")
+            if layer.replayable and not isinstance(layer, Block) and len(inputs) != layer.input_count:
+                raise ValueError(f"it takes {layer.input_count} at a time.")
             layer.build(shapes, self.rng, self.dtype)
             outputs = self._through_block(path, layer, inputs) if isinstance(layer, Block) else _through(layer, inputs)
         except ShapeError:
@@ -103,20 +105,18 @@ class Builder:
                 break
         for layer in unreached:  # as a last resort, suppose that it is given the block's own input
             if not layer.arrays():
-                self.build(paths[id(layer)], layer, [inputs[0]] * layer.inputs)
-        if len(y) != block.outputs:
-            raise ValueError(f"its forward gave {len(y)} outputs, so set `outputs = {len(y)}` in its class.")
+                self.build(paths[id(layer)], layer, [inputs[0]] * layer.input_count)
         return [known[value.key] for value in y]
 
 
 def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     """A window of span s widens the receptive field by (s - 1) jumps, and its stride multiplies the jump."""
     shape = layer.output_shape([extent.shape for extent in inputs])
-    shapes = [tuple(part) for part in (unpacked(shape) if layer.outputs > 1 else [shape])]
+    shapes = [tuple(part) for part in ([shape] if np.isscalar(shape[0]) else shape)]
     fields = [extent.field for extent in inputs if extent.field] or [(1, 1)]
     field: Any = tuple(map(max, zip(*fields, strict=True)))
     jump = inputs[0].jump if inputs else (1, 1)
-    if inputs and (window := layer.window(inputs[0].shape)):
+    if inputs and (window := layer.sliding_window(inputs[0].shape)):
         field = tuple(f + (s - 1) * j for f, s, j in zip(field, window.span, jump, strict=True))
         jump = tuple(j * s for j, s in zip(jump, window.stride, strict=True))
     elif inputs and shapes[0][1:] != inputs[0].shape[1:]:

@@ -29,28 +29,38 @@ class Statistics:
     """Use it inside `ops.using`, with the graph on the device."""
 
     def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int) -> None:
-        self.graph, self.batch_size = graph, max(batch_size, LEAST_BATCH)
-        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
         chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
-        self.data = data.with_input_data(lambda whole: _Chosen(whole, chosen))
+        sample = data.with_input_data(lambda whole: _Chosen(whole, chosen))
+        places: dict[tuple[int, int], tuple[Array, Array]] = {}  # where a replayed pass leaves its means and variances
+        noted: dict[int, list[tuple[BatchNorm, Array, Array, int]]] = {}  # the latest pass's, for each batch size
+
+        def note_moments(batch: Sequence[Array]) -> list[Array]:
+            ctx = Context()
+            ctx.moments = []
+            forward(graph, Tape(ctx), sample.split(batch)[0], keep=graph.ends)
+            notes = noted[batch[0].shape[-1]] = []
+            for call, (layer, mean, variance, count) in enumerate(ctx.moments):
+                if (id(layer), call) not in places:
+                    places[id(layer), call] = np.empty_like(mean), np.empty_like(variance)
+                kept = places[id(layer), call]
+                ops.assign(kept[0], mean)
+                ops.assign(kept[1], variance)
+                notes.append((layer, *kept, count))
+            return []
+
+        self.noted = noted
+        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
+        self.passes = Evaluator(note_moments, sample.samples(), max(batch_size, LEAST_BATCH), replay=graph.replayable)
 
     def measure(self) -> None:
         """Store new statistics in the layers. Dropout is off, as it is in prediction."""
         if not self.needed:
             return
         found: dict[int, tuple[BatchNorm, list[tuple[np.ndarray, np.ndarray, int]]]] = {}
-
-        def note_moments(batch: Sequence[Array]) -> list[Array]:
-            ctx = Context()
-            ctx.moments = []
-            forward(self.graph, Tape(ctx), self.data.split(batch)[0], keep=self.graph.ends)
-            for layer, mean, variance, count in ctx.moments:
+        for rows, _ in self.passes.batches():
+            for layer, mean, variance, count in self.noted[len(rows)]:
                 moments = ops.to_numpy(mean, copy=True), ops.to_numpy(variance, copy=True), count
                 found.setdefault(id(layer), (layer, []))[1].append(moments)
-            return []
-
-        for _ in Evaluator(note_moments, self.data.samples(), self.batch_size, replay=False).batches():
-            pass
         for layer, batches in found.values():
             means, variances, counts = (np.array(part, np.float64) for part in zip(*batches, strict=True))
             mean = np.average(means, axis=0, weights=counts)

@@ -27,7 +27,7 @@ class Call(NamedTuple):
 
 
 class Tape:
-    """Runs layers. With `record`, `backward` can follow; with `everything`, it skips no gradient and nothing is fused."""
+    """Runs layers. With `record`, `backward` can follow. With `everything`, nothing is skipped or fused."""
 
     def __init__(self, ctx: Context, record: bool = False, everything: bool = False) -> None:
         self.ctx, self.record, self.everything = ctx, record, everything
@@ -130,6 +130,6 @@ def _require_values(things: tuple[Any, ...], event: str) -> None:
     for thing in things:
         if not isinstance(thing, Value):
             raise TypeError(
-                f"{event} a {type(thing).__name__} that is neither the block's x nor a result of `run`, so its gradient "
+                f"{event} a {type(thing).__name__} that is neither x nor a result of `run`, so its gradient "
                 "would be lost. Do the arithmetic in a layer: L.Addition, L.Multiplication or a Layer of your own."
             )

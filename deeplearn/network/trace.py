@@ -36,7 +36,7 @@ class Record:
 
 @dataclass(repr=False, eq=False)
 class Trace(Mapping[str, Record]):
-    """trace["conv1"] is that layer's Record, trace["block/conv1"] one inside a block, trace["block/conv1#2"] its second.
+    """Records by name: "conv1", "block/conv1" for a layer inside a block, and "block/conv1#2" for its second call.
 
     `gradients[path][parameter]` is summed over the layer's calls, and leaves the L2 penalty out.
     """

@@ -95,7 +95,8 @@ def train(
     data = Data.with_targets(net.graph, facts.extents, net.dtype, x, targets, training=True)
     data = data if augment is None else data.augmented(net.graph, augment)
     held_out = None if validation is None else _validation_data(net, validation)
-    same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "samples": data.length}
+    same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "keep": keep}
+    same["samples"] = data.length
     _check_same_run(run, same, epochs)
 
     with ops.using(device, work=3 * facts.operations * data.length * epochs):
@@ -114,6 +115,7 @@ def train(
             return learner.snapshot().description() | {"run": state | {"epochs": progress.epoch + 1}}
 
         if checkpoint is not None:
+            net.description()  # a layer that cannot be stored is reported now, not after an epoch
             watchers.append(Checkpoints(checkpoint, checkpoint_frequency, describe, resumed))
         watchers += [c if isinstance(c, Callback) else _EachEpoch(c, learner) for c in own_callbacks]
         if validator:
