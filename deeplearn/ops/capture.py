@@ -17,8 +17,10 @@ recording: ContextVar[Any] = ContextVar("recording", default=None)  # the CPU re
 def captured(step: Callable[[], None], *, replay: bool = True) -> Callable[[int], None]:
     """A function that runs `step` a given number of times. Without `replay`, each time runs the step's own Python."""
     device = current_device()
-    if replay and device != "numpy":
-        return importlib.import_module(f"deeplearn.ops.{device}.capture").Captured(step)
+    if device == "cpu":
+        return importlib.import_module("deeplearn.ops.cpu.capture").Captured(step, replay)
+    if device == "gpu" and replay:
+        return importlib.import_module("deeplearn.ops.gpu.capture").Captured(step)
 
     def repeat(times: int) -> None:
         for _ in range(times):

@@ -1,66 +1,82 @@
 """Memory for the results of CPU kernels.
 
 A fresh array costs a page fault for every 4 kB, which can take longer than the arithmetic that fills it. So during a
-call, a buffer whose array is gone serves the next result.
+call, the memory of an array that is gone serves the next result.
 """
 
 import contextlib
+import itertools
 import math
 import threading
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64  # bytes in a cache line, and in the widest vector
+LARGE = 2**18  # bytes
 
 
-@dataclass(slots=True, eq=False)
-class _Buffer:
-    memory: memoryview
-    user: weakref.ref | None = None  # every view of a result keeps this array alive
+class _Chunk:
+    """A stretch of memory, and the arrays that live in it. Pages that no array has reached take up no memory."""
 
-    def array(self) -> np.ndarray | None:
-        return self.user() if self.user else None
+    def __init__(self, nbytes: int) -> None:
+        raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+        start = -raw.ctypes.data % ALIGNMENT
+        self.memory = raw[start : start + nbytes].data
+        self.users: list[tuple[int, int, weakref.ref]] = []  # (start, end, array). Every view keeps its array alive.
+
+    def place(self, count: int, dtype: np.dtype, nbytes: int) -> np.ndarray | None:
+        """An array in the first gap that is large enough."""
+        start, index = 0, 0
+        while index < len(self.users):
+            begin, end, user = self.users[index]
+            if user() is None:
+                del self.users[index]
+            elif begin - start >= nbytes:
+                break
+            else:
+                start, index = end, index + 1
+        if start + nbytes > len(self.memory):
+            return None
+        array = np.frombuffer(self.memory, dtype, count, start)
+        self.users.insert(index, (start, start + nbytes, weakref.ref(array)))
+        return array
 
 
 class Pool:
-    """Buffers whose sizes are powers of two. The pages of a buffer that no result reaches take up no memory."""
+    """Large results share chunks. A small one has a chunk to itself, so keeping it does not keep much memory."""
 
     def __init__(self) -> None:
-        self._buffers: dict[int, list[_Buffer]] = {}
+        self._chunks: dict[int, list[_Chunk]] = {}
         self.for_steps: Pool | None = None
-        self.lock = threading.Lock()  # replayed steps share their buffers, so they take turns
+        self.lock = threading.Lock()  # replayed steps share their memory, so they take turns
         self.spoiled = False  # a step kept one of its results, which a replay would overwrite
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         count = math.prod(shape)
-        size = _size_for(count * dtype.itemsize)
-        group = self._buffers.setdefault(size, [])
-        buffer = next((buffer for buffer in group if buffer.array() is None), None)
-        if buffer is None:
-            raw = np.empty(size + ALIGNMENT, np.uint8)
-            buffer = _Buffer(raw[-raw.ctypes.data % ALIGNMENT :].data)
-            group.append(buffer)
-        array = np.frombuffer(buffer.memory, dtype, count)
-        buffer.user = weakref.ref(array)
-        return array.reshape(shape)
+        nbytes = _rounded(count * dtype.itemsize)
+        chunks = self._chunks.setdefault(min(nbytes, LARGE), [])
+        for chunk in chunks:
+            if (array := chunk.place(count, dtype, nbytes)) is not None:
+                return array.reshape(shape)
+        chunks.append(_Chunk(nbytes if nbytes < LARGE else max(4 * nbytes, sum(len(c.memory) for c in chunks))))
+        return self.empty(shape, dtype)
 
     def owns(self, array: np.ndarray) -> bool:
         root = array.base
-        return isinstance(root, np.ndarray) and any(
-            b.array() is root for b in self._buffers.get(_size_for(root.nbytes), [])
-        )
+        chunks = self._chunks.get(min(_rounded(root.nbytes), LARGE), []) if isinstance(root, np.ndarray) else []
+        return any(user() is root for chunk in chunks for *_, user in chunk.users)
 
     def in_use(self) -> bool:
-        return any(buffer.array() is not None for group in self._buffers.values() for buffer in group)
+        chunks = itertools.chain(*self._chunks.values())
+        return any(user() is not None for chunk in chunks for *_, user in chunk.users)
 
 
-def _size_for(nbytes: int) -> int:
-    return max(ALIGNMENT, 1 << (nbytes - 1).bit_length())
+def _rounded(nbytes: int) -> int:
+    return max(ALIGNMENT, 1 << (nbytes - 1).bit_length()) if nbytes < LARGE else nbytes + -nbytes % ALIGNMENT
 
 
 _pool: ContextVar[Pool | None] = ContextVar("pool", default=None)

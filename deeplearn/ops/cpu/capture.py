@@ -16,14 +16,16 @@ LONG_LAUNCH = 5e6  # cycles. If launches average more, their Python costs less t
 
 
 class _Recording:
-    def __init__(self, pool: memory.Pool) -> None:
+    def __init__(self, pool: memory.Pool, wanted: bool) -> None:
         self.pool = pool
         self.launches: list[Launch] = []
         self.outside: list[np.ndarray] = []  # the arrays that the step did not make. They must outlive the program.
         self.changed: dict[int, np.ndarray] = {}
-        self.complete = True
+        self.complete = wanted
 
     def note(self, launch: Launch, arrays: Sequence[np.ndarray], changes: Sequence[np.ndarray]) -> None:
+        if not self.complete:
+            return
         self.launches.append(launch)
         self.outside += [array for array in arrays if array.size and not self.pool.owns(array)]
         self.changed |= {id(array): array for array in changes if not self.pool.owns(array)}
@@ -36,12 +38,12 @@ class _Recording:
 
 
 class Captured:
-    def __init__(self, step: Callable[[], None]) -> None:
+    def __init__(self, step: Callable[[], None], replay: bool) -> None:
         self.step = step
         self.pool = memory.pool_for_steps()
         self.record: _Recording | None = None
         self.program: Program | None = None
-        self.hopeful = True
+        self.hopeful = replay
 
     def __call__(self, times: int) -> None:
         if recording.get() is not None or self.pool.spoiled:  # within another step, or after one kept a result
@@ -62,7 +64,7 @@ class Captured:
     def _run_as_python(self) -> None:
         earlier = self.record
         rehearsed = self._rehearse(earlier) if earlier else []
-        self.record, latest = None, _Recording(self.pool)
+        self.record, latest = None, _Recording(self.pool, self.hopeful)
         token = recording.set(latest)
         try:
             with memory.reusing(self.pool):
@@ -72,7 +74,7 @@ class Captured:
             self.pool.spoiled = self.pool.in_use()
 
         work = sum(launch.work for launch in latest.launches)
-        self.hopeful = self.hopeful and latest.complete and work < LONG_LAUNCH * len(latest.launches)
+        self.hopeful = latest.complete and work < LONG_LAUNCH * len(latest.launches)
         if earlier and self.hopeful:
             same_results = all(a.tobytes() == b.tobytes() for a, b in zip(rehearsed, earlier.state(), strict=True))
             self.hopeful = same_results and earlier.addresses() == latest.addresses()
