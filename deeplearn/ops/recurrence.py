@@ -1,7 +1,7 @@
 """What the LSTM and the GRU share: the layout of their arrays, and the order in which they visit the steps.
 
-Within a recurrence the steps come first and the H hidden units last: (T, N, D, H). D is 1, or 2 when a second cell, with
-weights of its own, reads each sequence from its end. Sequence n has lengths[n] real steps, and padding after those.
+Within a recurrence the steps come first and the H hidden units last: (T, N, D, H). D is 1, or 2 when a second cell,
+with weights of its own, reads each sequence from its end. Sequence n has lengths[n] real steps, then padding.
 Over padding a cell keeps its state, and every array that has a value for each step holds 0.
 """
 

@@ -1,0 +1,165 @@
+"""The GRU, with its loop over time inside the kernel. recurrence.py says how the work is cut."""
+
+import numpy as np
+
+from deeplearn.ops.cpu.activation import sigmoid, tanh
+from deeplearn.ops.cpu.kernel import Pointer, kernel, optional
+from deeplearn.ops.cpu.native import given, scratch
+from deeplearn.ops.cpu.recurrence import (
+    Plan,
+    add_at,
+    clear_row,
+    copy_row,
+    flushed,
+    forward_weights,
+    longest_first,
+    own_rows,
+    panels,
+    product,
+    real_at,
+    recurrent_sums,
+    sum_over_sequences,
+)
+from deeplearn.ops.cpu.vector import COLUMNS, first, lanes, load, store
+from deeplearn.ops.memory import empty
+
+
+def gru(
+    z: np.ndarray, R: np.ndarray, b: np.ndarray, lengths: np.ndarray, h0: np.ndarray | None
+) -> tuple[np.ndarray, ...]:
+    p, dtype = Plan.of(z, R), z.dtype
+    each_step = (p.T, p.N, p.D, p.H)
+    results = tuple(empty(shape, dtype) for shape in (each_step, each_step, z.shape, each_step, each_step[1:]))
+    inputs = z, forward_weights(R, p), b, lengths, optional(h0, dtype)
+    _forward(*inputs, *results, p.workspace(1, dtype), p.workspace(3, dtype), p, **p.launch())
+    return results
+
+
+@kernel
+def _forward(
+    part: int,
+    parts: int,
+    z: Pointer,
+    R: Pointer,
+    b: Pointer,
+    lengths: Pointer,
+    h0: Pointer,
+    hs: Pointer,
+    hs_before: Pointer,
+    gates: Pointer,
+    qs: Pointer,
+    h_last: Pointer,
+    h_space: Pointer,
+    q_space: Pointer,
+    p: Plan,
+) -> None:
+    H, d, mine = p.H, part // p.groups, scratch(0)
+    count = longest_first(part, p, lengths, mine)
+    h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 3)
+    for row in range(count):
+        copy_row(h_now, row * H, h0, (mine[row] * p.D + d) * H, H)
+
+    for visit in range(p.T):
+        t = p.T - 1 - visit if d else visit
+        real = real_at(t, lengths, mine, count)
+        recurrent_sums(h_now, real, R, d, p, q, t)
+        for row in range(count):
+            step = ((t * p.N + mine[row]) * p.D + d) * H
+            if row >= real:
+                for kept in (hs, hs_before, qs):
+                    clear_row(kept, step, H)
+                clear_row(gates, 3 * step, 3 * H)
+                continue
+            for k in range(0, 2 * H, COLUMNS * lanes(z)):
+                mask = first(2 * H - k, z)
+                a = load(z, 3 * step + k, mask) + load(b, 3 * d * H + k, mask)
+                store(gates, 3 * step + k, sigmoid(a + load(q, 3 * row * H + k, mask)), mask)
+            for j in range(0, H, COLUMNS * lanes(z)):
+                mask, at = first(H - j, z), 3 * step + j
+                r, u = load(gates, at, mask), load(gates, at + H, mask)
+                q_g, h_before = load(q, (3 * row + 2) * H + j, mask), load(h_now, row * H + j, mask)
+                g = tanh(load(z, at + 2 * H, mask) + load(b, (3 * d + 2) * H + j, mask) + r * q_g)
+                h = (1 - u) * g + u * h_before
+                store(gates, at + 2 * H, g, mask)
+                store(qs, step + j, q_g, mask)
+                store(hs_before, step + j, h_before, mask)
+                store(hs, step + j, h, mask)
+                store(h_now, row * H + j, h, mask)
+
+    for row in range(count):
+        copy_row(h_last, (mine[row] * p.D + d) * H, h_now, row * H, H)
+
+
+def gru_backward(
+    gates: np.ndarray,
+    qs: np.ndarray,
+    hs_before: np.ndarray,
+    R: np.ndarray,
+    lengths: np.ndarray,
+    dy: np.ndarray | None,
+    dh_last: np.ndarray | None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    p, dtype = Plan.of(gates, R), gates.dtype
+    dz, dqs, db = empty(gates.shape, dtype), empty(gates.shape, dtype), empty(gates.shape[1:], dtype)
+    inputs = gates, qs, hs_before, panels(R), lengths, optional(dy, dtype), optional(dh_last, dtype)
+    _backward(*inputs, dz, dqs, db, *(p.workspace(blocks, dtype) for blocks in (1, 1, 3)), p, **p.launch())
+    return dz, dqs, sum_over_sequences(db)
+
+
+@kernel
+def _backward(
+    part: int,
+    parts: int,
+    gates: Pointer,
+    qs: Pointer,
+    hs_before: Pointer,
+    R: Pointer,
+    lengths: Pointer,
+    dy: Pointer,
+    dh_last: Pointer,
+    dz: Pointer,
+    dqs: Pointer,
+    db: Pointer,
+    through_space: Pointer,
+    past_space: Pointer,
+    dq_space: Pointer,
+    p: Plan,
+) -> None:
+    """dh' is kept as two terms: R^T dq, which goes through the weights, and dh u, which goes past them."""
+    H, d, mine = p.H, part // p.groups, scratch(0)
+    count = longest_first(part, p, lengths, mine)
+    through, past = own_rows(through_space, part, p, 1), own_rows(past_space, part, p, 1)
+    dq = own_rows(dq_space, part, p, 3)
+    for row in range(count):
+        state = (mine[row] * p.D + d) * H
+        copy_row(past, row * H, dh_last, state, H)
+        clear_row(through, row * H, H)
+        clear_row(db, 3 * state, 3 * H)
+
+    for visit in range(p.T):
+        t = visit if d else p.T - 1 - visit
+        real = real_at(t, lengths, mine, count)
+        for row in range(count):
+            state = (mine[row] * p.D + d) * H
+            step = t * p.N * p.D * H + state
+            if row >= real:
+                clear_row(dz, 3 * step, 3 * H)
+                clear_row(dqs, 3 * step, 3 * H)
+                continue
+            for j in range(0, H, COLUMNS * lanes(dz)):
+                mask, at = first(H - j, dz), 3 * step + j
+                r, u, g = load(gates, at, mask), load(gates, at + H, mask), load(gates, at + 2 * H, mask)
+                dh = flushed(load(through, row * H + j, mask) + load(past, row * H + j, mask))
+                if given(dy):
+                    dh += load(dy, step + j, mask)
+                da_g = dh * (1 - u) * (1 - g * g)
+                da_u = dh * (load(hs_before, step + j, mask) - g) * u * (1 - u)
+                da_r = da_g * load(qs, step + j, mask) * r * (1 - r)
+                store(past, row * H + j, dh * u, mask)
+                for block in range(3):
+                    k, da = block * H + j, (da_r, da_u, da_g)[block]
+                    store(dz, 3 * step + k, da, mask)
+                    store(dq, 3 * row * H + k, da * r if block == 2 else da, mask)
+                    add_at(db, 3 * state + k, da, mask)
+            copy_row(dqs, 3 * step, dq, 3 * row * H, 3 * H)
+        product(dq, real, 3 * H, R, d, H, through, t)

@@ -1,0 +1,193 @@
+"""What the LSTM's and the GRU's kernels share. The whole loop over time is one launch.
+
+A part takes one direction of some sequences, so parts never wait for each other. It lists its sequences longest first:
+at any step the real ones are then the first rows of its matrices, and padding costs no arithmetic. Vectors run along the
+hidden units, so they are full even for a single sequence.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn.ops.cpu.arithmetic import assign, c_ordered, row_sums
+from deeplearn.ops.cpu.kernel import Pointer
+from deeplearn.ops.cpu.native import given, inner, shifted
+from deeplearn.ops.cpu.team import thread_count
+from deeplearn.ops.cpu.vector import (
+    COLUMNS,
+    ROWS,
+    VECTOR_BYTES,
+    add_outer,
+    first,
+    four_rows,
+    full,
+    lanes,
+    load,
+    six_rows,
+    store,
+    total,
+    two_rows,
+    where,
+)
+from deeplearn.ops.memory import empty
+
+FEWEST_ROWS, MOST_ROWS = 4, 48  # sequences in a part
+FEW_STEPS = 6  # in a whole batch. So few do not pay for packing the weights.
+TINY = 1e-30
+
+
+class Plan(NamedTuple):
+    T: int
+    N: int
+    D: int
+    H: int
+    blocks: int  # of H rows in R
+    groups: int  # of sequences. Part p takes direction p // groups of every sequence n with n % groups == p % groups.
+    rows: int  # sequences in a part, at most
+    packed: int
+
+    @classmethod
+    def of(cls, gates: np.ndarray, R: np.ndarray) -> "Plan":
+        """Each sequence's sums are its own, so how many groups there are changes no result."""
+        (T, N, D, width), H = gates.shape, R.shape[2]
+        groups = max(1, min(math.ceil(thread_count() / D), N // FEWEST_ROWS))
+        groups *= math.ceil(N / (groups * MOST_ROWS))
+        return cls(T, N, D, H, width // H, groups, math.ceil(N / groups), int(T * N > FEW_STEPS))
+
+    def workspace(self, blocks: int, dtype: np.dtype) -> np.ndarray:
+        """A matrix for each part, with a row for each of its sequences and one to keep parts off each other's lines."""
+        return empty((self.D * self.groups, self.rows + 1, blocks * self.H), dtype)
+
+    def launch(self) -> dict[str, Any]:
+        work = self.T * self.N * self.D * self.blocks * self.H * (self.H / 24 + 2)
+        return {"work": work, "parts": self.D * self.groups}
+
+
+def panels(w: np.ndarray) -> np.ndarray:
+    """(D, depth, columns) cut into panels one wide vector across, so that a product reads memory straight through."""
+    (D, depth, columns), wide = w.shape, COLUMNS * VECTOR_BYTES // w.itemsize
+    whole, rest = divmod(columns, wide)
+    packed = empty((D, whole + bool(rest), depth, wide), w.dtype)
+    if whole:
+        assign(packed[:, :whole], w[:, :, : whole * wide].reshape(D, depth, whole, wide).swapaxes(1, 2))
+    if rest:
+        assign(packed[:, whole, :, :rest], w[:, :, whole * wide :])
+    return packed
+
+
+def forward_weights(R: np.ndarray, plan: Plan) -> np.ndarray:
+    return panels(R.swapaxes(1, 2)) if plan.packed else c_ordered(R)
+
+
+def sum_over_sequences(sums: np.ndarray) -> np.ndarray:
+    """(N, D, width) -> (D, width)."""
+    return row_sums(sums.reshape(len(sums), -1).T, 1).reshape(sums.shape[1:])
+
+
+@inner
+def longest_first(part: int, p: Plan, lengths: Pointer, mine: Pointer) -> int:
+    """List a part's sequences in `mine`, and count them."""
+    count = 0
+    for n in range(part % p.groups, p.N, p.groups):
+        place = count
+        while place and lengths[mine[place - 1]] < lengths[n]:
+            mine[place] = mine[place - 1]
+            place -= 1
+        mine[place] = n
+        count += 1
+    return count
+
+
+@inner
+def real_at(t: int, lengths: Pointer, mine: Pointer, count: int) -> int:
+    """How many of a part's sequences reach step t."""
+    while count and lengths[mine[count - 1]] <= t:
+        count -= 1
+    return count
+
+
+@inner
+def own_rows(space: Pointer, part: int, p: Plan, blocks: int) -> Pointer:
+    return shifted(space, part * (p.rows + 1) * blocks * p.H)
+
+
+@inner
+def copy_row(target: Pointer, to: int, source: Pointer, of: int, count: int) -> None:
+    """Zeros, if the source is not given."""
+    for j in range(0, count, COLUMNS * lanes(target)):
+        mask = first(count - j, target)
+        store(target, to + j, load(source, of + j, mask) if given(source) else full(0, target, mask), mask)
+
+
+@inner
+def clear_row(target: Pointer, to: int, count: int) -> None:
+    for j in range(0, count, COLUMNS * lanes(target)):
+        store(target, to + j, 0, first(count - j, target))
+
+
+@inner
+def add_at(sums: Pointer, at: int, value: Any, mask: Any) -> None:
+    store(sums, at, load(sums, at, mask) + value, mask)
+
+
+@inner
+def flushed(v: Any) -> Any:
+    """A vanishing gradient ends at 0, not among the subnormal numbers, on which many CPUs are a hundred times slower."""
+    return where(v < TINY, where(v > -TINY, 0, v), v)
+
+
+@inner
+def recurrent_sums(h: Pointer, rows: int, w: Pointer, d: int, p: Plan, q: Pointer, t: int) -> None:
+    """q = h R^T for direction d, from `forward_weights`."""
+    width = p.blocks * p.H
+    if p.packed:
+        product(h, rows, p.H, w, d, width, q, t)
+        return
+    for row in range(rows):
+        for j in range(width):
+            running = full(0, h, first(0, h))
+            for k in range(0, p.H, COLUMNS * lanes(h)):
+                mask = first(p.H - k, h)
+                running += load(h, row * p.H + k, mask) * load(w, (d * width + j) * p.H + k, mask)
+            q[row * width + j] = total(running)
+
+
+@inner
+def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int, y: Pointer, t: int) -> None:
+    """y = a w[d], from `panels`. Odd steps begin with the panel that even steps end with, which is still in the cache."""
+    wide = COLUMNS * lanes(a)
+    count = (columns + wide - 1) // wide
+    for turn in range(count):
+        index = count - 1 - turn if t % 2 else turn
+        panel, mask = shifted(w, (d * count + index) * depth * wide), first(columns - index * wide, a)
+        for top in range(0, rows, ROWS):
+            last = min(ROWS, rows - top) - 1
+            args = shifted(a, top * depth), depth, panel, mask, shifted(y, top * columns + index * wide), columns
+            if last >= 4:
+                _tile(six_rows(a), last, args)
+            elif last >= 2:
+                _tile(four_rows(a), last, args)
+            elif last == 1:
+                _tile(two_rows(a), last, args)
+            else:
+                _one_row(args)
+
+
+@inner
+def _tile(tile: Any, last: int, args: tuple) -> None:
+    a, depth, panel, mask, y, y_step = args
+    for k in range(depth):
+        tile = add_outer(tile, a, k, depth, last, load(panel, k * COLUMNS * lanes(a), mask))
+    for i in range(len(tile)):
+        if i <= last:
+            store(y, i * y_step, tile[i], mask)
+
+
+@inner
+def _one_row(args: tuple) -> None:
+    a, depth, panel, mask, y, _ = args
+    running = full(0, a, mask)
+    for k in range(depth):
+        running += a[k] * load(panel, k * COLUMNS * lanes(a), mask)
+    store(y, 0, running, mask)

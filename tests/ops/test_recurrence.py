@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeplearn import ops
+from tests.ops.support import assert_agrees, assert_gradient, dtypes, generators, layouts, normal
+
+directions = st.sampled_from([1, 2])
+sizes = st.tuples(
+    st.sampled_from([1, 2, 5, 9]),
+    st.sampled_from([1, 2, 3, 5, 11, 27, 100]),
+    directions,
+    st.sampled_from([1, 7, 16, 65]),
+)
+small_sizes = st.tuples(st.integers(1, 5), st.integers(1, 4), directions, st.integers(1, 3))
+some = st.lists(st.booleans(), min_size=4, max_size=4)
+
+
+def arrays(rng, size, blocks, dtype=np.float64, layout="C", present=(True,) * 4):
+    """z, R, b, lengths, then h0, c0, dy and dh_last or None."""
+    T, N, D, H = size
+    z, R, b = (normal(rng, s, dtype, layout) for s in [(T, N, D, blocks * H), (D, blocks * H, H), (D, blocks * H)])
+    R /= np.sqrt(H)
+    shapes = [size[1:], size[1:], size, size[1:]]
+    rest = [normal(rng, shape, dtype, layout) if there else None for shape, there in zip(shapes, present, strict=True)]
+    return z, R, b, rng.integers(1, T + 1, N).astype(np.int32), *rest
+
+
+@given(generators, sizes, dtypes, layouts, some)
+def test_fast_lstm_equals_plain(device, rng, size, dtype, layout, present):
+    z, R, b, lengths, h0, c0, dy, dh_last = arrays(rng, size, 4, dtype, layout, present)
+    _, _, gates, cs, _, _ = assert_agrees(device, dtype, ops.lstm, z, R, b, lengths, h0, c0)
+    assert_agrees(device, dtype, ops.lstm_backward, gates, cs, R, lengths, c0, dy, dh_last)
+
+
+@given(generators, sizes, dtypes, layouts, some)
+def test_fast_gru_equals_plain(device, rng, size, dtype, layout, present):
+    z, R, b, lengths, h0, _, dy, dh_last = arrays(rng, size, 3, dtype, layout, present)
+    _, hs_before, gates, qs, _ = assert_agrees(device, dtype, ops.gru, z, R, b, lengths, h0)
+    assert_agrees(device, dtype, ops.gru_backward, gates, qs, hs_before, R, lengths, dy, dh_last)
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+@given(generators, small_sizes)
+def test_gradients_match_finite_differences(cell, rng, size):
+    z, R, b, lengths, h0, c0, dy, dh_last = arrays(rng, size, 4 if cell == "lstm" else 3)
+
+    def forward(z, R, b):
+        return ops.lstm(z, R, b, lengths, h0, c0) if cell == "lstm" else ops.gru(z, R, b, lengths, h0)
+
+    def outputs(*args):
+        results = forward(*args)
+        return np.concatenate([results[0], results[4][None]])
+
+    with ops.using("numpy"):
+        _, hs_before, gates, kept, *_ = forward(z, R, b)
+        if cell == "lstm":
+            dz, db = ops.lstm_backward(gates, kept, R, lengths, c0, dy, dh_last)
+            dq = dz
+        else:
+            dz, dq, db = ops.gru_backward(gates, kept, hs_before, R, lengths, dy, dh_last)
+        both = np.concatenate([dy, dh_last[None]])
+        assert_gradient(dz, lambda z: outputs(z, R, b), z, both, rng)
+        assert_gradient(db, lambda b: outputs(z, R, b), b, both, rng)
+        assert_gradient(np.einsum("tndj,tndk->djk", dq, hs_before), lambda R: outputs(z, R, b), R, both, rng)
+
+
+def test_weights_for_another_cell_are_refused():
+    z, R, b, lengths, *_ = arrays(np.random.default_rng(0), (2, 2, 1, 4), 3)
+    with pytest.raises(ValueError, match="4 H"):
+        ops.lstm(z, R, b, lengths)
+
+
+@given(generators, sizes, st.sampled_from([np.float32, np.float64, np.int32]))
+def test_fast_take_steps_equals_plain(device, rng, size, dtype):
+    T, N, _, F = size
+    steps = (9 * rng.random((40, F))).astype(dtype)
+    starts, lengths = rng.integers(-3, 45, N).astype(np.int32), rng.integers(0, T + 3, N).astype(np.int32)
+    assert_agrees(device, dtype, ops.take_steps, steps, starts, lengths, T, dtype)
+
+
+@given(generators, sizes, dtypes, layouts, st.sampled_from(ops.padding.DIVISORS))
+def test_masking_removes_whatever_the_padding_holds(device, rng, size, dtype, layout, divisor):
+    T, N, _, F = size
+    x, lengths = normal(rng, (F, T, N), dtype, layout), rng.integers(0, T + 1, N).astype(np.int32)
+    padding = np.arange(T)[:, None] >= lengths
+    x[:, padding] = np.nan
+    [y] = assert_agrees(device, dtype, ops.mask_steps, x, lengths, divisor)
+    assert not y[:, padding].any() and y[:, ~padding].all()
+
+
+@given(generators, sizes, dtypes, layouts)
+def test_embedding_is_a_product_with_one_hot_columns(device, rng, size, dtype, layout):
+    T, N, _, E = size
+    x, w, dy = (
+        rng.integers(-1, 7, (T, N)).astype(dtype),
+        normal(rng, (E, 6), dtype, layout),
+        normal(rng, (E, T, N), dtype),
+    )
+    one_hot = x == np.arange(6)[:, None, None]
+    [y], [dw] = (
+        assert_agrees(device, dtype, ops.embed, x, w),
+        assert_agrees(device, dtype, ops.embed_backward, x, dy, w),
+    )
+    np.testing.assert_allclose(y, np.einsum("ev,vtn->etn", w, one_hot))
+    np.testing.assert_allclose(dw, np.einsum("etn,vtn->ev", dy, one_hot), atol=1e-3)
