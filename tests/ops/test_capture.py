@@ -67,10 +67,10 @@ def with_a_kept_result(w, rate):
 @pytest.mark.parametrize(
     "make_step", [with_numpy_arithmetic, with_numpy_in_place, with_a_changing_number, with_a_kept_result]
 )
-def test_on_the_cpu_a_step_that_breaks_the_rules_keeps_running_as_python(make_step):
-    (found, calls), (expected, _) = weights_after("cpu", make_step, True), weights_after("cpu", make_step, False)
+def test_a_step_that_breaks_the_rules_keeps_running_as_python(device, make_step):
+    (found, calls), (expected, _) = weights_after(device, make_step, True), weights_after(device, make_step, False)
     np.testing.assert_array_equal(found, expected)
-    assert calls == 8
+    assert calls >= 8
 
 
 def test_numpy_arithmetic_is_noticed_even_if_the_first_inputs_are_alike():

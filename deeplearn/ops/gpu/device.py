@@ -1,9 +1,93 @@
 """Finding the GPU, and deciding whether to use it. This file imports without CuPy."""
 
+import contextlib
+import functools
+import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+import numpy as np
+
+from deeplearn.ops.devices import Array
+
+# Starting CuPy and compiling a network's kernels takes some seconds: about as long as a CPU needs for this many
+# floating-point operations. The choice depends on nothing else, so a repeated call gives the same numbers again.
+WORK_THAT_PAYS = 5e11
+SHARE_FOR_DATA = 0.5  # of the free memory; the rest is for a step's own arrays
+
+INSTALL = 'Install CuPy with: pip install "cupy-cuda13x[ctk]"'
+
+batch_size: ContextVar[int] = ContextVar("batch_size", default=0)  # the largest batch drawn in this call
+
+
+@functools.cache
+def problem() -> str | None:
+    """Why the GPU cannot be used, or None if it can."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # CuPy warns when it finds no CUDA
+            import cupy
+    except ImportError as error:
+        return f"CuPy is not installed. {INSTALL}" if error.name == "cupy" else f"CuPy does not load. {INSTALL}"
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        return f"CuPy finds no NVIDIA GPU ({error}). It needs one, and NVIDIA's driver of version 580 or later"
+    try:
+        cupy.arange(2).get()
+    except Exception as error:  # a missing compiler or header, or a card that is full or reserved
+        return f"CuPy cannot run a kernel ({str(error).strip().splitlines()[0]}). {INSTALL}"
+    return None
+
 
 def works() -> bool:
-    return False
+    return problem() is None
 
 
 def pays(work: float) -> bool:
-    return False
+    return work >= WORK_THAT_PAYS and works()
+
+
+def name() -> str:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    """Surrounds a call on the GPU."""
+    if not works():
+        raise RuntimeError(f'device="gpu" cannot be used: {problem()}. Or pass device="cpu".')
+    import cupy
+
+    token = batch_size.set(0)
+    try:
+        with cupy.cuda.Stream.null:
+            yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        size = batch_size.get()
+        advice = f" with batches of {size}. Try a batch size of {size // 2}" if size > 1 else ". Try a smaller network"
+        raise MemoryError(f'The GPU ran out of memory{advice}, or pass device="cpu".') from error
+    finally:
+        batch_size.reset(token)
+
+
+def has_room(nbytes: int) -> bool:
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    if pool.get_limit():
+        free = min(free, pool.get_limit() - pool.used_bytes())
+    return nbytes <= SHARE_FOR_DATA * free
+
+
+def upload(array: np.ndarray) -> Array:
+    """A copy on the GPU, with its axes in the same order in memory: a transposed data set is sent as it lies."""
+    import cupy
+
+    order = [] if array.flags.c_contiguous else np.argsort(-np.abs(array.strides), kind="stable").tolist()
+    packed = np.asarray(array.transpose(order) if order else array, order="C")
+    sent = cupy.empty(packed.shape, packed.dtype)
+    sent.set(packed)
+    return sent.transpose(np.argsort(order).tolist()) if order else sent

@@ -1,0 +1,25 @@
+"""Padded batches of sequences, by the kernels in padding.cu."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from deeplearn.ops.devices import Array
+from deeplearn.ops.gpu.elementwise import contiguous
+from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces, strides
+from deeplearn.ops.padding import DIVISORS
+
+
+def take_steps(steps: Array, starts: Array, lengths: Array, T: int, dtype: DTypeLike) -> Array:
+    batch = empty((steps.shape[1], T, len(starts)), dtype)
+    padding = -1 if steps.dtype == np.int32 else 0
+    reads = steps, contiguous(starts), contiguous(lengths)
+    numbers = batch.size, T, len(starts), len(steps), np.array(strides(steps), np.int64), padding
+    Kernels("padding.cu", dtype).launch("take_steps", pieces(batch.size, THREADS), THREADS, reads, (batch,), numbers)
+    return batch
+
+
+def mask_steps(x: Array, lengths: Array, divisor: str = "one") -> Array:
+    y = empty(x.shape, x.dtype)
+    reads, numbers = (contiguous(x), contiguous(lengths)), (x.size, *x.shape[1:], DIVISORS.index(divisor))
+    Kernels("padding.cu", x.dtype).launch("mask_steps", pieces(x.size, THREADS), THREADS, reads, (y,), numbers)
+    return y

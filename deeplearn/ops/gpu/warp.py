@@ -1,0 +1,18 @@
+"""Drawing augmented images straight from the data, by the kernel in warp.cu."""
+
+import numpy as np
+
+from deeplearn.ops.batch import Rows
+from deeplearn.ops.devices import Array
+from deeplearn.ops.gpu.batch import start_batch
+from deeplearn.ops.gpu.elementwise import contiguous
+from deeplearn.ops.gpu.kernel import THREADS, Kernels, pieces, strides
+
+
+def warp(data: Array, rows: Rows, maps: Array, fill: Array) -> Array:
+    batch, reads, limits = start_batch(data, rows, maps.dtype)
+    kernels = Kernels("batch.cu warp.cu", maps.dtype, Stored=data.dtype, AXES=3)
+    numbers = rows.size, limits, np.array(data.shape[1:], np.int32), np.array(strides(data)[1:], np.int64)
+    blocks = pieces(batch.size // len(batch), THREADS)
+    kernels.launch("warp", blocks, THREADS, (*reads, contiguous(maps), contiguous(fill)), (batch,), numbers)
+    return batch

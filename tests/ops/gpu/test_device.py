@@ -1,0 +1,91 @@
+"""Choosing the GPU, with and without one."""
+
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import deeplearn as dl
+from deeplearn import layers as L
+from deeplearn import ops
+from deeplearn.ops.gpu import device as gpu
+
+needs_gpu = pytest.mark.skipif(not ops.has_gpu(), reason="needs CuPy and an NVIDIA GPU")
+
+
+def cupy_without_a_driver():
+    def fail():
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    return types.SimpleNamespace(cuda=types.SimpleNamespace(runtime=types.SimpleNamespace(getDeviceCount=fail)))
+
+
+@pytest.fixture(params=[(None, r"pip install .cupy-cuda13x"), (cupy_without_a_driver(), "NVIDIA's driver")])
+def missing(request, monkeypatch):
+    """A machine without CuPy, or with CuPy alone. Gives the advice that it should get."""
+    monkeypatch.setitem(sys.modules, "cupy", request.param[0])
+    monkeypatch.setattr(gpu, "problem", gpu.problem.__wrapped__)
+    return request.param[1]
+
+
+def test_without_a_gpu_auto_means_the_cpu_quietly(missing, capsys, recwarn):
+    with ops.using("auto", work=1e18) as device:
+        assert device == "cpu"
+    assert capsys.readouterr() == ("", "") and not recwarn
+
+
+def test_asking_for_a_missing_gpu_says_what_to_install(missing):
+    with pytest.raises(RuntimeError, match=missing), ops.using("gpu"):
+        pass
+    assert ops.current_device() == "cpu"
+
+
+def test_small_work_does_not_import_cupy():
+    code = "import sys; from deeplearn import ops\nwith ops.using('auto', 1e9) as d: print(d, 'cupy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["cpu", "False"]
+
+
+@needs_gpu
+def test_auto_takes_the_gpu_for_large_work():
+    with ops.using("auto", work=1e13) as device:
+        assert device == "gpu"
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "view", [np.asarray, np.transpose, np.flip, lambda x: x.swapaxes(0, 1)[::2], lambda x: x[0, 0, 0, ...]]
+)
+def test_any_view_arrives_with_its_values(view):
+    x = view(np.arange(60.0).reshape(3, 4, 5))
+    with ops.using("gpu"):
+        np.testing.assert_array_equal(ops.to_numpy(ops.to_device(x)), x, strict=True)
+        assert ops.to_device(x, copy=True).flags.c_contiguous
+
+
+@pytest.fixture
+def small_gpu():
+    """Leaves 8 MB of the GPU's memory."""
+    pool = pytest.importorskip("cupy").get_default_memory_pool()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + 2**23)
+    yield
+    pool.set_limit(size=0)
+
+
+@needs_gpu
+def test_running_out_of_memory_names_a_batch_size_and_leaves_the_gpu_usable(small_gpu):
+    layers = [L.ImageInput((32, 32, 1)), L.Conv2d(1, 64), L.GlobalAveragePool2d(), L.FullyConnected(1), L.Regression()]
+    net, x, y = dl.Network(layers, seed=0), np.ones((4096, 32, 32), np.uint8), np.ones(4096)
+    with pytest.raises(MemoryError, match=r"batches of 4096\. Try a batch size of 2048"):
+        dl.train(net, x, y, batch_size=4096, epochs=1, verbose=False, device="gpu")
+    assert len(dl.train(net, x[:8], y[:8], batch_size=2, epochs=1, verbose=False, device="gpu").history.loss) == 4
+
+
+@needs_gpu
+def test_a_step_that_branches_on_a_value_keeps_running_as_python():
+    with ops.using("gpu"):
+        x = ops.to_device(np.ones(1))
+        ops.captured(lambda: ops.assign(x, ops.combine(x, 2 if float(x[0]) < 20 else 0.125)))(8)
+        assert ops.to_numpy(x) == 16  # 2, 4, 8, 16, 32, 4, 8, 16
