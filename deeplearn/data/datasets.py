@@ -1,4 +1,4 @@
-"""Data sets to learn on. MNIST ships with deeplearn; the flowers are downloaded once."""
+"""Data sets to learn on. MNIST and Indian Pines ship with deeplearn; the flowers are downloaded once."""
 
 import os
 import tempfile
@@ -91,6 +91,36 @@ def flowers(folder: str | os.PathLike | None = None, **options: Any) -> ImageFol
             if not photos.is_dir():  # another program may have finished first
                 Path(scratch, photos.name).rename(photos)
     return ImageFolder(photos, **options)
+
+
+@checks.suggests_options
+def fruit(count: int = 260, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """A generated toy set, x (count, 2) and labels: a crescent of "banana" around "apple", and "stone" in two heaps.
+
+    >>> x, labels = fruit()
+    >>> x.shape, np.unique(labels, return_counts=True)[1]
+    ((260, 2), array([100, 100,  60]))
+    """
+    count, rng = checks.whole_number("count", count, 3), np.random.default_rng(checks.whole_number("seed", seed, 0))
+    n = min(round(count * 5 / 13), (count - 1) // 2)
+    apples = rng.normal([0, -0.5], [1.5, 1.2], (n, 2))
+    angles = rng.uniform(-0.25, np.pi + 0.25, n)
+    bananas = 5 * np.stack([np.cos(angles), np.sin(angles)], axis=1) + rng.normal([0, -1], 0.7, (n, 2))
+    heaps = np.array([[-6.0, 5.0], [3.5, -5.0]])[np.arange(count - 2 * n) % 2]
+    x = np.concatenate([apples, bananas, rng.normal(heaps, 1.1)])
+    return x.astype(np.float32), np.repeat(["apple", "banana", "stone"], [n, n, len(heaps)])
+
+
+@checks.suggests_options
+def indian_pines(*, positions: bool = False) -> tuple[np.ndarray, ...]:
+    """x (10249, 200) and labels: spectra of the labelled pixels of a 145x145 aerial scene, and their land covers.
+
+    `positions=True` adds each pixel's (row, column). The scene is by M. Baumgardner, L. Biehl and D. Landgrebe of
+    Purdue University (doi:10.4231/R7RX991C, CC BY 3.0).
+    """
+    with np.load(bundled("data") / "indian_pines" / "indian_pines.npz") as file:
+        x, labels = file["spectra"].astype(np.float32), file["class_names"][file["labels"] - 1]
+        return (x, labels, np.stack([file["row"], file["col"]], axis=1).astype(int)) if positions else (x, labels)
 
 
 def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:

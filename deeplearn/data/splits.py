@@ -1,12 +1,50 @@
 """Dividing labelled samples into parts, class by class."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.labels import label_array
 
 TINY = 1e-9  # 0.35 * 10 is to be 3.5, and 0.7 + 0.2 + 0.1 is to be 1
+
+
+@checks.suggests_options
+def split(
+    labels: Any, size: float | Sequence[float] = 0.5, *, groups: Any = None, seed: int | None = None
+) -> list[np.ndarray]:
+    """The indexes of a random part of the samples, and of the rest: `train, test = dl.split(labels, 0.7)`.
+
+    `size` is a fraction of each class, or a count for each class. Several sizes give several parts. With `groups`, such
+    as each sample's patient, a group stays whole, and `size` is a fraction or a count of the groups.
+
+    >>> [len(part) for part in split(["a"] * 10 + ["b"] * 4, 3, seed=0)]
+    [6, 8]
+    """
+    labels, sizes = label_array(labels), np.ravel(size).tolist()
+    rng = np.random.default_rng(None if seed is None else checks.whole_number("seed", seed, 0))
+    if groups is None:
+        parts = split_each_label(labels, sizes, rng)
+    else:
+        parts = _split_groups(labels, label_array(groups), sizes, rng)
+    if not all(map(len, parts)):
+        few = "samples of each class" if groups is None else "groups"
+        raise ValueError(f"A split by {size!r} leaves a part empty. There are too few {few} for it.")
+    return parts
+
+
+def _split_groups(
+    labels: np.ndarray, groups: np.ndarray, sizes: Sequence[float], rng: np.random.Generator
+) -> list[np.ndarray]:
+    """If each group is of one class, the groups are split class by class. Otherwise they are split all together."""
+    if len(groups) != len(labels):
+        raise ValueError(f"There are {len(labels)} labels but {len(groups)} groups. Give each sample's group.")
+    _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
+    pure = (labels[first][group_of] == labels).all()
+    parts = split_each_label(labels[first] if pure else np.full(len(first), "the list of groups"), sizes, rng)
+    return [np.flatnonzero(np.isin(group_of, part)) for part in parts]
 
 
 def split_each_label(labels: np.ndarray, sizes: Sequence[float], rng: np.random.Generator | None) -> list[np.ndarray]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from deeplearn.classifiers.pipeline import Pipeline, Step
 from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
@@ -14,6 +15,8 @@ from deeplearn.toolbox import CNN
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
     "cnn": lambda tree, layers: CNN.from_description(tree),
+    "pipeline": lambda tree, layers: Pipeline.from_description(tree),
+    "step": lambda tree, layers: Step.from_description(tree),
 }
 
 

@@ -8,16 +8,15 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from deeplearn import checks
+from deeplearn.data.scores import counts_and_classes
 from deeplearn.plot.figures import (
     BLUE,
     INK,
     LITERAL,
     ORANGE,
     File,
-    comparable,
     finished,
     hide_frame,
-    label_list,
     new_figure,
     short,
 )
@@ -42,7 +41,7 @@ def confusion(
     (the precision). `summary` is "percent", "count" or None.
     """
     checks.one_of("summary", summary, ("percent", "count", None))
-    counts, classes = _count(true, predicted, classes)
+    counts, classes = counts_and_classes(true, predicted, classes, MOST_CLASSES)
     K, right = len(classes), np.eye(len(classes), dtype=bool)
     names = [short(name) for name in classes]
     side = float(np.clip(0.58 * (K + 2), 4, 13))
@@ -70,26 +69,6 @@ def confusion(
     grid[0, 0].set_ylabel("True class")
     grid[-1, 0].set_xlabel("Predicted class")
     return finished(figure, file)
-
-
-def _count(true: Any, predicted: Any, classes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """counts[i, j], the number of samples of class i that were labelled j, and the classes."""
-    true = label_list("true", true)
-    if len(true) == 0:
-        raise ValueError("true is empty. Check the slice or filter that made it.")
-    true, predicted = comparable(true, label_list("predicted", predicted, len(true)))
-    classes = np.union1d(true, predicted) if classes is None else label_list("classes", classes)
-    true, predicted, classes = comparable(true, predicted, classes)
-    K = len(classes)
-    if K > MOST_CLASSES:
-        raise ValueError(f"A confusion chart shows up to {MOST_CLASSES} classes, not {K}. Are these scores?")
-    if len(np.unique(classes)) < K:
-        raise ValueError("classes names a class twice.")
-    if len(unknown := np.setdiff1d(np.union1d(true, predicted), classes)):
-        raise ValueError(f"The label {unknown[0].item()!r} is not in classes. List every label, or leave classes out.")
-    order = np.argsort(classes)
-    i, j = (order[np.searchsorted(classes, labels, sorter=order)] for labels in (true, predicted))
-    return np.bincount(i * K + j, minlength=K * K).reshape(K, K), classes
 
 
 def _summary(counts: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

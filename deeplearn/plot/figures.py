@@ -90,10 +90,3 @@ def label_list(name: str, value: Any, count: int | None = None) -> np.ndarray:
     if count is not None and len(labels) != count:
         raise ValueError(f"There are {count} samples, but {name} has {len(labels)} labels.")
     return np.array(labels.tolist()) if labels.dtype == object else labels
-
-
-def comparable(*labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The labels as text if any of them are, so that a folder's "7" equals a network's 7."""
-    if all(part.dtype.kind in "buif" for part in labels):
-        return labels
-    return tuple(np.array([short(x) for x in part]) if part.dtype.kind == "f" else part.astype(str) for part in labels)

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from deeplearn import checks
+from deeplearn.data.labels import comparable
 from deeplearn.plot.figures import (
     GREEN,
     INK,
@@ -15,7 +16,6 @@ from deeplearn.plot.figures import (
     RED,
     File,
     array_of,
-    comparable,
     finished,
     label_list,
     new_figure,

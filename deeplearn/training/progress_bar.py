@@ -1,5 +1,6 @@
 """A progress bar with the time left, for a terminal or a notebook."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from deeplearn.training.loop import Callback, Progress
 class ProgressBar(Callback):
     """Shows the epoch, the recent loss, and whatever other callbacks put in `notes`."""
 
-    def __init__(self) -> None:
+    def __init__(self, epochs_at: Callable[[Progress], tuple[int, int]] = lambda p: (p.epoch + 1, p.epochs)) -> None:
+        self.epochs_at = epochs_at  # gives the epoch under way, from 1, and the number of epochs
         self.notes: dict[str, str] = {}
         self._bar: Any = None
 
@@ -22,7 +24,7 @@ class ProgressBar(Callback):
             self._bar = tqdm(initial=progress.steps - len(log), bar_format=layout, miniters=1, delay=1e-9)
         steps_left = (progress.epochs - progress.epoch) * progress.steps_per_epoch - progress.steps_in_epoch
         self._bar.total = progress.steps + steps_left
-        self._bar.set_description_str(f"epoch {progress.epoch + 1}/{progress.epochs}", refresh=False)
+        self._bar.set_description_str("epoch {}/{}".format(*self.epochs_at(progress)), refresh=False)
         self._bar.set_postfix({"loss": f"{log[:, 0].mean():.4g}", **self.notes}, refresh=False)
         self._bar.update(len(log))
 

@@ -19,6 +19,12 @@ class Run(NamedTuple):
     size: int
     shape: Any = None  # anything else that fixes a batch's shape, such as the length of its longest sequence
 
+    @classmethod
+    def covering(cls, count: int, batch_size: int) -> list["Run"]:
+        """Whole batches, and a short one for the rest."""
+        whole, rest = divmod(count, batch_size)
+        return [run for run in (cls(whole, batch_size), cls(1, rest)) if run.batches and run.size]
+
 
 @dataclass
 class Column:
@@ -50,8 +56,7 @@ class Samples:
         order = rng.permutation(self.count) if shuffle else np.arange(self.count)
         for feed in self._feeds:
             feed.start_epoch(rng)
-        whole, rest = divmod(self.count, batch_size)
-        return order, [run for run in (Run(whole, batch_size), Run(1, rest)) if run.batches and run.size]
+        return order, Run.covering(self.count, batch_size)
 
     def load(self, indexes: np.ndarray) -> None:
         """Read the next batch's streamed columns. This runs before the step, outside what is replayed."""

@@ -1,0 +1,168 @@
+"""deepnet: a convolutional network from a flat list, trained as MatConvNet does.
+
+Each step takes the gradient g of the batch's mean softmax log-loss, and sets
+
+    v = momentum v - decay w - g        w = w + rate v
+"""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.classifiers.architecture import layers_of
+from deeplearn.classifiers.examples import Examples
+from deeplearn.classifiers.features import Features
+from deeplearn.classifiers.layer_steps import LayerStep, network_of, steps_of
+from deeplearn.classifiers.pipeline import Decision, Pipeline, Result
+from deeplearn.layers import Classification, ImageInput, Softmax
+from deeplearn.network import Network
+from deeplearn.network.data import Data
+from deeplearn.network.learner import Learner
+from deeplearn.training import Callback, ProgressBar, chosen_seed, fit
+from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.solvers import Solver
+from deeplearn.training.validation import Validation
+
+
+@checks.suggests_options
+def deepnet(
+    x: Any,
+    labels: Any,
+    architecture: Sequence[Any] | None = None,
+    *,
+    imsize: Sequence[int] | None = None,
+    epochs: int = 20,
+    rate: float = 0.001,
+    batch: int = 50,
+    momentum: float = 0.9,
+    decay: float = 0.0005,
+    tsfrac: float = 0.2,
+    validation: Any = None,
+    init: Pipeline | None = None,
+    verbose: bool = True,
+    plot: bool = False,
+    seed: int | None = None,
+    dtype: Any = np.float32,
+    device: str = "auto",
+) -> Pipeline:
+    """The network of the epoch with the least validation error. `x` holds images, or their rows with `imsize`.
+
+    architecture    "conv", [h, w, bands, count] or [h, w, bands, count, step];  "mpool", size or [size, step];
+                    "bnorm";  "relu";  "dropout", perhaps with a rate.  Steps are 1 unless given, and nothing is padded.
+    tsfrac          the part of each class that is held out, unless `validation` gives (x, labels)
+    init            an earlier result to go on from, in place of an architecture. The same rows stay held out.
+    verbose, plot   a line with the time left; a figure that follows the training
+
+    >>> x = np.repeat([np.eye(4), np.eye(4)[::-1]], 10, axis=0)
+    >>> p = deepnet(x, ["down"] * 10 + ["up"] * 10, ["conv", [4, 4, 1, 2]], rate=0.1, verbose=False, seed=0)
+    >>> p.classify(x[[0, -1]]).tolist()
+    ['down', 'up']
+    """
+    solver = Solver(
+        "sgdm", {"learn_rate": checks.number("rate", rate), "momentum": momentum}, checks.number("decay", decay)
+    )
+    epochs, batch, seed = checks.whole_number("epochs", epochs), checks.whole_number("batch", batch), chosen_seed(seed)
+    if init is None:
+        features, rows = _images(x, imsize)
+        examples = Examples.of(rows, labels)
+        layers = layers_of([] if architecture is None else architecture, features.shape, len(examples.classes))
+        ends = [Softmax(), Classification(classes=examples.classes)]
+        net = Network([ImageInput(features.shape, normalization="none"), *layers, *ends], seed=seed, dtype=dtype)
+    else:
+        net, features = _continued(init, architecture), init.features
+        examples = Examples.of(features.rows(x), labels, init.classes)
+    split_seed = getattr(init and init.result, "split_seed", seed)
+    train, held_out = (_data(net, part) for part in examples.hold_out(tsfrac, validation, features, split_seed))
+
+    def pipeline(net: Network) -> Pipeline:
+        return Pipeline([*steps_of(net), Decision(examples.classes.copy())], features, dtype=net.dtype)
+
+    with ops.using(device, work=3 * net.ready().operations * train.length * epochs):
+        learner, bar = Learner(net, train, solver, batch, seed, {}), ProgressBar()
+        best = _Best(learner, held_out)
+        watchers: list[Callback] = [
+            solver,
+            learner.recorder,
+            Validation(best.validate, learner.recorder, notes=bar.notes),
+        ]
+        fit(
+            learner.step,
+            train.samples(),
+            epochs=epochs,
+            batch_size=batch,
+            seed=seed,
+            snapshot=lambda: pipeline(learner.snapshot()),
+            values=learner.values,
+            callbacks=watchers + [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot),
+            remedy="Lower rate, or scale the pixels to 0..1.",
+        )
+        last = learner.snapshot()
+
+    for name, arrays in best.weights.items():
+        vars(net[name]).update(arrays)
+    p, history = pipeline(net), last.history
+    batch_sizes = np.diff([*range(0, train.length, batch), train.length])
+    p.result = Result(
+        best=copy.deepcopy(p),
+        last=pipeline(last),
+        best_epoch=best.epoch,
+        best_error=best.rank[0],
+        train_errors=1 - np.average(history.accuracy.reshape(epochs, -1), axis=1, weights=batch_sizes),
+        validation_errors=np.array(best.errors),
+        split_seed=split_seed,
+    )
+    return p
+
+
+class _Best:
+    """Validates, and keeps the weights with the least error. Among equal errors, the least loss wins."""
+
+    def __init__(self, learner: Learner, held_out: Data) -> None:
+        self.learner, self.measure, self.count = learner, learner.validator(held_out), held_out.length
+        self.errors: list[float] = []
+        self.rank, self.epoch, self.weights = (math.inf, math.inf), 0, dict[str, dict[str, np.ndarray]]()
+
+    def validate(self) -> dict[str, float]:
+        measures = self.measure()
+        self.errors.append(round((1 - measures["accuracy"]) * self.count) / self.count)
+        if (rank := (self.errors[-1], measures["loss"])) < self.rank:
+            self.rank, self.epoch, self.weights = rank, len(self.errors), self.learner.weights()
+        return measures
+
+
+def _images(x: Any, imsize: Any) -> tuple[Features, np.ndarray]:
+    features, rows = Features.of(x)
+    if imsize is None:
+        if len(features.shape) != 3:
+            raise ValueError(
+                f"x has the shape {np.shape(x)}. Give images as (N, H, W) or (N, H, W, bands), or rows with "
+                "imsize=(H, W)."
+            )
+        return features, rows
+    if np.shape(imsize) not in ((2,), (3,)):
+        raise ValueError(f"imsize must be (H, W) or (H, W, bands), such as (16, 16), but it is {imsize!r}.")
+    H, W, *bands = (checks.whole_number("imsize", length) for length in imsize)
+    found = np.size(x) if np.shape(x) == (H, W) else rows.shape[1]
+    return Features.of(x, (H, W, bands[0] if bands else max(1, found // (H * W))))
+
+
+def _continued(init: Any, architecture: Any) -> Network:
+    """The network of `init`. An architecture may be given again, if it is the same."""
+    whole = isinstance(init, Pipeline) and len(init) > 1 and init.classes is not None
+    if not (whole and all(isinstance(step, LayerStep) for step in init.steps[:-1])):
+        raise ValueError("init must be a whole pipeline that dl.deepnet gave, with its decision.")
+    net = network_of(init.steps[:-1], Classification(classes=init.classes))
+    if architecture is not None:
+        asked = layers_of(architecture, net[0].size, len(init.classes))
+        if [(type(a), a.summary()) for a in asked] != [(type(b), b.summary()) for b in net.layers[1:-2]]:
+            raise ValueError("init has other layers than the architecture. Leave the architecture out to go on.")
+    return net
+
+
+def _data(net: Network, examples: Examples) -> Data:
+    images = examples.x.reshape(-1, *net[0].size)
+    return Data.with_targets(net.graph, net.ready().extents, net.dtype, images, examples.classes[examples.y])

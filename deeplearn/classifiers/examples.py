@@ -1,0 +1,63 @@
+"""Labelled rows to learn from, and the part of them that is held out for validation."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.classifiers.features import Features
+from deeplearn.data.labels import label_array, listed
+from deeplearn.data.splits import split_each_label
+
+
+class Examples(NamedTuple):
+    x: np.ndarray  # (N, F)
+    y: np.ndarray  # int32 (N,): each sample's place among the classes
+    classes: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, labels: Any, classes: np.ndarray | None = None) -> "Examples":
+        """Without `classes`, they are the sorted labels."""
+        found, y = np.unique(label_array(labels), return_inverse=True)
+        if len(y) != len(rows):
+            raise ValueError(f"x has {len(rows)} rows but there are {len(y)} labels. Give one label for each row.")
+        if classes is None:
+            _check_classes(found)
+            return cls(rows, y.astype(np.int32), found)
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        if unknown := [label for label in found.tolist() if label not in places]:
+            raise ValueError(f"The labels hold {listed(unknown)}, but the classes of training are {listed(classes)}.")
+        return cls(rows, np.array([places[label] for label in found.tolist()], np.int32)[y], classes)
+
+    def hold_out(self, tsfrac: float, validation: Any, features: Features, seed: int) -> tuple["Examples", "Examples"]:
+        """What to train on and what to validate on: the caller's (x, labels), or else `tsfrac` of each class.
+
+        Every class keeps a sample to train on. If none is left to hold out, the training rows serve as both.
+        """
+        tsfrac = checks.number("tsfrac", tsfrac, below=1)
+        if validation is not None:
+            if not (isinstance(validation, tuple | list) and len(validation) == 2):
+                raise ValueError("validation must be a pair, (x, labels). To hold out a fraction, use tsfrac.")
+            try:
+                return self, Examples.of(features.rows(validation[0]), validation[1], self.classes)
+            except ValueError as error:
+                raise ValueError(f"The validation data does not suit the training data. {error}") from None
+        held = np.zeros(len(self.y), bool)
+        if tsfrac:
+            held[split_each_label(self.y, [tsfrac], np.random.default_rng([seed, 3]))[0]] = True
+        for lost in np.setdiff1d(self.y, self.y[~held]):
+            held[np.argmax(self.y == lost)] = False
+        return (self._part(~held), self._part(held)) if held.any() else (self, self)
+
+    def _part(self, chosen: np.ndarray) -> "Examples":
+        return self._replace(x=self.x[chosen], y=self.y[chosen])
+
+
+def _check_classes(classes: np.ndarray) -> None:
+    if len(classes) < 2:
+        raise ValueError(f"The labels hold only one class, {listed(classes)}. A classifier needs at least two.")
+    if classes.dtype.kind == "f" and len(classes) > 20 and (classes % 1).any():
+        raise ValueError(
+            f"The labels look like measurements, not classes: {listed(classes, most=3)}. "
+            "To predict a number, use a dl.Network that ends in L.Regression()."
+        )

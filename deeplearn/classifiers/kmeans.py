@@ -1,0 +1,47 @@
+"""k-means: give each row to its nearest centre, move each centre to the mean of its rows, and repeat."""
+
+import numpy as np
+
+MOST_ROUNDS = 20
+SAME = 1e-10  # a squared distance between standardised rows that is only rounding
+
+
+def kmeans(x: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` centres, and the root-mean-square distance of each one's rows. A centre without rows is dropped.
+
+    >>> centres, radii = kmeans(np.array([[0.0], [2], [9], [9]]), 2, np.random.default_rng(0))
+    >>> sorted(zip(centres.ravel().tolist(), radii.tolist()))
+    [(1.0, 1.0), (9.0, 0.0)]
+    """
+    centres, owners = _first_centres(x, count, rng), np.full(len(x), -1)
+    for _ in range(MOST_ROUNDS):
+        nearest = (np.square(centres).sum(axis=1) / 2 - x @ centres.T).argmin(axis=1)  # |x|^2 is the same for all
+        if np.array_equal(nearest, owners):
+            break
+        owners = nearest
+        members = owners == np.flatnonzero(np.bincount(owners))[:, None]  # (centres, N)
+        shares = members / members.sum(axis=1, keepdims=True)
+        centres = shares @ x
+    variances = (shares * squared_distances(x, centres).T).sum(axis=1)
+    return centres, np.sqrt(np.where(variances > SAME, variances, 0))
+
+
+def squared_distances(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """|x - c|^2 = |x|^2 - 2 x.c + |c|^2, as (rows, centres)."""
+    d2 = x @ (-2 * centres.T)
+    d2 += np.vecdot(x, x)[:, None]
+    d2 += np.vecdot(centres, centres)
+    return np.maximum(d2, 0, out=d2)
+
+
+def _first_centres(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++ (Arthur and Vassilvitskii, 2007): a row is drawn with a chance that follows its squared distance from
+    the centres so far. Once every row lies on a centre, no more are needed."""
+    chosen, d2 = [int(rng.integers(len(x)))], np.full(len(x), np.inf)
+    while len(chosen) < count:
+        d2 = np.minimum(d2, squared_distances(x, x[chosen[-1:]])[:, 0])
+        d2[d2 < SAME] = 0
+        if not d2.any():
+            break
+        chosen.append(rng.choice(len(x), p=d2 / d2.sum()))
+    return x[chosen]

@@ -1,0 +1,199 @@
+"""mlp: a perceptron with one hidden layer. With standardised samples in the columns of x, and one-hot targets t,
+
+    h = sigmoid(w1 x + b1)        y = softmax(w2 h + b2)        L = -(1/N) sum of t ln y
+
+    dz2 = (y - t) / N                  dw2 = dz2 h^T        db2 = sum of dz2 over the samples
+    dz1 = (w2^T dz2) h (1 - h)         dw1 = dz1 x^T        db1 = sum of dz1 over the samples
+
+Each batch sets m = momentum m + rate dw, and then w = w - m. The weights that are kept are those with the least mean
+squared error, the mean of (y - t)^2, on the validation samples.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.classifiers.examples import Examples
+from deeplearn.classifiers.features import Features
+from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step
+from deeplearn.classifiers.scaling import Scaling
+from deeplearn.layers.initializers import first_weights
+from deeplearn.ops import Array
+from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Samples, Tick, chosen_seed, fit
+from deeplearn.training.rounds import Rounds
+from deeplearn.training.solvers import Parameter, Solver
+
+TEST_BATCH = 4096
+
+
+@dataclass(repr=False, eq=False)
+class Perceptron(Step):
+    w1: Array  # (units, features)
+    b1: Array  # (units,)
+    w2: Array  # (classes, units)
+    b2: Array  # (classes,)
+
+    def forward(self, x: Array) -> tuple[Array, Array]:
+        """The hidden units h, and the scores z2 that softmax turns into y."""
+        h = ops.activate(ops.dense(x, self.w1, self.b1), "sigmoid", 0)  # (units, N)
+        return h, ops.dense(h, self.w2, self.b2)  # (classes, N)
+
+    def backward(self, x: Array, h: Array, dz2: Array) -> list[Array]:
+        dw2, db2 = ops.dense_backward_weights(h, dz2, 1)
+        dz1 = ops.activate_backward(h, ops.dense_backward_input(dz2, self.w2), "sigmoid", 0)
+        dw1, db1 = ops.dense_backward_weights(x, dz1, 1)
+        return [dw1, db1, dw2, db2]
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        dtype = np.result_type(np.asarray(self.w1), np.float32)
+        weights = self.moved(lambda w: ops.to_device(np.asarray(w, dtype)))
+        _, z2 = weights.forward(ops.to_device(x.astype(dtype).T))
+        return ops.to_numpy(ops.softmax(z2)).T
+
+    def moved(self, move: Callable[[Array], Array]) -> "Perceptron":
+        return Perceptron(*map(move, vars(self).values()))
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return np.shape(self.w1)[1:], np.shape(self.b2)
+
+    def summary(self) -> tuple[str, str]:
+        return "Neural network", f"{len(self.b1)} sigmoid units, then softmax"
+
+
+@checks.suggests_options
+def mlp(
+    x: Any,
+    labels: Any,
+    units: int | None = None,
+    *,
+    iters: int = 1000,
+    rate: float = 0.3,
+    momentum: float = 0.8,
+    batch: int = 500,
+    scale: bool = True,
+    tsfrac: float = 0.2,
+    validation: Any = None,
+    test_each: int = 10,
+    init: Pipeline | None = None,
+    verbose: bool = True,
+    seed: int | None = None,
+    dtype: Any = np.float32,
+    device: str = "auto",
+) -> Pipeline:
+    """A network of `units` hidden units, 10 by default, trained for `iters` epochs on the rows of x.
+
+    scale        standardises each feature first
+    tsfrac       the part of each class that is held out, unless `validation` gives (x, labels)
+    test_each    the epochs between two measurements of the error. The last epoch is always measured.
+    init         an earlier result to go on from. Its scaling stays, and so do the rows that it held out.
+
+    >>> p = mlp([[0], [1], [8], [9]], ["low", "low", "high", "high"], iters=50, verbose=False, seed=0)
+    >>> p.classify([[2], [7]]).tolist()
+    ['low', 'high']
+    """
+    solver = Solver("sgdm", {"learn_rate": checks.number("rate", rate), "momentum": momentum})
+    iters, test_each = checks.whole_number("iters", iters), checks.whole_number("test_each", test_each)
+    batch, seed = checks.whole_number("batch", batch), chosen_seed(seed)
+    if init is None:
+        features, rows = Features.of(x)
+        examples, dtype = Examples.of(rows, labels), checks.float_dtype(dtype)
+        scaling: list[Step] = [Scaling.of(rows)] if checks.one_of("scale", scale, (True, False)) else []
+        start = _untrained(rows.shape[1], 10 if units is None else units, len(examples.classes), seed)
+    else:
+        scaling, start = _continued(init, units)
+        features, dtype = init.features, init.dtype
+        examples = Examples.of(features.rows(x), labels, init.classes)
+    split_seed = getattr(init and init.result, "split_seed", seed)
+    parts = examples.hold_out(tsfrac, validation, features, split_seed)
+    inputs = Pipeline(scaling, dtype=dtype).outputs if scaling else np.asarray
+    train, held_out = ([Column(inputs(part.x), dtype), Column(part.y, np.int32)] for part in parts)
+
+    def pipeline(net: Perceptron) -> Pipeline:
+        steps = [*scaling, net.moved(ops.to_numpy), Decision(examples.classes)]
+        return Pipeline(copy.deepcopy(steps), features, dtype=dtype)
+
+    def step(samples: Sequence[Array], tick: Tick) -> list[Array]:
+        x, labels = samples
+        h, z2 = net.forward(x)
+        loss, _, dz2 = ops.softmax_cross_entropy(z2, labels, None)
+        solver.step(net.backward(x, h, dz2), tick.steps)
+        return [loss]
+
+    with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
+        net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
+        solver.start({name: Parameter(w) for name, w in vars(net).items()})
+        rounds = Rounds(*train, epochs=iters, stop_each=test_each)
+        bar = ProgressBar(rounds.epochs_at)
+        tests = _Tests(net, train, held_out, rounds, bar.notes)
+        fit(
+            step,
+            rounds,
+            epochs=rounds.rounds,
+            batch_size=min(batch, rounds.count),
+            seed=seed,
+            snapshot=lambda: pipeline(net),
+            callbacks=[solver, tests] + [bar] * bool(verbose),
+            remedy="Lower rate, or leave scale=True.",
+        )
+        p = pipeline(tests.best)
+    best = int(np.argmin(tests.Ets))
+    p.result = Result(units=len(start.b1), rate=solver.first_rate, momentum=solver.rule.beta1, split_seed=split_seed)
+    vars(p.result).update(iters=np.array(tests.iters), Etr=np.array(tests.Etr), Ets=np.array(tests.Ets))
+    p.result.bestiter, p.result.bestEts = tests.iters[best], tests.Ets[best]
+    return p
+
+
+class _Tests(Callback):
+    """Measures the mean squared error on both parts whenever a test is due, and keeps the best weights."""
+
+    def __init__(
+        self, net: Perceptron, train: list[Column], held_out: list[Column], rounds: Rounds, notes: dict[str, str]
+    ) -> None:
+        self.net, self.best, self.rounds, self.notes = net, net, rounds, notes
+        self.training_error, self.validation_error = _squared_error(net, *train), _squared_error(net, *held_out)
+        self.iters, self.Etr, self.Ets = list[int](), list[float](), list[float]()
+        self.least = np.inf
+
+    def after_epoch(self, progress: Progress) -> None:
+        if self.rounds.is_at_stop:
+            self.iters.append(self.rounds.done)
+            self.Etr.append(self.training_error())
+            self.Ets.append(self.validation_error())
+            if self.Ets[-1] < self.least:
+                self.best, self.least = self.net.moved(lambda w: w.copy()), self.Ets[-1]
+            self.notes["validation MSE"] = f"{self.Ets[-1]:.4g}"
+
+
+def _squared_error(net: Perceptron, x: Column, labels: Column) -> Callable[[], float]:
+    """A function that gives the mean of (y - t)^2 for the network's weights at that time."""
+    N, K = len(labels.data), len(net.b2)
+
+    def part_of_mean(samples: Sequence[Array]) -> list[Array]:
+        x, t = samples
+        y = ops.softmax(net.forward(x)[1])
+        return [ops.squared_error(y, t, N * K / 2)[0]]
+
+    targets = Column(labels.data[:, None] == np.arange(K), x.dtype)
+    evaluator = Evaluator(part_of_mean, Samples(x, targets), TEST_BATCH)
+    return lambda: sum(part.item() for _, [part] in evaluator.batches())
+
+
+def _untrained(features: int, units: int, classes: int, seed: int) -> Perceptron:
+    units, rng = checks.whole_number("units", units), np.random.default_rng(seed)
+    w1 = first_weights("glorot", (units, features), features, units, rng)
+    w2 = first_weights("glorot", (classes, units), units, classes, rng)
+    return Perceptron(w1, np.zeros(units), w2, np.zeros(classes))
+
+
+def _continued(init: Any, units: int | None) -> tuple[list[Step], Perceptron]:
+    """The steps before the network of `init`, and that network."""
+    if not (isinstance(init, Pipeline) and [type(step) for step in init.steps[-2:]] == [Perceptron, Decision]):
+        raise ValueError("init must be a whole pipeline that dl.mlp gave, with its scaling and its decision.")
+    if units not in (None, len(init[-2].b1)):
+        raise ValueError(f"init has {len(init[-2].b1)} units, so it cannot go on with {units}. Leave units out.")
+    return init.steps[:-2], init[-2]

@@ -1,0 +1,156 @@
+"""nnrbf: a radial basis function network. Nothing is learnt by gradient descent.
+
+1. k-means finds the centres c of each class, on standardised features. Each width s follows from its cluster's radius.
+2. A unit answers with phi = exp(-d^2 / (2 s^2)), where d is the standardised distance from x to c.
+3. The outputs are y = weights phi + bias. Least squares on one-hot targets t gives those directly: with a 1 added to
+   each row of Phi, they solve (Phi^T Phi) w = Phi^T t.
+
+All of it is done in float64, since wide units overlap and make step 3 sensitive to rounding.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.classifiers.examples import Examples
+from deeplearn.classifiers.features import Features, values
+from deeplearn.classifiers.kmeans import kmeans, squared_distances
+from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step, blocks
+from deeplearn.classifiers.scaling import CACHED_VALUES, Scaling
+from deeplearn.data.labels import listed
+from deeplearn.training import chosen_seed
+
+MOST_UNITS = 5000
+SAMPLES_FOR_A_CENTRE = 256  # at most. More would hardly move it.
+RIDGE = 1e-10  # of each unit's own sum of squares; it keeps the equations solvable when units are nearly alike
+
+
+@dataclass(repr=False, eq=False)
+class GaussianUnits(Step):
+    """phi[u] = exp(-sum over features of ((x - centres[u]) / std)^2 / (2 widths[u]^2))."""
+
+    centres: np.ndarray  # (units, F), in the features' own units
+    widths: np.ndarray  # (units,), in standard deviations
+    std: np.ndarray  # (F,)
+    labels: np.ndarray  # (units,): the class that each was found in
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        scaling = Scaling(np.mean(self.centres, axis=0), self.std)  # any origin will do, but a near one rounds least
+        d2 = squared_distances(scaling.apply(x), scaling.apply(self.centres))  # (N, units)
+        return np.exp(d2 / (-2 * np.square(self.widths)))
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return np.shape(self.std), np.shape(self.widths)
+
+    def summary(self) -> tuple[str, str]:
+        return "Gaussian units", f"{len(self.widths)} units"
+
+
+@dataclass(repr=False, eq=False)
+class WeightedSums(Step):
+    """y = weights x + bias."""
+
+    weights: np.ndarray  # (classes, units)
+    bias: np.ndarray  # (classes,)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return x @ np.transpose(self.weights) + self.bias
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return np.shape(self.weights)[1:], np.shape(self.bias)
+
+    def summary(self) -> tuple[str, str]:
+        return "Weighted sums", "by least squares"
+
+
+@checks.suggests_options
+def nnrbf(
+    x: Any,
+    labels: Any,
+    units: int | Sequence[int] | Mapping[Any, int] = 5,
+    *,
+    spread: float = 3,
+    partial: bool = False,
+    verbose: bool = True,
+    seed: int | None = None,
+    dtype: Any = np.float32,
+) -> Pipeline:
+    """A network with `units` Gaussian units for each class: one count, one for each sorted class, or {label: count}.
+
+    spread     a unit's width, as a multiple of its cluster's root-mean-square radius
+    partial    gives the units alone, so that `predict` has each unit's output
+    verbose    says so if centres were removed, as they are when a class has too few different rows
+
+    >>> p = nnrbf([[0], [1], [8], [9]], ["low", "low", "high", "high"], units=1, seed=0)
+    >>> p[0].centres.ravel(), p.classify([[2], [7]]).tolist()
+    (array([8.5, 0.5]), ['low', 'high'])
+    """
+    features, rows = Features.of(x)
+    examples, spread = Examples.of(rows, labels), checks.number("spread", spread, least=1e-6)
+    asked = _unit_counts(units, examples)
+    gaussians = _find_units(examples, asked, spread, np.random.default_rng(chosen_seed(seed)))
+    kept = np.array([np.sum(gaussians.labels == label) for label in examples.classes])
+    result = Result(units=kept, removed=asked - kept, spread=spread)
+    if verbose and result.removed.any():
+        print(
+            f"nnrbf kept {kept.sum()} of {asked.sum()} centres. "
+            f"The others were not needed in {listed(examples.classes[kept < asked])}."
+        )
+    ending = [] if partial else [_least_squares(gaussians, examples), Decision(examples.classes)]
+    return Pipeline([gaussians, *ending], features, result, dtype)
+
+
+def _find_units(examples: Examples, counts: np.ndarray, spread: float, rng: np.random.Generator) -> GaussianUnits:
+    scaling = Scaling.of(examples.x)
+    clusters = []
+    for k, count in enumerate(counts):
+        members = rng.permutation(np.flatnonzero(examples.y == k))[: SAMPLES_FOR_A_CENTRE * count]
+        clusters.append(kmeans(scaling.apply(values(examples.x[members])), count, rng))
+    centres, radii = map(np.concatenate, zip(*clusters, strict=True))
+    labels = np.repeat(examples.classes, [len(radii) for _, radii in clusters])
+    radii = np.where(radii > 0, radii, _radius_of_a_point(centres))
+    in_own_units = scaling.mean + centres * np.nan_to_num(scaling.std, posinf=0)
+    return GaussianUnits(in_own_units, spread * radii, scaling.std, labels)
+
+
+def _radius_of_a_point(centres: np.ndarray) -> np.ndarray:
+    """A cluster of one row has no radius of its own. It gets a quarter of the way to the nearest other centre."""
+    d2 = squared_distances(centres, centres)
+    nearest = np.where(d2 > 1e-9, d2, np.inf).min(axis=1)
+    return np.where(np.isfinite(nearest), np.sqrt(nearest) / 4, 1)
+
+
+def _least_squares(gaussians: GaussianUnits, examples: Examples) -> WeightedSums:
+    """Phi^T Phi and Phi^T t are summed a block of rows at a time, so memory does not follow the data."""
+    U, K = len(gaussians.widths), len(examples.classes)
+    gram, right = np.zeros((U + 1, U + 1)), np.zeros((U + 1, K))
+    width = max(U, examples.x.shape[1], K)
+    size = max(4 * CACHED_VALUES, U * width)
+    for x, y in zip(blocks(examples.x, width, size), blocks(examples.y, width, size), strict=True):
+        phi = np.column_stack([gaussians.apply(values(x)), np.ones(len(x))])  # (N, units + 1)
+        t = y[:, None] == np.arange(K)  # (N, classes)
+        gram += phi.T @ phi
+        right += phi.T @ t.astype(float)
+    w = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-30), right)  # (units + 1, classes)
+    return WeightedSums(w[:-1].T.copy(), w[-1].copy())
+
+
+def _unit_counts(units: Any, examples: Examples) -> np.ndarray:
+    classes = examples.classes.tolist()
+    if isinstance(units, Mapping):
+        if set(units) != set(classes):
+            raise ValueError(
+                f"units must give a count for each of {listed(classes)}, but it names {listed(list(units))}."
+            )
+        units = [units[label] for label in classes]
+    if np.shape(units) not in ((), (len(classes),)):
+        raise ValueError(f"units must be one count, or one for each of the {len(classes)} classes, not {units!r}.")
+    counts = np.array([checks.whole_number("units", n) for n in np.broadcast_to(units, len(classes)).tolist()])
+    if (total := np.minimum(counts, np.bincount(examples.y)).sum()) > MOST_UNITS:
+        raise ValueError(f"nnrbf takes up to {MOST_UNITS:,} units in all, but {len(classes):,} classes make {total:,}.")
+    return counts

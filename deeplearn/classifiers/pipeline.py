@@ -1,0 +1,223 @@
+"""A trained classifier as a row of steps, which can be printed, taken apart and joined."""
+
+import copy
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.classifiers.features import Features, values
+from deeplearn.data.labels import listed
+
+BLOCK_VALUES = 2**21  # rows pass through in blocks of about this many numbers, so memory does not follow the data
+
+Function = Callable[[np.ndarray], np.ndarray]
+
+
+class Step:
+    """Turns rows of `inputs` numbers into rows of `outputs` numbers. A subclass is a dataclass of its fields."""
+
+    kinds: ClassVar[dict[str, type["Step"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Step.kinds[cls.__name__] = cls
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shapes of one sample before and after the step."""
+        raise NotImplementedError
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        """(N, inputs) -> (N, outputs)."""
+        raise NotImplementedError
+
+    def summary(self) -> tuple[str, str]:
+        """The step's title, and its settings in a few words."""
+        raise NotImplementedError
+
+    @classmethod
+    def chained(cls, steps: Sequence[Any], device: str) -> list[Function]:
+        """The functions that run several steps of this kind, one after another."""
+        return [step.apply for step in steps]
+
+    def predict(self, x: Any, *, device: str = "auto") -> np.ndarray:
+        return Pipeline([self]).predict(x, device=device)
+
+    def __add__(self, other: "Step | Pipeline") -> "Pipeline":
+        return Pipeline([self]) + other
+
+    def __repr__(self) -> str:
+        before, after = map(size_text, self.sizes)
+        return "<{}, {before} to {after}: {}>".format(*self.summary(), before=before, after=after)
+
+    def description(self) -> dict[str, Any]:
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        return {"kind": "step", "type": type(self).__name__, "fields": fields}
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> "Step":
+        return cls(**fields)
+
+    @staticmethod
+    def from_description(tree: dict[str, Any]) -> "Step":
+        return Step.kinds[tree["type"]].from_fields(tree["fields"])
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class Decision(Step):
+    """The class whose soft output is largest. `predict` passes the soft outputs on, and `classify` decides."""
+
+    classes: np.ndarray
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return (len(self.classes),), (1,)
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def summary(self) -> tuple[str, str]:
+        return "Decision", f"among {listed(self.classes, most=5)}"
+
+
+class Result(SimpleNamespace):
+    """What a training found out, as fields. Read one as result.units or as result["units"]."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[checks.one_of("The field", name, vars(self))]
+
+    def __repr__(self) -> str:
+        def brief(value: Any) -> str:
+            if isinstance(value, np.ndarray) and value.size > 10:
+                return f"{value.size} values, from {value.flat[0]:.4g} to {value.flat[-1]:.4g}"
+            if isinstance(value, Pipeline):
+                return f"a pipeline of {len(value)} steps"
+            return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+        return "\n".join(f"{name:>17}: {brief(value)}" for name, value in vars(self).items())
+
+
+class Pipeline:
+    """Steps that each feed the next. `p[0]` is a step itself; `p[:2]` and `p + q` are new pipelines, made of copies.
+
+    >>> p = Pipeline([Decision(np.array(["no", "yes"]))])
+    >>> p.classify([[0.2, 0.7], [0.9, 0.1]]).tolist()
+    ['yes', 'no']
+    """
+
+    def __init__(
+        self, steps: Iterable[Step], features: Features | None = None, result: Result | None = None, dtype: Any = "f4"
+    ) -> None:
+        self.steps = list(steps)
+        _check_steps(self.steps)
+        self.features = features or Features(self.steps[0].sizes[0])
+        self.result, self.dtype = result, checks.float_dtype(dtype)
+
+    def predict(self, x: Any, *, device: str = "auto") -> np.ndarray:
+        """The soft outputs, (N, outputs): what the last step gives or, if that is a decision, what it decides on."""
+        return self.outputs(self.features.rows(x), device)
+
+    def outputs(self, rows: np.ndarray, device: str = "auto") -> np.ndarray:
+        """`predict`, for rows that have been checked."""
+        functions = [f for kind, run in itertools.groupby(self, type) for f in kind.chained(list(run), device)]
+        widest = max([rows.shape[1], *(step.sizes[1][0] for step in self)])
+        outputs = []
+        with ops.using(device):
+            for y in map(values, blocks(rows, widest)):
+                for function in functions:
+                    y = function(y)
+                outputs.append(y.astype(self.dtype))
+        return np.concatenate(outputs)
+
+    def classify(self, x: Any, *, device: str = "auto") -> np.ndarray:
+        """The label of each sample."""
+        if self.classes is None:
+            raise ValueError("This pipeline does not end in a decision. Use predict, or join one on: part + p[-1].")
+        return self.classes[self.predict(x, device=device).argmax(axis=1)]
+
+    @property
+    def classes(self) -> Any:
+        """The label of each column of `predict`, or None without a decision."""
+        return self[-1].classes if isinstance(self[-1], Decision) else None
+
+    def fold(self) -> "Pipeline":
+        """A copy with the same outputs, and each batch normalisation merged into the convolution before it."""
+        from deeplearn.classifiers.layer_steps import folded
+
+        return Pipeline(folded(copy.deepcopy(self.steps)), self.features, copy.deepcopy(self.result), self.dtype)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __getitem__(self, place: int | slice) -> Any:
+        if not isinstance(place, slice):
+            if not -len(self) <= place < len(self):
+                raise IndexError(f"The pipeline has the steps 0 to {len(self) - 1}, so there is no step {place}.")
+            return self.steps[place]
+        from_start = place.indices(len(self))[0] == 0
+        return Pipeline(copy.deepcopy(self.steps[place]), self.features if from_start else None, dtype=self.dtype)
+
+    def __add__(self, other: "Step | Pipeline") -> "Pipeline":
+        steps = list(other) if isinstance(other, Pipeline) else [other]
+        return Pipeline(copy.deepcopy(self.steps) + copy.deepcopy(steps), self.features, dtype=self.dtype)
+
+    def __repr__(self) -> str:
+        return table([(step.summary()[0], *map(size_text, step.sizes), step.summary()[1]) for step in self])
+
+    def description(self) -> dict[str, Any]:
+        result = vars(self.result) if self.result else {}
+        return {
+            "kind": "pipeline",
+            "steps": [step.description() for step in self],
+            "features": self.features._asdict(),
+            "dtype": self.dtype.name,
+            "result": {name: x.description() if isinstance(x, Pipeline) else x for name, x in result.items()},
+        }
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "Pipeline":
+        result = {name: cls.from_description(x) if isinstance(x, dict) else x for name, x in tree["result"].items()}
+        features = Features(**tree["features"] | {"shape": tuple(tree["features"]["shape"])})
+        steps = map(Step.from_description, tree["steps"])
+        return cls(steps, features, Result(**result) if result else None, tree["dtype"])
+
+
+def blocks(rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> Iterator[np.ndarray]:
+    """The rows a block at a time, for work that needs `width` numbers for each."""
+    count = max(128, most_values // width)
+    return (rows[start : start + count] for start in range(0, len(rows), count))
+
+
+def size_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def table(lines: Sequence[tuple[str, str, str, str]]) -> str:
+    """A numbered line for each step: its title, the sizes of its input and its output, and a note."""
+    rows = [("", "Step", "Input", "Output", ""), *((str(place), *line) for place, line in enumerate(lines))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map("{:{}{}}".format, row, "><>><", widths)).rstrip() for row in rows)
+
+
+def _check_steps(steps: Sequence[Step]) -> None:
+    if not steps:
+        raise ValueError("A pipeline needs at least one step. Check the slice that made it.")
+    for step in steps:
+        if not isinstance(step, Step):
+            raise TypeError(f"A pipeline is made of the steps of trained pipelines, such as p[0], not of {step!r:.60}.")
+    for first, second in itertools.pairwise(steps):
+        given, taken = first.sizes[1], second.sizes[0]
+        if isinstance(first, Decision):
+            raise ValueError("No step can follow a decision. To join onto the soft outputs, use p[:-1] + q.")
+        if np.prod(given) != np.prod(taken) or (len(given) == len(taken) and given != taken):
+            raise ValueError(
+                f"{first.summary()[0]} gives {size_text(given)} numbers, but {second.summary()[0]} takes "
+                f"{size_text(taken)}. Train the second part on what the first one predicts."
+            )

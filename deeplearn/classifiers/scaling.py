@@ -1,0 +1,47 @@
+"""Standardising, so that a feature's unit does not matter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deeplearn.classifiers.features import values
+from deeplearn.classifiers.pipeline import Step, blocks
+
+CACHED_VALUES = 2**16
+
+
+@dataclass(repr=False, eq=False)
+class Scaling(Step):
+    """y = (x - mean) / std. A feature that was constant in training has an infinite std, so it has no say.
+
+    >>> Scaling.of(np.array([[1.0, 7.0], [5.0, 7.0]])).predict([[4, 9]])
+    array([[0.5, 0. ]], dtype=float32)
+    """
+
+    mean: np.ndarray  # (F,)
+    std: np.ndarray  # (F,)
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Scaling":
+        """Sums are taken about the first row, so a large offset, such as a time stamp's, costs no precision."""
+        first = values(rows[0]).astype(float)
+        sums, squares = np.zeros_like(first), np.zeros_like(first)
+        for block in blocks(rows, rows.shape[1], CACHED_VALUES):
+            d = values(block) - first
+            sums += d.sum(axis=0)
+            squares += np.einsum("nf,nf->f", d, d)
+        mean = first + sums / len(rows)
+        std = np.sqrt(np.maximum(squares / len(rows) - (sums / len(rows)) ** 2, 0))
+        return cls(mean, np.where(std > 1e-14 * abs(mean), std, np.inf))
+
+    def apply(self, x: np.ndarray) -> np.ndarray:
+        y = x - np.asarray(self.mean, float)
+        y /= self.std
+        return y
+
+    @property
+    def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return np.shape(self.mean), np.shape(self.mean)
+
+    def summary(self) -> tuple[str, str]:
+        return "Scaling", "to mean 0 and standard deviation 1"

@@ -1,0 +1,49 @@
+"""Labels: one number or one text for each sample."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+
+
+def label_array(labels: Any) -> np.ndarray:
+    """Users' labels as (N,)."""
+    array = np.asarray(labels)
+    if array.dtype == object or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
+        _check_complete(np.asarray(labels, object).ravel().tolist())
+        array = np.array(array.tolist())
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim > 1:
+        raise ValueError(
+            f"Give one label for each sample, not an array of shape {array.shape}. For one-hot rows use argmax(axis=1)."
+        )
+    array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
+    if array.dtype.kind not in "buifU" or array.size == 0:
+        raise ValueError(f"Labels must be numbers or text, one for each sample, but they are {labels!r:.60}.")
+    if array.dtype.kind == "f":
+        checks.finite_range("labels", array)
+    return array
+
+
+def _check_complete(labels: list[Any]) -> None:
+    is_text = [isinstance(label, str) for label in labels]
+    if any(is_text) and not all(is_text):
+        row = is_text.index(False)
+        raise ValueError(
+            f"The labels mix text with numbers or missing values: row {row} holds {labels[row]!r}. "
+            "Give every sample a label."
+        )
+
+
+def listed(labels: Any, most: int = 10) -> str:
+    labels = np.asarray(labels).tolist()
+    return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")
+
+
+def comparable(*labels: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The labels as text if any of them are, so that a folder's "7" equals a network's 7."""
+    if all(part.dtype.kind in "buif" for part in labels):
+        return labels
+    return tuple(np.strings.mod("%.15g", part) if part.dtype.kind == "f" else part.astype(str) for part in labels)

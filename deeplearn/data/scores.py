@@ -1,0 +1,50 @@
+"""How well predicted labels agree with the true ones."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn.data.labels import comparable, label_array
+
+MOST_CLASSES = 10_000
+
+
+def confusion_matrix(true: Any, predicted: Any, classes: Any = None) -> np.ndarray:
+    """counts[i, j], the number of samples of class i that were labelled j, in the order of `classes` or sorted.
+
+    >>> confusion_matrix(["a", "a", "b"], ["a", "b", "b"])
+    array([[1, 1],
+           [0, 1]])
+    """
+    return counts_and_classes(true, predicted, classes)[0]
+
+
+def mean_class_error(true: Any, predicted: Any) -> float:
+    """The mean over the true classes of each one's share of mistakes. So a rare class counts as much as a common one.
+
+    >>> mean_class_error(["a", "a", "a", "b"], ["a", "a", "a", "a"])
+    0.5
+    """
+    counts = confusion_matrix(true, predicted)
+    totals = counts.sum(axis=1)
+    return float(np.mean(1 - counts.diagonal()[totals > 0] / totals[totals > 0]))
+
+
+def counts_and_classes(
+    true: Any, predicted: Any, classes: Any, most: int = MOST_CLASSES
+) -> tuple[np.ndarray, np.ndarray]:
+    true, predicted = comparable(label_array(true), label_array(predicted))
+    if len(true) != len(predicted):
+        raise ValueError(f"There are {len(true)} samples, but predicted has {len(predicted)} labels.")
+    classes = np.union1d(true, predicted) if classes is None else label_array(classes)
+    true, predicted, classes = comparable(true, predicted, classes)
+    K = len(classes)
+    if most < K:
+        raise ValueError(f"A confusion matrix can have up to {most} classes, not {K}. Are these scores?")
+    if len(np.unique(classes)) < K:
+        raise ValueError("classes names a class twice.")
+    if len(unknown := np.setdiff1d(np.union1d(true, predicted), classes)):
+        raise ValueError(f"The label {unknown[0].item()!r} is not in classes. List every label, or leave classes out.")
+    order = np.argsort(classes)
+    i, j = (order[np.searchsorted(classes, labels, sorter=order)] for labels in (true, predicted))
+    return np.bincount(i * K + j, minlength=K * K).reshape(K, K), classes
