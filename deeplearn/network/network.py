@@ -235,6 +235,7 @@ class Network:
         net.graph.sort()
         net.ready()
         reader.restore_after_setup()
+        net.ready()
         return net
 
     # Inside

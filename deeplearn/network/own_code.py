@@ -93,5 +93,5 @@ def _on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
 
 def _move_context(ctx: Context | None, layer: Layer, move: Any) -> None:
     if ctx is not None:
-        ctx.lengths = None if ctx.lengths is None else move(ctx.lengths)
-        ctx.state.update({key: move(array) for key, array in ctx.state.items() if key[0] == id(layer)})
+        ctx.lengths = None if ctx.lengths is None else move(ops.to_numpy(ctx.lengths))
+        ctx.state.update({key: move(ops.to_numpy(array)) for key, array in ctx.state.items() if key[0] == id(layer)})

@@ -91,7 +91,8 @@ class Builder:
             for layer in chain:
                 inner = paths.get(id(layer), f"{path}/{type(layer).__name__.lower()}")
                 extents = self.build(inner, layer, [known[value.key] for value in values])
-                if id(layer) not in paths and any(part.arrays() for _, part in layer.walk()):
+                unseen = [part for _, part in layer.walk() if id(part) not in paths]
+                if any(part.arrays() or (block.replayable and not part.replayable) for part in unseen):
                     raise ValueError(f"it makes {layer!r} anew at each call. Make it in __init__, as an attribute.")
                 values = tuple(map(probe, extents)) if block.replayable else Tape(Context()).call(layer, values)
                 known.update({value.key: extent for value, extent in zip(values, extents, strict=True)})

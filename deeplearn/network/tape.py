@@ -131,5 +131,5 @@ def _require_values(things: tuple[Any, ...], event: str) -> None:
         if not isinstance(thing, Value):
             raise TypeError(
                 f"{event} a {type(thing).__name__} that is neither x nor a result of `run`, so its gradient "
-                "would be lost. Do the arithmetic in a layer: L.Addition, L.Multiplication or a Layer of your own."
+                "would be lost. Do the arithmetic in a layer: L.Addition, L.Concatenation or a Layer of your own."
             )

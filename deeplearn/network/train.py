@@ -88,6 +88,7 @@ def train(
     every, patience = _validation_options(validation, validation_frequency, patience, keep)
     own_callbacks = _checked_callbacks(callbacks)
 
+    net.ready()
     resumed = None if resume is None else find_checkpoint(resume)
     net, run = _read_checkpoint(resumed, net) if resumed else (net.copy(), {})
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)

@@ -6,6 +6,7 @@ import pytest
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.network import statistics
+from deeplearn.network.learner import Learner
 from deeplearn.training import Callback, live_plot
 from tests.network.examples import arrays, classifier, convnet, pictures, same_arrays, train
 
@@ -38,6 +39,14 @@ def test_every_device_takes_the_same_steps(device):
     plain, fast = (train(net, X, LABELS, epochs=4, clip=1, device=name) for name in ("numpy", device))
     for name, array in arrays(plain).items():
         np.testing.assert_allclose(arrays(fast)[name], array, atol=1e-9, err_msg=name)
+
+
+def test_the_step_of_built_in_layers_is_replayed(monkeypatch):
+    calls, step = [], Learner.step
+    monkeypatch.setattr(Learner, "step", lambda *arguments: calls.append(1) or step(*arguments))
+    net = convnet(L.Dropout(), L.ResidualBlock(3), L.BatchNorm(decay=0.1), L.GlobalAveragePool2d())
+    train(net, X, LABELS, epochs=10, batch_size=8, solver="adam", clip=1, augment=dl.Augmenter(shift=1), device="cpu")
+    assert len(calls) == 2
 
 
 def test_each_epoch_is_shuffled_unless_that_is_turned_off():
@@ -126,6 +135,7 @@ def test_moving_statistics_follow_their_formula(device):
 @pytest.mark.parametrize("solver", ["sgdm", "rmsprop", "adam"])
 def test_a_resumed_run_equals_the_uninterrupted_one(solver, tmp_path, device):
     net = convnet(L.Dropout(0.2), L.BatchNorm(decay=0.1))
+    net["out"].class_weights = [1, 2, 3]
     options = {"solver": solver, "schedule": dl.Piecewise(3), "augment": dl.Augmenter(rotate=10), "device": device}
     options |= {"validation": MISLABELLED, "validation_frequency": 4, "keep": "best"}
     lasts = []
@@ -247,5 +257,4 @@ def test_the_digits_network_reaches_its_accuracy_in_four_epochs(per_class, least
         net = classifier(*layers[:-1], size=(28, 28, 1), classes=10, seed=seed)
         net = dl.train(net, x[chosen], labels[chosen], epochs=4, seed=seed, verbose=False)
         accuracies.append((net.classify(test_x) == test_labels).mean())
-    print(accuracies)
     assert np.mean(accuracies) >= least
