@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from deeplearn import layers, ops
+from deeplearn import layers, models, ops
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.data.scores import confusion_matrix, mean_class_error
