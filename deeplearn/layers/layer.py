@@ -44,7 +44,7 @@ class Layer:
     checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned
 
     _arguments: tuple[tuple, dict[str, Any]]
-    _built_for: Any = None
+    _built_for: Any = None  # the input shapes, the dtype and the settings that `setup` last saw
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name
@@ -96,7 +96,8 @@ class Layer:
 
     def build(self, input_shapes: Sequence[Shape], rng: np.random.Generator, dtype: Any = np.float32) -> None:
         """Run `setup`, and make its arrays attributes. Those that the layer already has are kept."""
-        if self._built_for == (tuple(input_shapes), np.dtype(dtype)):
+        situation = tuple(input_shapes), np.dtype(dtype), [repr(getattr(self, name, None)) for name in self.checked]
+        if self._built_for == situation:
             return
         before = dict(vars(self))
         declared = self.setup(list(input_shapes), rng) or {}
@@ -113,7 +114,7 @@ class Layer:
                 )
             vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else True)
         self.parameter_names, self.state_names = tuple(parameters), tuple(state)
-        self._built_for = tuple(input_shapes), np.dtype(dtype)
+        self._built_for = situation
 
     def arrays(self) -> Arrays:
         """The layer's own parameters and state, by name."""

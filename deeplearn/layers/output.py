@@ -153,13 +153,15 @@ class Classification(Output):
         self.classes = classes
 
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
-        """Each label's place among the classes. Before any training, the classes are 0, 1, 2, ..."""
-        classes = np.arange(shape[0]) if self.classes is None else self.classes
-        places = {label: place for place, label in enumerate(classes.tolist())}
+        """Each label's place among the classes. Before any training, those are the sorted labels, or 0, 1, 2, ..."""
         labels, which = np.unique(_label_array(targets), return_inverse=True)
+        classes = self.classes
+        if classes is None:
+            classes = labels if len(labels) == shape[0] else np.arange(shape[0])
+        places = {label: place for place, label in enumerate(classes.tolist())}
         if unknown := [label for label in labels.tolist() if label not in places]:
             raise ValueError(
-                f"The labels hold {_listed(unknown)}, but the network's classes, from its training labels, are "
+                f"The labels hold {_listed(unknown)}, but the network's classes are "
                 f"{_listed(classes)}. Train on every class, or end it with a new Classification(classes=...)."
             )
         return Column(np.array([places[label] for label in labels.tolist()], np.int32)[which], np.int32)

@@ -36,6 +36,11 @@ class Graph:
 
     def find(self, path: str | int) -> tuple[str, Layer]:
         if not isinstance(path, str):
+            if path not in range(-len(self.layers), len(self.layers)):
+                raise IndexError(
+                    f"A layer is chosen by its name or by an index below {len(self.layers)}, not by {path!r}. "
+                    "For several layers, slice net.layers."
+                )
             path = list(self.layers)[path]
         layers = self.layers if path in self.layers else dict(self.walk())
         if path not in layers:

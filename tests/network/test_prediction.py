@@ -109,6 +109,18 @@ def test_repeated_predictions_follow_every_change_to_the_network(trained, change
     assert not np.allclose(net.predict(X[0]), before)
 
 
+def test_a_setting_that_no_longer_suits_the_weights_is_refused():
+    net = dl.Network([L.ImageInput((6, 5, 2)), L.FullyConnected(3)])
+    net.predict(X)
+    net[1].units = 6
+    with pytest.raises(ValueError, match=r"weights of shape \(3, 60\)"):
+        net.predict(X)
+
+
+def test_an_untrained_network_is_traced_with_the_labels_that_it_will_be_trained_on():
+    assert convnet().trace(X, LABELS).loss == convnet().trace(X, np.arange(24) % 3).loss
+
+
 def test_kept_passes_are_few_and_stay_out_of_copies(trained):
     net = trained.copy()
     size = len(pickle.dumps(net))
