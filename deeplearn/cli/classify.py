@@ -1,7 +1,9 @@
-"""Print the class of each picture, and its probability, by a saved network."""
+"""Print the class that a saved network gives each picture, and its score."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,9 +13,10 @@ from deeplearn.cli.messages import complain
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.ops.devices import DEVICES
+from deeplearn.toolbox.cnn.network import CNN
 
 BATCH_SIZE = 64
-MNIST_SIZE = (28, 28, 1)
+DIGIT_LABELS = {str(form(digit)) for digit in range(10) for form in (int, float)}
 DARK = 0.25  # MNIST's mean pixel is 0.13
 
 
@@ -29,36 +32,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
 
 
+class _Classifier(NamedTuple):
+    """What the command needs of either kind of network."""
+
+    preparation: Preparation
+    classes: np.ndarray
+    knows_mnist: bool  # it was trained on light digits on a dark ground
+    scores: Callable[[np.ndarray], np.ndarray]  # uint8 (N, H, W, C) -> (N, classes)
+
+
 def run(arguments: argparse.Namespace) -> int:
-    net = _load(arguments.network)
-    if arguments.digit and net[0].size != MNIST_SIZE:
-        raise ValueError(f"--digit needs a network for grey pictures of 28x28, but this one takes {net[0].size}.")
-    digit = arguments.digit if arguments.digit is not None or _knows_mnist(net) else False
+    net = _load(arguments.network, arguments.device)
+    mnist_size = (net.preparation.size, net.preparation.channels) == ((28, 28), 1)
+    if arguments.digit and not mnist_size:
+        raise ValueError(f"--digit needs a network for grey pictures of 28x28, which {arguments.network} is not.")
+    digit = arguments.digit if mnist_size and net.knows_mnist else bool(arguments.digit)
     files = [file for given in arguments.files for file in _pictures_at(given)]
     status = 0
     for start in range(0, len(files), BATCH_SIZE):
         batch = []
         for file in files[start : start + BATCH_SIZE]:
             try:
-                batch.append((file, *_read(net, file, digit)))
+                batch.append((file, *_read(file, net.preparation, digit)))
             except (ValueError, OSError) as error:  # one bad file does not cost the answers for the others
                 complain(error)
                 status = 1
         if batch:
             names, pictures, notes = zip(*batch, strict=True)
-            scores = net.predict(np.stack(pictures), device=arguments.device)
-            for name, score, note in zip(names, scores, notes, strict=True):
-                print(name, net.classes[score.argmax()], f"{score.max():.1%}", *note, sep="\t")
+            for name, scores, note in zip(names, net.scores(np.stack(pictures)), notes, strict=True):
+                print(name, net.classes[scores.argmax()], f"{scores.max():.1%}", *note, sep="\t")
     return status
 
 
-def _load(path: Path) -> dl.Network:
+def _load(path: Path, device: str) -> _Classifier:
     net = dl.load(path)
-    if not isinstance(net, dl.Network):
-        raise TypeError(f"{path} holds a {type(net).__name__}, but this command takes a dl.Network. Use it in Python.")
-    if not (isinstance(net[0], L.ImageInput) and net[0].size[2] in (1, 3) and isinstance(net.classes, np.ndarray)):
-        raise ValueError(f"The network in {path} was not trained to classify pictures. Use it in Python.")
-    return net
+    if isinstance(net, dl.Network) and isinstance(net[0], L.ImageInput) and isinstance(net.classes, np.ndarray):
+        H, W, C = net[0].size
+        digits = set(map(str, net.classes)) <= DIGIT_LABELS and net[0].mean[0] < DARK
+        preparation = net[0].preparation or Preparation((H, W), C)
+        return _Classifier(preparation, net.classes, digits, lambda x: net.predict(x, device=device))
+    if isinstance(net, CNN) and net.inputsize and len(net.ffb) > 1:
+        H, W, C = net.inputsize
+        classes = np.arange(len(net.ffb))
+
+        def outputs(x: np.ndarray) -> np.ndarray:
+            return dl.cnnff(net, np.moveaxis(x, 0, -1), device=device).o.T
+
+        return _Classifier(Preparation((H, W), C), classes, len(classes) == 10, outputs)
+    raise ValueError(f"The network in {path} was not trained to classify pictures. Use it from Python, with dl.load.")
 
 
 def _pictures_at(path: Path) -> list[Path]:
@@ -68,18 +89,11 @@ def _pictures_at(path: Path) -> list[Path]:
     return files
 
 
-def _knows_mnist(net: dl.Network) -> bool:
-    """Whether the network was trained on light digits on a dark ground, at MNIST's size."""
-    digits = all(str(label).removesuffix(".0").isdecimal() and float(label) < 10 for label in net.classes)
-    return digits and net[0].size == MNIST_SIZE and net[0].mean[0] < DARK
-
-
-def _read(net: dl.Network, file: Path, digit: bool | None) -> tuple[np.ndarray, list[str]]:
+def _read(file: Path, preparation: Preparation, digit: bool | None) -> tuple[np.ndarray, list[str]]:
     """The network's uint8 input, and a note if it was read as a drawing. None for `digit` lets the picture decide."""
     if digit is None:
         picture = Preparation(channels=1).read(file)
-        digit = picture.shape != MNIST_SIZE or np.median(picture) > 255 * DARK
+        digit = picture.shape != (28, 28, 1) or bool(np.median(picture) > 255 * DARK)
     if digit:
-        return np.rint(255 * dl.read_digit(file)).astype(np.uint8).reshape(MNIST_SIZE), ["(read as a drawn digit)"]
-    H, W, C = net[0].size
-    return (net[0].preparation or Preparation((H, W), C)).read(file), []
+        return np.rint(255 * dl.read_digit(file)[:, :, None]).astype(np.uint8), ["(read as a drawn digit)"]
+    return preparation.read(file), []

@@ -7,6 +7,7 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
+from deeplearn.data.picture_files import on_backdrop, open_picture
 
 LONGEST_SIDE = 64  # larger pictures are reduced to this, unless a size is asked for
 PICTURES_LOOKED_AT = 60
@@ -17,7 +18,7 @@ def input_size(images: dl.ImageFolder, side: int | None) -> tuple[int, int, int]
     """(H, W, C) in the proportions of a typical picture, and in colour if any of those looked at is."""
     shapes, colour = [], False
     for i in np.unique(np.linspace(0, len(images) - 1, PICTURES_LOOKED_AT).astype(int)):
-        picture = images[i]
+        picture = np.asarray(on_backdrop(open_picture(images.files[i], needed=LONGEST_SIDE)).convert("RGB"))
         shapes.append(picture.shape[:2])
         colour = colour or bool((picture != picture[:, :, :1]).any())
     typical = np.median(shapes, axis=0)

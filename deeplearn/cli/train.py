@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import shlex
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from deeplearn.cli import recipe
 from deeplearn.cli.messages import complain
 from deeplearn.io.atomic import check_writable
 from deeplearn.ops.devices import DEVICES
+from deeplearn.training import Callback, Progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,18 +45,20 @@ def run(arguments: argparse.Namespace) -> int:
     print(
         f"Training {net.parameter_count:,} parameters on {len(training):,} pictures at {size[0]}x{size[1]}", flush=True
     )
+    handler = signal.getsignal(signal.SIGINT)
     try:
-        net = dl.train(
-            net, training, validation=held_out or None, seed=arguments.seed, device=arguments.device, **options
-        )
+        options |= {"seed": arguments.seed, "device": arguments.device, "callbacks": [_IgnoreCtrlCAfterwards()]}
+        net = dl.train(net, training, validation=held_out or None, **options)
+        path = _keep(net, output if arguments.overwrite else _free_name(output))
     except KeyboardInterrupt as stop:
-        if not stop.args:  # no step had been taken
+        if not stop.args:  # training had not begun
             raise
         path = _keep(dl.interrupted(), _free_name(output.with_stem(f"{output.stem}-stopped")))
         complain(f"stopped. The network so far is in {path}.")
         return 130
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
-    path = _keep(net, output if arguments.overwrite else _free_name(output))
     if held_out:
         print(f"Accuracy on the {len(held_out):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}")
     if path != output:
@@ -63,12 +67,19 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+class _IgnoreCtrlCAfterwards(Callback):
+    """Between the last step and the end of saving, Ctrl-C could only lose the network."""
+
+    def close(self, progress: Progress) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
     check_writable(output)
     if output.exists() and not arguments.overwrite:
         raise FileExistsError(f"{output} exists already. Choose another name with -o, or add --overwrite.")
-    if not 0 <= arguments.hold_out <= 0.5:
-        raise ValueError(f"--hold-out must be a share from 0 to 0.5, but it is {arguments.hold_out:g}.")
+    if not (arguments.hold_out == 0 or 0.001 <= arguments.hold_out <= 0.5):
+        raise ValueError(f"--hold-out must be 0 or a share from 0.001 to 0.5, but it is {arguments.hold_out:g}.")
     for name, least in {"epochs": 1, "size": 1, "seed": 0}.items():
         if getattr(arguments, name) is not None:
             checks.whole_number(f"--{name}", getattr(arguments, name), least)

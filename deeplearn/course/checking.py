@@ -16,7 +16,7 @@ from deeplearn import checks
 from deeplearn.course import cells
 from deeplearn.course.cells import Cell
 from deeplearn.course.lab import Lab, find_lab, labs
-from deeplearn.course.tasks import Verdict, describe
+from deeplearn.course.tasks import Task, Verdict, describe
 
 _CHECK_CALL = re.compile(r"""\bcheck\(\s*["'](\w+)["']\s*,\s*["'](\w+)["']\s*\)""")
 _NOTEBOOK_COMMAND = re.compile(r"^( *)(?:%%?[a-z]|![a-z]).*$", re.MULTILINE)  # such as %matplotlib or !ls
@@ -38,11 +38,19 @@ def check_work(path: Path, lab: Lab | None = None) -> Iterator[Verdict]:
     work = _read(path)
     tasks = dict((lab or _lab_of(path, work)).tasks)
     path = path.resolve()
-    variables: dict[str, Any] = {"__name__": "__main__", "__file__": str(path)}
+    sys.path.insert(0, str(path.parent))
+    try:
+        with contextlib.chdir(path.parent):
+            yield from _run(work, tasks, {"__name__": "__main__", "__file__": str(path)})
+    finally:
+        sys.path.remove(str(path.parent))
+
+
+def _run(work: list[tuple[str, Cell]], tasks: dict[str, Task], variables: dict[str, Any]) -> Iterator[Verdict]:
     errors: list[str] = []
 
     def judge(name: str) -> Verdict:
-        with _quietly_in(path.parent):
+        with _quietly():
             verdict = tasks.pop(name).judge(variables)
         if verdict.passed or not errors:
             return verdict
@@ -62,7 +70,7 @@ def check_work(path: Path, lab: Lab | None = None) -> Iterator[Verdict]:
                     yield judge(call[2])
                 continue
             try:
-                with _quietly_in(path.parent):
+                with _quietly():
                     exec(compile(ast.Module([statement], []), filename, "exec"), variables)
             except (Exception, SystemExit) as error:
                 errors.append(describe(error, variables))
@@ -95,15 +103,6 @@ def _lab_of(path: Path, work: list[tuple[str, Cell]]) -> Lab:
 
 
 @contextlib.contextmanager
-def _quietly_in(folder: Path) -> Iterator[None]:
-    """Run a block as if Python had been started in `folder`, and drop what it prints."""
-    sys.path.insert(0, str(folder))
-    try:
-        with (
-            contextlib.chdir(folder),
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-        ):
-            yield
-    finally:
-        sys.path.remove(str(folder))
+def _quietly() -> Iterator[None]:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        yield

@@ -29,10 +29,10 @@ class Lab:
     def tasks(self) -> dict[str, Task]:
         """The tasks in order, by their checks' names. This runs only the first code cell's imports and the checks."""
         first = next(cell for cell in self.cells if cell.kind == "code")
-        statements = [node for node in self.parse(first) if isinstance(node, ast.Import | ast.ImportFrom)]
-        statements += [node for cell in self.cells if cell.kind == "check" for node in self.parse(cell)]
+        imports = [node for node in self.parse(first) if isinstance(node, ast.Import | ast.ImportFrom)]
+        definitions = [node for cell in self.cells if cell.kind == "check" for node in self.parse(cell)]
         variables: dict[str, Any] = {"__name__": f"checks of {self.name}"}
-        exec(compile(ast.Module(statements, []), self.path, "exec"), variables)
+        exec(compile(ast.Module([*imports, *definitions], []), self.path, "exec"), variables)
         return {name: value for name, value in variables.items() if isinstance(value, Task)}
 
     def parse(self, cell: cells.Cell) -> list[ast.stmt]:

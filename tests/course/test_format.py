@@ -2,6 +2,7 @@
 
 import json
 import runpy
+from pathlib import Path
 
 import pytest
 
@@ -160,6 +161,18 @@ def test_removing_or_replacing_the_checks_gains_nothing(hand_in):
 
 def test_a_task_is_judged_before_later_cells_reuse_its_names(hand_in):
     assert states(hand_in(("def area", "side = 0\ndef area"))) == ["pass", "pass"]
+
+
+def test_work_runs_in_its_own_folder_and_may_leave_it(hand_in, tmp_path):
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "side.txt").write_text("24")
+    (tmp_path / "own_reader.py").write_text(
+        "from pathlib import Path\ndef read(name): return int(Path(name).read_text())"
+    )
+    before = Path.cwd()
+    answer = "0\nimport os, own_reader\nos.chdir('notes')\nside = own_reader.read('side.txt')"
+    assert states(hand_in(("28 - 5 + 1", answer))) == ["pass", "pass"]
+    assert Path.cwd() == before
 
 
 def test_a_script_saved_on_windows_passes(lab, tmp_path):
