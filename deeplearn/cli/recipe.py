@@ -21,7 +21,7 @@ def input_size(images: dl.ImageFolder, side: int | None) -> tuple[int, int, int]
         picture = np.asarray(on_backdrop(open_picture(images.files[i], needed=LONGEST_SIDE)).convert("RGB"))
         shapes.append(picture.shape[:2])
         colour = colour or bool((picture != picture[:, :, :1]).any())
-    typical = np.median(shapes, axis=0)
+    typical: np.ndarray = np.median(shapes, axis=0)
     scale = (side or min(LONGEST_SIDE, typical.max())) / typical.max()
     H, W = (max(round(length * scale), 1) for length in typical)
     return H, W, 3 if colour else 1
