@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import ModuleType
@@ -16,7 +17,7 @@ from deeplearn.ops import memory
 Array = Any  # a NumPy array, or a CuPy array during a call on the GPU
 DEVICES = ("auto", "numpy", "cpu", "gpu")
 
-_device: ContextVar[str] = ContextVar("device", default="cpu")
+_device: ContextVar[str | None] = ContextVar("device", default=None)
 
 
 @contextlib.contextmanager
@@ -27,7 +28,9 @@ def using(device: str, work: float = 0) -> Iterator[str]:
     """
     checks.one_of("device", device, DEVICES)
     if device == "auto":
-        device = "gpu" if _gpu().pays(work) else "cpu"
+        device = "gpu" if _gpu().pays(work) else _without_gpu()
+    if device == "cpu" and _numba_problem():
+        raise RuntimeError(f"device='cpu' needs numba, but {_numba_problem()}. Reinstall it, or pass device='numpy'.")
     token = _device.set(device)
     try:
         with _gpu().running() if device == "gpu" else contextlib.nullcontext(), memory.reusing():
@@ -37,7 +40,7 @@ def using(device: str, work: float = 0) -> Iterator[str]:
 
 
 def current_device() -> str:
-    return _device.get()
+    return _device.get() or _without_gpu()
 
 
 def has_gpu() -> bool:
@@ -64,6 +67,23 @@ def to_numpy(array: Array, *, copy: bool = False) -> np.ndarray:
 
 def on_gpu(array: object) -> bool:
     return hasattr(type(array), "__cuda_array_interface__")
+
+
+@functools.cache
+def _without_gpu() -> str:
+    if not _numba_problem():
+        return "cpu"
+    warnings.warn(f"deeplearn runs on plain NumPy, which is far slower, because {_numba_problem()}.", stacklevel=2)
+    return "numpy"
+
+
+@functools.cache
+def _numba_problem() -> str:
+    try:
+        import numba
+    except (ImportError, OSError) as error:
+        return f"numba cannot be loaded ({error})"
+    return "NUMBA_DISABLE_JIT has switched numba off" if numba.config.DISABLE_JIT else ""
 
 
 @functools.cache

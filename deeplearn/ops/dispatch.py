@@ -20,14 +20,14 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-_NAMED_TYPES = {"int32:": (np.dtype(np.int32),), "int64:": (np.dtype(np.int64),), "any:": None}
+_NAMED_TYPES: dict[str, Any] = {"int32:": (np.dtype(np.int32),), "int64:": (np.dtype(np.int64),), "any:": None}
 
 
 def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Declare an operation and the axes of its arrays, such as x="C H W N".
 
     A letter stands for the same length wherever it appears, and a final "..." for the same further axes. The arrays
-    share one float type, unless their axes start with "int32:", "int64:" or "any:". An array annotated `| None` may be None.
+    share one float type, unless their axes start with "int32:", "int64:" or "any:". One annotated `| None` may be None.
     `check` takes the operation's arguments and raises if they break a rule that letters cannot state.
     """
 
@@ -50,7 +50,8 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
             twin = _twin(plain.__module__, plain.__name__, back_end)
             if twin is None:
                 capture.ran_plain_code()
-            return (twin or plain)(*args)
+            chosen: Callable[..., Any] = twin or plain
+            return chosen(*args)
 
         return run
 

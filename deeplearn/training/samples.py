@@ -72,7 +72,7 @@ class _Feed:
 
     def __init__(self, column: Column, resident: bool) -> None:
         self.column, self.resident = column, resident
-        self.data = ops.to_device(self._stored(column.data)) if resident else None
+        self.data: Array = ops.to_device(self._stored(column.data)) if resident else None
         self.buffers: dict[int, tuple[Array, ops.Rows]] = {}
         if column.draw_maps:
             channels = column.data.shape[column.axes[1] if column.axes else 1]

@@ -47,6 +47,7 @@ def test_fast_equals_plain(device, rng, fit, N, groups, c, f, dtype, layout):
         (ops.Window((7, 7), (2, 2), (2, 3, 2, 3)), 32, 9, 3, 32),
         (ops.Window((14, 14), padding=(1, 0, 2, 0)), 16, 5, 2, 3),  # more taps than go at a time
         (ops.Window((1, 1), (2, 2)), 9, 64, 32, 16),
+        (ops.Window((3, 2), (2, 1), (1, 0, 2, 1), (1, 2)), 6, 2, 40, 70),  # few positions, many filters
     ],
 )
 def test_fast_equals_plain_on_large_shapes(device, window, side, N, c, f):

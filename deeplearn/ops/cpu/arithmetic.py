@@ -56,7 +56,7 @@ def _row_sums(part: int, parts: int, x: Pointer, scale: float, y: Pointer, rows:
 
 
 def assign(target: np.ndarray, source: np.ndarray) -> None:
-    """Axes that follow each other in both arrays are merged. The last two are then copied, or transposed, by vectors."""
+    """Axes that follow each other in both arrays are merged. The last two are copied, or transposed, by vectors."""
     source = aligned(np.asarray(source))
     if not target.flags.aligned:
         raise ValueError("assign: the target's numbers are not aligned in memory.")
@@ -117,6 +117,19 @@ def copy(x: np.ndarray) -> np.ndarray:
     y = empty(x.shape, x.dtype)
     assign(y, x)
     return y
+
+
+def zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    y = empty(shape, dtype)
+    _clear(y, y.size, work=y.size / 8)
+    return y
+
+
+@kernel
+def _clear(part: int, parts: int, y: Pointer, size: int) -> None:
+    start, stop = share(part, parts, size)
+    for i in range(start, stop):
+        y[i] = 0
 
 
 def c_ordered(x: np.ndarray) -> np.ndarray:

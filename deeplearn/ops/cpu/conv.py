@@ -2,6 +2,9 @@
 
 A stride along the columns would break the contiguous runs. So the columns are first sorted into phases (all even ones,
 then all odd ones, for a stride of 2), and each tap reads one phase without a stride.
+
+A few small maps with many filters have runs too short to fill vectors. They are unfolded after all, and the vectors run
+along the filters.
 """
 
 import functools
@@ -9,18 +12,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deeplearn.ops.cpu.arithmetic import assign, c_ordered
+from deeplearn.ops.cpu.arithmetic import assign, c_ordered, combine, copy, row_sums, zeros
+from deeplearn.ops.cpu.dense import dense
 from deeplearn.ops.cpu.kernel import aligned, steps
 from deeplearn.ops.cpu.product import Layout, Tap, correlations, weighted_sums
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
 Shape = tuple[int, ...]
+FEW_POSITIONS, SHORT_RUN, MANY_FILTERS = 512, 12, 48
 
 
 def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:
     w = aligned(w)
     y = empty((w.shape[3], *window.output_size(*x.shape[1:3]), x.shape[3]), x.dtype)
+    if _is_small(x, w, y) and y[0, 0].size < SHORT_RUN:
+        transposed = dense(w.reshape(-1, len(y)), _unfolded(x, window).T, None)  # (positions, F)
+        if b is not None:
+            transposed = combine(transposed, 1, np.broadcast_to(b, transposed.shape), 1)
+        assign(y.reshape(len(y), -1), transposed.T)
+        return y
     weighted_sums(_in_phases(x, window), w, b, y, *_reading(x.shape, w.shape, tuple(steps(w)), window))
     return y
 
@@ -28,6 +39,10 @@ def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> 
 def conv_backward_weights(
     x: np.ndarray, dy: np.ndarray, w: np.ndarray, window: Window, scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    if _is_small(x, w, dy):
+        dy = c_ordered(dy)
+        scaled = (dy if scale == 1 else combine(dy, scale, None, 1)).reshape(len(dy), -1)
+        return dense(scaled.T, _unfolded(x, window), None).reshape(w.shape), row_sums(scaled, 1)
     dw, db = _laid_out_like(w), empty(w.shape[3:], w.dtype)
     correlations(
         _in_phases(x, window), c_ordered(dy), dw, db, scale, *_reading(x.shape, w.shape, tuple(steps(dw)), window)
@@ -48,6 +63,25 @@ def conv_backward_input(dy: np.ndarray, w: np.ndarray, x_shape: Shape, window: W
         if phase is not dx:
             assign(columns, phase)
     return dx
+
+
+def _is_small(x: np.ndarray, w: np.ndarray, y: np.ndarray) -> bool:
+    return len(y) >= MANY_FILTERS and y[0].size <= FEW_POSITIONS and len(x) == w.shape[2] and w.flags.c_contiguous
+
+
+def _unfolded(x: np.ndarray, window: Window) -> np.ndarray:
+    """One patch a column: (C, H, W, N) -> (h w C, Ho Wo N)."""
+    (C, H, W, N), (top, bottom, left, right) = x.shape, window.padding
+    padded = zeros((C, top + H + bottom, left + W + right, N), x.dtype)
+    assign(padded[:, top : top + H, left : left + W], x)
+    channel, row, column, sample = padded.strides
+    (u, v), (i, j) = window.dilation, window.stride
+    shape, strides = (
+        (*window.size, C, *window.output_size(H, W), N),
+        (u * row, v * column, channel, i * row, j * column, sample),
+    )
+    patches = np.ndarray(shape, x.dtype, padded, strides=strides)
+    return copy(patches).reshape(-1, patches[0, 0, 0].size)
 
 
 def _in_phases(x: np.ndarray, window: Window) -> np.ndarray:

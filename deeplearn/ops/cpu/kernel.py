@@ -135,7 +135,7 @@ def _unpacker(kinds: tuple) -> Any:
         if isinstance(kind, np.dtype):
             return types.CPointer(numba.from_dtype(kind))
         if issubclass(kind, tuple):
-            return types.NamedUniTuple(types.int64, len(kind._fields), kind)  # type: ignore[attr-defined]
+            return types.NamedUniTuple(types.int64, len(kind._fields), kind)
         return {int: types.int64, float: types.float64, list: types.CPointer(types.int64)}[kind]
 
     def unpack(_: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Compiling with numba, and the few machine instructions that it does not offer: stack space, atomics, calls by address."""
+"""Compiling with numba, and the few instructions that it does not offer: stack space, atomics, calls by address."""
 
 import ast
 import functools
@@ -112,6 +112,13 @@ def pointer_to(array: Any) -> Any:
     return types.CPointer(
         array.dtype
     ), lambda builder, value: builder.context.make_array(array)(builder.context, builder, value).data
+
+
+@instruction
+def opaque(number: Any) -> Any:
+    """The number itself, hidden from the optimiser. That stops it unrolling a loop that has no spare register."""
+    kind = ir.FunctionType(_I64, [_I64])
+    return types.int64, lambda builder, value: builder.asm(kind, "", "=r,0", [value], side_effect=False)
 
 
 @instruction

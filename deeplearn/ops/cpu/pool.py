@@ -67,7 +67,8 @@ def _launch(
     )
     parts = part_count(work, C * rows)
     across = min(column_blocks(parts, rows, 1), rows & -rows if rows < 16 else parts)
-    sizes = _Pass(*x.shape, rows, columns, *window.size, *window.stride, top, left, across)
+    H, W = x.shape[1:3]
+    sizes = _Pass(C, H, W, N, rows, columns, *window.size, *window.stride, top, left, across)
     row_ranges = _ranges(rows, sizes.H, window.size[0], window.stride[0], top, backward)
     column_ranges = _ranges(columns, sizes.W, window.size[1], window.stride[1], left, backward)
     run(x, optional(winner, np.int32), y, sizes, row_ranges, column_ranges, work=work, parts=parts)

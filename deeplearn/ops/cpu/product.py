@@ -1,12 +1,12 @@
 """The two matrix-like kernels that every convolution and dense layer is built on.
 
-With the batch axis last, one row of an image is one contiguous run of W*N numbers, and a kernel tap reads that same run,
+With the batch axis last, one row of an image is one contiguous run of W*N numbers, and a tap reads that same run,
 shifted. So nothing is unfolded. With X[t, c, i, e] for what tap t reads of channel c, at place e of output row i:
 
     weighted_sums      y[m, i, e]  = b[m] + sum over t, c of  w[t, c, m] X[t, c, i, e]
     correlations       dw[t, c, m] =        sum over i, e of  y[m, i, e] X[t, c, i, e]
 
-Both keep a tile of sums in registers. Rows are cut into whole registers, and masks supply the padding and the rows' ends.
+Both keep a tile of sums in registers. Rows are cut into whole registers; masks supply the padding and the rows' ends.
 """
 
 import math
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn.ops.cpu.kernel import Pointer, Strided, block, column_blocks, kernel, optional, part_count, share
-from deeplearn.ops.cpu.native import SCRATCH, given, inner, scratch, shifted
+from deeplearn.ops.cpu.native import SCRATCH, given, inner, opaque, scratch, shifted
 from deeplearn.ops.cpu.vector import (
     COLUMNS,
     ROWS,
@@ -30,6 +30,7 @@ from deeplearn.ops.cpu.vector import (
     load,
     load_pieces,
     mask_of,
+    prefetch,
     six_rows,
     store,
     store_rows,
@@ -83,10 +84,10 @@ def weighted_sums(
 ) -> None:
     registers, work = _size(layout, len(taps), x.dtype)
     tiles = math.ceil(registers / COLUMNS)
-    parts = part_count(work, tiles * math.ceil(layout.filters / ROWS))
+    parts = part_count(work, max(tiles * (layout.filters // 48 or 1), min(4, tiles * math.ceil(layout.filters / ROWS))))
     table = [number for tap in taps for number in tap]
     arrays = Strided(x), Strided(w), optional(b, x.dtype), Strided(y)
-    _weighted_sums(*arrays, layout, table, len(taps), column_blocks(parts, tiles, 2), work=work, parts=parts)
+    _weighted_sums(*arrays, layout, table, len(taps), column_blocks(parts, tiles, 1), work=work, parts=parts)
 
 
 @inner
@@ -102,11 +103,18 @@ def _tap_bits(tap: Pointer, row: int, place: int, count: int) -> int:
 
 
 @inner
-def _reads_padding(taps: Pointer, tap_count: int, s: Layout) -> bool:
-    padded = False
+def _interior(taps: Pointer, tap_count: int, s: Layout) -> tuple[int, int, int, int]:
+    """The ranges of rows and of places in which no tap reads padding."""
+    top, bottom, left, right = 0, s.rows, 0, s.places
     for t in range(0, 6 * tap_count, 6):
-        padded |= (taps[t + 1] > 0) | (taps[t + 2] < s.rows) | (taps[t + 3] > 0) | (taps[t + 4] < s.places)
-    return padded
+        top, bottom = max(top, taps[t + 1]), min(bottom, taps[t + 2])
+        left, right = max(left, taps[t + 3]), min(right, taps[t + 4])
+    return top, bottom, left, right
+
+
+@inner
+def _reads_padding(interior: tuple[int, int, int, int], row: int, place: int, end_place: int) -> bool:
+    return not (interior[0] <= row < interior[1] and interior[2] <= place and end_place <= interior[3])
 
 
 @kernel
@@ -134,7 +142,7 @@ def _weighted_sums(
     )
     for m in range(ROWS):
         no_bias[m] = 0
-    padded = _reads_padding(taps, tap_count, s)
+    interior = _interior(taps, tap_count, s)
     blocks = (s.channels * min(max(tap_count, 1), DEPTH) + DEPTH - 1) // DEPTH
     depth = (s.channels + blocks - 1) // blocks
 
@@ -143,11 +151,12 @@ def _weighted_sums(
             m1 = min(m0 + FILTERS, bottom * ROWS, s.filters)
             row, place = left // per_row, left % per_row * L
             for register in range(left, right, COLUMNS):
-                inside = 0
+                inside, padded = 0, False
                 for j in range(COLUMNS):
                     rows[j], places[j] = row, place
                     x_starts[j], y_starts[j] = row * s.x_row + place, row * s.y_row + place
                     if register + j < right:
+                        padded |= _reads_padding(interior, row, place, min(place + L, s.places))
                         inside |= _bits(0, s.places - place, L) << j * L
                         row, place = (row, place + L) if place + L < s.places else (row + 1, 0)
                 for t0 in range(0, max(tap_count, 1), DEPTH):
@@ -160,6 +169,7 @@ def _weighted_sums(
                     for c in range(0, s.channels, depth):
                         inputs = shifted(x, (g * s.channels + c) * s.x_plane)
                         terms = (inputs, x_starts, s.x_plane, some_taps, masks, count, min(depth, s.channels - c))
+                        following = depth * s.x_plane if c + depth < s.channels else COLUMNS * L - c * s.x_plane
                         for m in range(m0, m1, ROWS):
                             f, last = g * s.filters + m, min(ROWS, m1 - m) - 1
                             weights = (
@@ -167,28 +177,30 @@ def _weighted_sums(
                                 s.w_channel,
                                 s.w_filter,
                             )
+                            ahead = following + x_starts[m // ROWS % COLUMNS]
                             bias = shifted(b, f) if given(b) else no_bias
                             output = (shifted(y, f * s.y_plane), y_starts, s.y_plane, inside, bias, c + t0 == 0)
                             if last >= 4:
-                                _outer_tile(six_rows(x), last, terms, weights, output)
+                                _outer_tile(six_rows(x), last, terms, weights, output, ahead)
                             elif last >= 2:
-                                _outer_tile(four_rows(x), last, terms, weights, output)
+                                _outer_tile(four_rows(x), last, terms, weights, output, ahead)
                             else:
-                                _outer_tile(two_rows(x), last, terms, weights, output)
+                                _outer_tile(two_rows(x), last, terms, weights, output, ahead)
 
 
 @inner
-def _outer_tile(tile: Any, last: int, terms: tuple, weights: tuple, output: tuple) -> None:
+def _outer_tile(tile: Any, last: int, terms: tuple, weights: tuple, output: tuple, ahead: int) -> None:
     x, x_starts, x_plane, taps, masks, tap_count, channels = terms
     w, w_channel, w_filter = weights
     starts = held(x_starts)
     for t in range(tap_count):
         if masks[t]:
             mask, x_at, w_at = mask_of(masks[t], x), taps[6 * t], taps[6 * t + 5]
-            for _ in range(channels):
+            left = channels
+            while left:
                 tile = add_outer(tile, w, w_at, w_filter, last, load_pieces(x, x_at, starts, mask))
-                x_at += x_plane
-                w_at += w_channel
+                prefetch(x, x_at + ahead)
+                x_at, w_at, left = opaque(x_at + x_plane), opaque(w_at + w_channel), opaque(left - 1)
     y, y_starts, y_plane, inside, bias, fresh = output
     store_rows(y, y_plane, last, held(y_starts), tile, mask_of(inside, y), bias, fresh)
 
@@ -242,14 +254,14 @@ def _correlations(
         if part % (parts // across) == 0:
             sums[f * width + width - 1] = 0
 
-    # For each register of a stretch: where it is in x and y, its own lanes, those of the tile's terms, its row and place
+    # For each register of a stretch: its start in x and in y, its lanes, the tile's lanes, its row, its place
     table = scratch(0)
     starts, tap_of = shifted(table, SCRATCH - 8), shifted(table, SCRATCH - 4)
-    padded = _reads_padding(taps, tap_count, s)
+    edges, interior = shifted(table, 6 * STRETCH), _interior(taps, tap_count, s)
     stretches = (right - left + STRETCH - 1) // STRETCH
     for stretch in range(stretches):
         start, stop = share(stretch, stretches, right - left)
-        count = stop - start
+        count, edge_count = stop - start, 0
         row, place = (left + start) // per_row, (left + start) % per_row * L
         for v in range(0, 6 * count, 6):
             own, repeated = _bits(0, s.places - place, L), 0
@@ -257,24 +269,36 @@ def _correlations(
                 repeated |= own << j * L
             table[v], table[v + 1], table[v + 2] = row * s.x_row + place, row * s.y_row + place, own
             table[v + 3], table[v + 4], table[v + 5] = repeated, row, place
+            if _reads_padding(interior, row, place, min(place + L, s.places)):
+                edges[edge_count] = v
+                edge_count += 1
             row, place = (row, place + L) if place + L < s.places else (row + 1, 0)
 
+        x_next, y_next = row * s.x_row + place + taps[6 * tap_count - 6], row * s.y_row + place
         for g in range(s.groups):
+            turn = 0
             t, c, masked_for = top * COLUMNS // s.channels, top * COLUMNS % s.channels, -1
             for k in range(top * COLUMNS, bottom * COLUMNS, COLUMNS):
                 for j in range(COLUMNS):
                     starts[j], tap_of[j] = (g * s.channels + c) * s.x_plane + taps[6 * t], t
                     if k + j + 1 < terms:  # spare columns repeat the last term
                         t, c = (t, c + 1) if c + 1 < s.channels else (t + 1, 0)
-                if padded and not (tap_of[0] == tap_of[COLUMNS - 1] == masked_for):
+                if not (tap_of[0] == tap_of[COLUMNS - 1] == masked_for):
                     masked_for = tap_of[0] if tap_of[0] == tap_of[COLUMNS - 1] else -1
-                    for v in range(0, 6 * count, 6):
-                        bits = 0
+                    for edge in range(edge_count):
+                        v, bits = edges[edge], 0
                         for j in range(COLUMNS):
                             bits |= _tap_bits(shifted(taps, 6 * tap_of[j]), table[v + 4], table[v + 5], L) << j * L
                         table[v + 3] = bits
                 for m in range(0, s.filters, ROWS):
                     f, last = g * s.filters + m, min(ROWS, s.filters - m) - 1
+                    if turn < s.filters:  # each tile asks for one plane of the next stretch
+                        ahead = shifted(y, (g * s.filters + turn) * s.y_plane + y_next)
+                    else:
+                        ahead = shifted(
+                            x, (g * s.channels + min(turn - s.filters, s.channels - 1)) * s.x_plane + x_next
+                        )
+                    turn += 1
                     args = (
                         x,
                         starts,
@@ -286,11 +310,11 @@ def _correlations(
                         width,
                     )
                     if last >= 4:
-                        _lanewise_tile(six_rows(x), last, args)
+                        _lanewise_tile(six_rows(x), last, args, ahead)
                     elif last >= 2:
-                        _lanewise_tile(four_rows(x), last, args)
+                        _lanewise_tile(four_rows(x), last, args, ahead)
                     else:
-                        _lanewise_tile(two_rows(x), last, args)
+                        _lanewise_tile(two_rows(x), last, args, ahead)
 
         if part % (parts // across) == 0:
             for f in range(s.groups * s.filters):
@@ -301,10 +325,12 @@ def _correlations(
 
 
 @inner
-def _lanewise_tile(tile: Any, last: int, args: tuple) -> None:
+def _lanewise_tile(tile: Any, last: int, args: tuple, ahead: Pointer) -> None:
     x, x_starts, y, y_plane, table, count, sums, width = args
     starts = held(x_starts)
     for v in range(0, 6 * count, 6):
+        prefetch(ahead, 0)
+        ahead = shifted(ahead, lanes(x))
         if table[v + 3]:
             inputs = load_pieces(x, table[v], starts, mask_of(table[v + 3], x))
             tile = add_lanewise(tile, y, table[v + 1], y_plane, last, table[v + 2], inputs)

@@ -32,10 +32,14 @@ from deeplearn.ops.cpu.native import (
     shifted,
 )
 
-WORK_TO_WAKE = 400_000  # cycles that a run must have for each thread, to pay for waking it
+WORK_TO_WAKE = 150_000  # cycles that a run must have for each thread, to pay for waking it
 WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for keeping in step
 SPINS = 2_000  # looks at a counter before a waiting thread offers its core to others
+LINGERING = 1_000  # times that a finished helper offers its core, while it waits for another run, before it sleeps
 LINE = 16  # counters lie this far apart, so that each has cache lines of its own
+
+
+_shared_runs = np.zeros(1, np.int64)  # counts the runs that have had helpers
 
 
 class Launch(NamedTuple):
@@ -53,7 +57,10 @@ class Program:
         threads = int(min(self.work * times / WORK_TO_WAKE, self.work / max(1, len(self.starts)) / WORK_TO_SHARE))
         threads = min(threads, thread_count()) if threads > 1 else 1
         counters = np.zeros((1 + len(self.starts) * threads) * LINE, np.int64)
-        work = functools.partial(_compiled_work(), self.words, self.starts, counters, times, _YIELD, threads)
+        counters[1] = _shared_runs[0] + 1
+        work = functools.partial(
+            _compiled_work(), self.words, self.starts, counters, _shared_runs, times, _YIELD, threads
+        )
         try:
             for helper in range(1, threads):
                 with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is shutting down
@@ -67,12 +74,15 @@ def thread_count() -> int:
     try:
         numba.threading_layer()
     except ValueError:  # numba has started no threads, so nobody has set their number
-        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        return numba.config.NUMBA_NUM_THREADS
     return numba.get_num_threads()
 
 
-def _work(words: Any, starts: Any, counters: Any, times: int, give_way: int, threads: int, me: int) -> None:
-    count = pointer_to(counters)  # count[0] is the number of parts finished; then, how many of each share are taken
+def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_way: int, threads: int, me: int) -> None:
+    """`counters` holds the parts finished, this run's number, and then how many parts of each share are taken."""
+    count = pointer_to(counters)
+    if me == 0 and threads > 1:
+        atomic_add(pointer_to(runs), 0, 1)
     goal = 0
     for time in range(times):
         for launch in range(len(starts)):
@@ -98,17 +108,21 @@ def _work(words: Any, starts: Any, counters: Any, times: int, give_way: int, thr
                 spins += 1
                 if spins > SPINS:
                     call_address(give_way, ())
+    for _ in range(LINGERING if me else 0):  # waking from sleep can take longer than a whole operation
+        if atomic_read(pointer_to(runs), 0) > count[1]:
+            break
+        call_address(give_way, ())
 
 
 @functools.cache
 def _compiled_work() -> Any:
-    signature = "void(int64[::1], int64[::1], int64[::1], int64, int64, int64, int64)"
+    signature = "void(int64[::1], int64[::1], int64[::1], int64[::1], int64, int64, int64, int64)"
     return compile_cached(functools.partial(numba.njit, signature, nogil=True), _work, "work", Path(__file__))
 
 
 @functools.cache
 def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, numba.config.NUMBA_NUM_THREADS - 1), "deeplearn")  # type: ignore[attr-defined]
+    return ThreadPoolExecutor(max(1, numba.config.NUMBA_NUM_THREADS - 1), "deeplearn")
 
 
 if sys.platform == "win32":

@@ -214,7 +214,7 @@ def prefetch(x: Any, at: Any) -> Any:
 
 @instruction
 def transpose_square(x: Any, starts: Any, at: Any, rows: Any, columns: Any, y: Any, y_at: Any, y_starts: Any) -> Any:
-    """y[y_starts[j] + y_at + i] = x[starts[i] + at + j], for up to `lanes` rows i and columns j. x is cast to y's type."""
+    """y[y_starts[j] + y_at + i] = x[starts[i] + at + j], in y's type, for up to `lanes` rows i and columns j."""
     count = _lanes(y)
 
     def emit(builder: Any, p: Any, s: Any, a: Any, n_rows: Any, n_columns: Any, q: Any, b: Any, t: Any) -> None:

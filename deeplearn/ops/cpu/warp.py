@@ -32,7 +32,7 @@ def warp(data: np.ndarray, rows: Rows, maps: np.ndarray, fill: np.ndarray) -> np
     y = empty((*data.shape[1:], rows.size), maps.dtype)
     work, white = 12 * y.size, 255 if data.dtype == np.uint8 else 1
     across = column_blocks(part_count(work), rows.size, 16)
-    images = _Images(*data.shape, *steps(data), rows.size, len(rows.order), white, across)  # type: ignore[call-arg]
+    images = _Images._make([*data.shape, *steps(data), rows.size, len(rows.order), white, across])
     _warp(Strided(data), rows.order, rows.start, maps, fill, y, images, work=work)
     return y
 

@@ -1,0 +1,26 @@
+"""The kernels are right on CPUs with narrower vectors, too."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llvmlite import binding
+
+TARGETS = {"haswell": "+avx,+avx2,+fma,+bmi,+bmi2", "generic": ""}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TARGETS)
+def test_the_operations_pass_on_another_target(name):
+    if name == "haswell" and not (
+        platform.machine() in ("x86_64", "AMD64") and binding.get_host_cpu_features()["avx2"]
+    ):
+        pytest.skip("needs a CPU with AVX2")
+    files = map(str, Path(__file__).parents[1].glob("test_*.py"))
+    variables = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": TARGETS[name]}
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-k", "not gpu and not numpy", *files]
+    finished = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]

@@ -1,0 +1,67 @@
+"""However the work is shared out, training gives the very same weights."""
+
+import hashlib
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import deeplearn as dl
+
+
+def trained(_=None):
+    rng = np.random.default_rng(0)
+    x, y = rng.random((28, 28, 1020), np.float32), np.arange(1020) % 10
+    cnn = dl.cnntrain(dl.cnnsetup("6c-2s-12c-2s", x, y, seed=0), x, y, seed=0, verbose=False, device="cpu")
+    return hashlib.sha256(cnn.layers[1].k.tobytes() + cnn.ffW.tobytes()).hexdigest()
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return trained()
+
+
+def test_in_python_threads(expected):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(trained, range(8))) == [expected] * 8
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+def test_in_a_child_process(expected, method):
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert pool.apply_async(trained).get(timeout=120) == expected
+
+
+def start(prelude="", **variables):
+    code = f"{prelude}\nfrom tests.ops.cpu.test_threads import trained; print(trained())"
+    root = Path(__file__).parents[3]
+    return subprocess.Popen(
+        [sys.executable, "-c", code], env=os.environ | variables, cwd=root, stdout=subprocess.PIPE, text=True
+    )
+
+
+def result(process):
+    return process.communicate(timeout=600)[0].strip()
+
+
+@pytest.mark.parametrize("threads", ["1", "3", "16"])
+def test_on_any_number_of_threads(expected, threads):
+    assert result(start(NUMBA_NUM_THREADS=threads)) == expected
+
+
+def test_beside_numbas_workqueue_layer(expected):
+    prelude = "import numba; numba.get_num_threads(); assert numba.threading_layer() == 'workqueue'"
+    assert result(start(prelude, NUMBA_THREADING_LAYER="workqueue")) == expected
+
+
+@pytest.mark.slow
+def test_in_processes_that_share_an_empty_cache(expected, tmp_path):
+    processes = [start(NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(3)]
+    assert [result(process) for process in processes] == [expected] * 3
+    assert result(start(NUMBA_CACHE_DIR=str(tmp_path))) == expected
