@@ -26,6 +26,8 @@ setup(
         "pillow>=10.3",
         "tqdm>=4.66",
         "pooch>=1.8",
+        "pandas>=2.2",
+        "python-calamine>=0.2",
     ],
     extras_require={
         "test": [
@@ -35,15 +37,18 @@ setup(
             "huggingface_hub>=0.24",
             "safetensors>=0.4",
             "hypothesis>=6.100",
+            "scikit-learn>=1.6",
+            "openpyxl",
             "nbformat",
             "nbclient",
             "ipykernel",
         ],
         "dev": ["ruff", "mypy", "import-linter", "build"],
         "gpu": ["cupy-cuda13x[ctk]>=14"],
+        "sklearn": ["scikit-learn>=1.6"],
         "onnx": ["onnx>=1.17"],
         "pretrained": ["huggingface_hub>=0.24", "safetensors>=0.4"],
-        "bench": ["torch==2.13.0", "huggingface_hub>=0.24", "safetensors>=0.4"],
+        "bench": ["torch==2.13.0", "scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
     },
     entry_points={"console_scripts": ["deeplearn = deeplearn.cli:main"]},
 )

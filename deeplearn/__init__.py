@@ -8,6 +8,9 @@ from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.data.scores import confusion_matrix, mean_class_error
 from deeplearn.data.splits import split
+from deeplearn.data.tables import read_table
+from deeplearn.data.sequences import cut
+from deeplearn.data.vocabulary import Vocabulary, dummyvar
 from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.stored import load, save
 from deeplearn.inspection.gradcheck import gradcheck

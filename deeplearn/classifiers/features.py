@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.tables import column_places
 
 
 class Features(NamedTuple):
     """What the rows of a pipeline's input are like. uint8 rows mean value/255."""
 
     shape: tuple[int, ...]  # of one sample: (F,), or (H, W, C) for images, whose rows are x.reshape(N, -1)
-    names: list[str] | None = None  # of the columns, if training had a data frame
+    names: list[str] | None = None  # of the columns, if training had a data frame or a table from a file
     largest: float | None = None  # the largest magnitude in training
     are_pixels: bool = False
 
@@ -30,15 +31,13 @@ class Features(NamedTuple):
         return cls(shape, names, max(-low, high), are_pixels), rows
 
     def rows(self, x: Any) -> np.ndarray:
-        """New samples as (N, F). A data frame's columns are matched by name, and one sample becomes one row."""
+        """New samples as (N, F). Named columns are matched by name, and one sample becomes one row."""
         given = _column_names(x)
         if self.names and given:
-            for name in self.names:
-                if name not in given:
-                    raise ValueError(f"x has no column {name!r}, which training had. {checks.suggestion(name, given)}")
-            x = x[self.names]
+            places = column_places(self.names, given)
+            x, given = x.iloc[:, places] if hasattr(x, "iloc") else x[:, places], self.names
         rows = self._reshaped(_numbers(x))
-        low, high = _finite_range(rows, _column_names(x))
+        low, high = _finite_range(rows, given)
         if rows.dtype == np.uint8 and (self.largest or 0) > 2:
             raise ValueError(
                 f"x is uint8, which means value/255, but training had values up to {self.largest:.3g}. "

@@ -3,6 +3,7 @@
 import numpy as np
 
 MOST_ROUNDS = 20
+TRIALS = 8
 SAME = 1e-10  # a squared distance between standardised rows that is only rounding
 
 
@@ -35,13 +36,15 @@ def squared_distances(x: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _first_centres(x: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means++ (Arthur and Vassilvitskii, 2007): a row is drawn with a chance that follows its squared distance from
-    the centres so far. Once every row lies on a centre, no more are needed."""
-    chosen, d2 = [int(rng.integers(len(x)))], np.full(len(x), np.inf)
-    while len(chosen) < count:
-        d2 = np.minimum(d2, squared_distances(x, x[chosen[-1:]])[:, 0])
-        d2[d2 < SAME] = 0
-        if not d2.any():
-            break
-        chosen.append(rng.choice(len(x), p=d2 / d2.sum()))
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007). A few rows are drawn, with chances that follow their squared
+    distances from the centres so far, and the one that lowers those distances most is the next centre."""
+    chosen = [rng.integers(len(x))]
+    d2 = squared_distances(x, x[chosen])[:, 0]
+    while len(chosen) < count and d2.max() > SAME:  # once every row lies on a centre, no more are needed
+        chances = np.where(d2 > SAME, d2, 0)
+        tried = rng.choice(len(x), TRIALS, p=chances / chances.sum())
+        lowered = np.minimum(d2[:, None], squared_distances(x, x[tried]))  # (N, trials)
+        best = lowered.sum(axis=0).argmin()
+        chosen.append(tried[best])
+        d2 = lowered[:, best]
     return x[chosen]

@@ -1,17 +1,21 @@
 """mlp: a perceptron with one hidden layer. With standardised samples in the columns of x, and one-hot targets t,
 
-    h = sigmoid(w1 x + b1)        y = softmax(w2 h + b2)        L = -(1/N) sum of t ln y
+    h = f(w1 x + b1)        y = softmax(w2 h + b2)        L = -(1/N) sum of t ln y
 
-    dz2 = (y - t) / N                  dw2 = dz2 h^T        db2 = sum of dz2 over the samples
-    dz1 = (w2^T dz2) h (1 - h)         dw1 = dz1 x^T        db1 = sum of dz1 over the samples
+    dz2 = (y - t) / N             dw2 = dz2 h^T        db2 = sum of dz2 over the samples
+    dz1 = (w2^T dz2) f'           dw1 = dz1 x^T        db1 = sum of dz1 over the samples
 
-Each batch sets m = momentum m + rate dw, and then w = w - m. The weights that are kept are those with the least mean
-squared error, the mean of (y - t)^2, on the validation samples.
+Each batch takes g = dw + decay w, shortens all of g together to a length of at most `clip`, and sets
+
+    m = momentum m + rate g        w = w - m
+
+The clipping lets one rate suit both two features and hundreds that are alike. The weights that are kept are those with
+the least mean squared error, the mean of (y - t)^2, on the validation samples.
 """
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +31,8 @@ from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBa
 from deeplearn.training.rounds import Rounds
 from deeplearn.training.solvers import Parameter, Solver
 
-TEST_BATCH = 4096
+ACTIVATIONS = ("elu", "sigmoid", "tanh", "relu")
+TEST_BATCH = 1024
 
 
 @dataclass(repr=False, eq=False)
@@ -36,15 +41,20 @@ class Perceptron(Step):
     b1: Array  # (units,)
     w2: Array  # (classes, units)
     b2: Array  # (classes,)
+    activation: str = "elu"  # f
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"w1": self.w1, "b1": self.b1, "w2": self.w2, "b2": self.b2}
 
     def forward(self, x: Array) -> tuple[Array, Array]:
         """The hidden units h, and the scores z2 that softmax turns into y."""
-        h = ops.activate(ops.dense(x, self.w1, self.b1), "sigmoid", 0)  # (units, N)
+        h = ops.activate(ops.dense(x, self.w1, self.b1), self.activation, 1)  # (units, N)
         return h, ops.dense(h, self.w2, self.b2)  # (classes, N)
 
     def backward(self, x: Array, h: Array, dz2: Array) -> list[Array]:
         dw2, db2 = ops.dense_backward_weights(h, dz2, 1)
-        dz1 = ops.activate_backward(h, ops.dense_backward_input(dz2, self.w2), "sigmoid", 0)
+        dz1 = ops.activate_backward(h, ops.dense_backward_input(dz2, self.w2), self.activation, 1)
         dw1, db1 = ops.dense_backward_weights(x, dz1, 1)
         return [dw1, db1, dw2, db2]
 
@@ -55,14 +65,14 @@ class Perceptron(Step):
         return ops.to_numpy(ops.softmax(z2)).T
 
     def moved(self, move: Callable[[Array], Array]) -> "Perceptron":
-        return Perceptron(*map(move, vars(self).values()))
+        return replace(self, **{name: move(w) for name, w in self.arrays.items()})
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         return np.shape(self.w1)[1:], np.shape(self.b2)
 
     def summary(self) -> tuple[str, str]:
-        return "Neural network", f"{len(self.b1)} sigmoid units, then softmax"
+        return "Neural network", f"{len(self.b1)} {self.activation} units, then softmax"
 
 
 @checks.suggests_options
@@ -74,7 +84,10 @@ def mlp(
     iters: int = 1000,
     rate: float = 0.3,
     momentum: float = 0.8,
-    batch: int = 500,
+    batch: int = 1000,
+    decay: float = 0.0003,
+    clip: float | None = 0.25,
+    activation: str | None = None,
     scale: bool = True,
     tsfrac: float = 0.2,
     validation: Any = None,
@@ -87,6 +100,7 @@ def mlp(
 ) -> Pipeline:
     """A network of `units` hidden units, 10 by default, trained for `iters` epochs on the rows of x.
 
+    activation   of the hidden units: "elu" (the default), "sigmoid", "tanh" or "relu"
     scale        standardises each feature first
     tsfrac       the part of each class that is held out, unless `validation` gives (x, labels)
     test_each    the epochs between two measurements of the error. The last epoch is always measured.
@@ -96,16 +110,17 @@ def mlp(
     >>> p.classify([[2], [7]]).tolist()
     ['low', 'high']
     """
-    solver = Solver("sgdm", {"learn_rate": checks.number("rate", rate), "momentum": momentum})
+    rule = {"learn_rate": checks.number("rate", rate), "momentum": momentum}
+    solver = Solver("sgdm", rule, checks.number("decay", decay), clip, "global-l2norm")
     iters, test_each = checks.whole_number("iters", iters), checks.whole_number("test_each", test_each)
     batch, seed = checks.whole_number("batch", batch), chosen_seed(seed)
     if init is None:
         features, rows = Features.of(x)
         examples, dtype = Examples.of(rows, labels), checks.float_dtype(dtype)
         scaling: list[Step] = [Scaling.of(rows)] if checks.one_of("scale", scale, (True, False)) else []
-        start = _untrained(rows.shape[1], 10 if units is None else units, len(examples.classes), seed)
+        start = _untrained(rows.shape[1], units, len(examples.classes), activation, seed)
     else:
-        scaling, start = _continued(init, units)
+        scaling, start = _continued(init, units, activation)
         features, dtype = init.features, init.dtype
         examples = Examples.of(features.rows(x), labels, init.classes)
     split_seed = getattr(init and init.result, "split_seed", seed)
@@ -126,7 +141,7 @@ def mlp(
 
     with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
         net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
-        solver.start({name: Parameter(w) for name, w in vars(net).items()})
+        solver.start({name: Parameter(w, l2_factor=w.ndim - 1) for name, w in net.arrays.items()})  # no decay of b
         rounds = Rounds(*train, epochs=iters, stop_each=test_each)
         bar = ProgressBar(rounds.epochs_at)
         tests = _Tests(net, train, held_out, rounds, bar.notes)
@@ -183,17 +198,20 @@ def _squared_error(net: Perceptron, x: Column, labels: Column) -> Callable[[], f
     return lambda: sum(part.item() for _, [part] in evaluator.batches())
 
 
-def _untrained(features: int, units: int, classes: int, seed: int) -> Perceptron:
-    units, rng = checks.whole_number("units", units), np.random.default_rng(seed)
+def _untrained(features: int, units: int | None, classes: int, activation: str | None, seed: int) -> Perceptron:
+    units, rng = checks.whole_number("units", 10 if units is None else units), np.random.default_rng(seed)
     w1 = first_weights("glorot", (units, features), features, units, rng)
     w2 = first_weights("glorot", (classes, units), units, classes, rng)
-    return Perceptron(w1, np.zeros(units), w2, np.zeros(classes))
+    return Perceptron(
+        w1, np.zeros(units), w2, np.zeros(classes), checks.one_of("activation", activation or "elu", ACTIVATIONS)
+    )
 
 
-def _continued(init: Any, units: int | None) -> tuple[list[Step], Perceptron]:
+def _continued(init: Any, units: int | None, activation: str | None) -> tuple[list[Step], Perceptron]:
     """The steps before the network of `init`, and that network."""
     if not (isinstance(init, Pipeline) and [type(step) for step in init.steps[-2:]] == [Perceptron, Decision]):
         raise ValueError("init must be a whole pipeline that dl.mlp gave, with its scaling and its decision.")
-    if units not in (None, len(init[-2].b1)):
-        raise ValueError(f"init has {len(init[-2].b1)} units, so it cannot go on with {units}. Leave units out.")
-    return init.steps[:-2], init[-2]
+    net = init[-2]
+    if units not in (None, len(net.b1)) or activation not in (None, net.activation):
+        raise ValueError(f"init has {len(net.b1)} {net.activation} units, which stay. Leave units and activation out.")
+    return init.steps[:-2], net

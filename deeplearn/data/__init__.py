@@ -7,3 +7,5 @@ from deeplearn.data.filters import conv2, imfilter, mat2gray
 from deeplearn.data.image_folder import ImageFolder, as_folder
 from deeplearn.data.picture_files import BrokenPicture
 from deeplearn.data.preparation import Preparation
+from deeplearn.data.sequences import cut
+from deeplearn.data.vocabulary import Vocabulary, dummyvar

@@ -12,6 +12,7 @@ from deeplearn import checks
 from deeplearn.data.bundled import bundled
 from deeplearn.data.idx import read_idx
 from deeplearn.data.image_folder import ImageFolder
+from deeplearn.data.splits import split
 
 FLOWERS_URL = "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
 FLOWERS_SHA256 = "4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c"
@@ -43,6 +44,24 @@ def mnist(
         raise ValueError(f"{source} has training images {train[0].shape} but test images {test[0].shape}.")
     classes = int(max(train[1].max(), test[1].max())) + 1
     return *_arrange(*train, classes, layout, pixel_type), *_arrange(*test, classes, layout, pixel_type)
+
+
+@checks.suggests_options
+def small_digits(per_class: int = 100, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """train_x, train_labels, test_x, test_labels: MNIST shrunk to (N, 16, 16), with each pixel the mean of its area.
+
+    They are `per_class` of each training digit and 100 of each test digit, drawn at random.
+    """
+    edges, pixels = np.linspace(0, 28, 17)[:, None], np.arange(28)
+    overlap = np.minimum(edges[1:], pixels + 1) - np.maximum(edges[:-1], pixels)  # (16, 28)
+    shrink = np.maximum(overlap, 0) * 16 / 28
+
+    def drawn(prefix: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        images, labels = _read_part(bundled("data") / "mnist", prefix)
+        chosen, _ = split(labels, count, seed=seed)
+        return (shrink @ images[chosen] @ shrink.T / 255).astype(np.float32), labels[chosen].astype(np.int64)
+
+    return *drawn("train", checks.whole_number("per_class", per_class)), *drawn("t10k", 100)
 
 
 @checks.suggests_options

@@ -17,7 +17,7 @@ def label_array(labels: Any) -> np.ndarray:
         array = array[:, 0]
     if array.ndim > 1:
         raise ValueError(
-            f"Give one label for each sample, not an array of shape {array.shape}. For one-hot rows use argmax(axis=1)."
+            f"Give one label for each sample, not an array of {array.shape}. For one-hot rows use .argmax(axis=1)."
         )
     array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
     if array.dtype.kind not in "buifU" or array.size == 0:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.labels import label_array, listed
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
@@ -58,11 +59,18 @@ class Output(Layer):
 
 
 class Regression(Output):
-    """L = sum of (y - t)^2 / (2 N), over all responses and N samples. dy = (y - t) / N. The RMSE is sqrt(2 L)."""
+    """L = sum of (y - t)^2 / (2 N), over all responses and N samples. dy = (y - t) / N. The RMSE is sqrt(2 L).
+
+    With a target at every step, each real step counts as a sample, and padding does not.
+    """
 
     replayable = True
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        if y.ndim == 3 and ctx.lengths is not None:
+            error = ops.combine(y, 1, t, -1)
+            dy = ops.mask_steps(error, ctx.lengths, "all steps")
+            return ops.row_sums(ops.reshape(ops.multiply(error, dy), (1, -1)), 1 / 2).reshape(()), dy
         N = y.shape[-1]
         loss, error = ops.squared_error(y, t, N)
         return loss, ops.combine(error, 1 / N, None, 1)
@@ -77,9 +85,9 @@ class Regression(Output):
 def _check_classes(name: str, classes: Any) -> np.ndarray | None:
     if classes is None:
         return None
-    classes = _label_array(classes).copy()
+    classes = label_array(classes).copy()
     if len(np.unique(classes)) != len(classes):
-        raise ValueError(f"{name} must name each class once, but they are {_listed(classes)}.")
+        raise ValueError(f"{name} must name each class once, but they are {listed(classes)}.")
     return classes
 
 
@@ -102,7 +110,7 @@ class Classification(Output):
         if isinstance(class_weights, Mapping):
             classes = sorted(class_weights) if classes is None else classes
             if set(classes) != set(class_weights):
-                raise ValueError(f"class_weights must give a weight for each of the classes {_listed(classes)}.")
+                raise ValueError(f"class_weights must give a weight for each of the classes {listed(classes)}.")
             class_weights = [class_weights[label] for label in classes]
         self.classes: Any = classes
         self.class_weights: Any = class_weights
@@ -144,52 +152,27 @@ class Classification(Output):
     def adapt(self, targets: Any, shape: Shape) -> None:
         if self.classes is not None:
             return
-        classes = np.unique(_label_array(targets))
+        classes = np.unique(label_array(targets))
         if len(classes) != shape[0]:
             raise ValueError(
-                f"The network has {shape[0]} outputs, but the labels hold {len(classes)} classes: {_listed(classes)}. "
+                f"The network has {shape[0]} outputs, but the labels hold {len(classes)} classes: {listed(classes)}. "
                 f"End it with FullyConnected({len(classes)}), or name all {shape[0]} in Classification(classes=...)."
             )
         self.classes = classes
 
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
         """Each label's place among the classes. Before any training, those are the sorted labels, or 0, 1, 2, ..."""
-        labels, which = np.unique(_label_array(targets), return_inverse=True)
+        labels, which = np.unique(label_array(targets), return_inverse=True)
         classes = self.classes
         if classes is None:
             classes = labels if len(labels) == shape[0] else np.arange(shape[0])
         places = {label: place for place, label in enumerate(classes.tolist())}
         if unknown := [label for label in labels.tolist() if label not in places]:
             raise ValueError(
-                f"The labels hold {_listed(unknown)}, but the network's classes are "
-                f"{_listed(classes)}. Train on every class, or end it with a new Classification(classes=...)."
+                f"The labels hold {listed(unknown)}, but the network's classes are "
+                f"{listed(classes)}. Train on every class, or end it with a new Classification(classes=...)."
             )
         return Column(np.array([places[label] for label in labels.tolist()], np.int32)[which], np.int32)
 
     def summary(self) -> str:
-        return "cross-entropy" + ("" if self.classes is None else f" over {_listed(self.classes, most=3)}")
-
-
-def _label_array(labels: Any) -> np.ndarray:
-    array = np.asarray(labels)
-    if array.dtype == object:
-        if len({isinstance(label, str) for label in array.flat}) > 1:
-            raise ValueError("The labels mix text with numbers or missing values. Give every sample a label.")
-        array = np.array(array.tolist())
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim > 1:
-        raise ValueError(
-            f"Give one label for each sample, not an array of {array.shape}. For one-hot rows use .argmax(axis=1)."
-        )
-    array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
-    if array.dtype.kind not in "buifU" or array.size == 0:
-        raise ValueError(f"Labels must be numbers or text, one for each sample, but they are {labels!r:.60}.")
-    if array.dtype.kind == "f":
-        checks.finite_range("labels", array)
-    return array
-
-
-def _listed(labels: Any, most: int = 10) -> str:
-    labels = np.asarray(labels).tolist()
-    return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")
+        return "cross-entropy" + ("" if self.classes is None else f" over {listed(self.classes, most=3)}")

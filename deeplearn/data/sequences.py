@@ -1,0 +1,109 @@
+"""Sequences of different lengths, kept end to end so that memory follows their steps and not their padding."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+
+
+@dataclasses.dataclass(frozen=True)
+class Sequences:
+    """Sequence n is steps[starts[n] : starts[n] + lengths[n]]. `form` is how the user gave them."""
+
+    steps: np.ndarray  # (all steps, F)
+    starts: np.ndarray  # int32 (N,)
+    lengths: np.ndarray  # int32 (N,)
+    form: str = "list"  # or "one" sequence by itself, or an "array" of (N, T, F)
+
+    @classmethod
+    def joining(cls, items: Sequence[np.ndarray], dtype: Any, form: str = "list") -> "Sequences":
+        lengths = np.array([len(item) for item in items])
+        if lengths.sum() >= 2**31:
+            raise ValueError(f"The sequences may have 2^31 steps in all, but they have {lengths.sum():,}. Use fewer.")
+        with np.errstate(over="ignore"):  # a number too large for the type becomes infinite, and is reported as that
+            steps = np.concatenate(items, dtype=dtype, casting="unsafe")
+        starts = np.cumsum(lengths) - lengths
+        return cls(np.ascontiguousarray(steps), starts.astype(np.int32), lengths.astype(np.int32), form)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self.lengths),)
+
+    def __getitem__(self, indexes: np.ndarray) -> "Sequences":
+        return dataclasses.replace(self, starts=self.starts[indexes], lengths=self.lengths[indexes])
+
+    def as_given(self, items: list[np.ndarray]) -> Any:
+        """One result for each sequence, in the form that the sequences came in."""
+        return items[0] if self.form == "one" else np.stack(items) if self.form == "array" else items
+
+    def require(self, good: np.ndarray, name: str, rule: str, fix: str) -> None:
+        """Name the first value of `steps` for which `good` is false, if there is one."""
+        if not good.all():
+            step, feature = np.unravel_index(good.argmin(), good.shape)
+            n = int(np.searchsorted(self.starts, step, side="right")) - 1
+            raise ValueError(
+                f"{name} must hold {rule}, but sequence {n} has {self.steps[step, feature]:g} at step "
+                f"{step - self.starts[n]}, feature {feature}. {fix}"
+            )
+
+
+def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
+    """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). With one feature, (T,) stands for (T, 1)."""
+    items, form = _items(name, x)
+    arrays = [_steps(name, n, item, features, form) for n, item in enumerate(items)]
+    if form == "list" and len(items) > 1 and all(isinstance(item, list) and np.shape(item) == (1,) for item in items):
+        raise ValueError(
+            f"{name} could be one sequence of {len(items)} steps, or {len(items)} sequences of one step. "
+            f"Pass np.array({name}) for the first, or np.array({name})[:, None] for the second."
+        )
+    sequences = Sequences.joining(arrays, dtype, form)
+    fix = "Fill in the value, or cut the sequence there. Sequences need no padding: their lengths may differ."
+    sequences.require(np.isfinite(sequences.steps), name, "finite numbers", fix)
+    return sequences
+
+
+def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
+    if not isinstance(x, list | tuple):
+        array = np.asarray(x)
+        if array.dtype != object or array.ndim == 0:
+            return (list(array), "array") if array.ndim == 3 and len(array) else ([np.atleast_1d(array)], "one")
+        x = array.ravel().tolist()  # such as a MATLAB cell array
+    if not x:
+        raise ValueError(f"{name} holds no sequences. Check the slice or filter that made it.")
+    if isinstance(x[0], str):
+        raise TypeError(f"{name} holds text, which needs a vocabulary: use L.SequenceInput(dl.Vocabulary(text)).")
+    return ([x], "one") if np.isscalar(x[0]) else (x, "list")
+
+
+def _steps(name: str, n: int, item: Any, F: int, form: str) -> np.ndarray:
+    """One sequence as (T, F)."""
+    which = f"Sequence {n} of {name}"
+    if isinstance(item, np.ndarray) and item.dtype.kind == "U" and form == "one":
+        raise TypeError(f"{name} holds text, which needs a vocabulary: use L.SequenceInput(dl.Vocabulary(text)).")
+    if hasattr(item, "__len__") and not len(item):
+        raise ValueError(f"{which} is empty. Leave it out, together with its target.")
+    array = checks.numeric_array(which, item)
+    if array.shape[1:] == (F,) or (F == 1 and array.ndim == 1):
+        return array.reshape(-1, F)
+    if array.ndim == 2 and len(array) == F:
+        fix = "It is features by time: transpose it with .T."
+    elif array.shape == (F,):
+        fix = "For a single step, pass step[None]. For rows of steps, make them one array with np.array."
+    elif array.ndim == 2 and F == 1 and form == "one":
+        fix = f"If each row is a sequence, pass list({name})."
+    else:
+        fix = "Give every sequence the same features, as many as the layer has."
+    raise ValueError(f"{which} must have the shape (steps, {F}), but it has {array.shape}. {fix}")
+
+
+def cut(sequence: Any, length: int) -> list[Any]:
+    """A text or an array in pieces of `length` steps. The last piece may be shorter.
+
+    >>> cut("a long text", 4)
+    ['a lo', 'ng t', 'ext']
+    """
+    length = checks.whole_number("length", length)
+    return [sequence[start : start + length] for start in range(0, len(sequence), length)]

@@ -1,0 +1,102 @@
+"""Categories as numbers: one-hot rows, and the symbols that a text is made of."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.labels import label_array, listed
+
+
+def dummyvar(values: Any, categories: Sequence[Any] | str | None = None) -> np.ndarray:
+    """A float32 row for each value, with 1 in its category's column. By default the categories are the sorted values.
+
+    >>> dummyvar("abca")
+    array([[1., 0., 0.],
+           [0., 1., 0.],
+           [0., 0., 1.],
+           [1., 0., 0.]], dtype=float32)
+    """
+    values = label_array(list(values) if isinstance(values, str) else values)
+    known = np.unique(values) if categories is None else label_array(list(categories))
+    if len(np.unique(known)) != len(known):
+        raise ValueError(f"categories must name each category once, but they are {listed(known)}.")
+    rows = values[:, None] == known
+    if not (found := rows.any(axis=1)).all():
+        raise ValueError(
+            f"Value {found.argmin()} is {values[found.argmin()].item()!r}, which is not among the categories "
+            f"{listed(known)}. Add it to them, or leave it out."
+        )
+    return rows.astype(np.float32)
+
+
+class Vocabulary:
+    """The sorted characters of some text, or its `words`. A network that starts with L.SequenceInput(vocabulary) reads text.
+
+    `unknown` is the rule for any other symbol: an "error" that names it, or "zeros", which gives it the number -1 and a
+    one-hot row with no one.
+
+    >>> letters = Vocabulary("banana", unknown="zeros")
+    >>> letters.symbols, letters.encode("band")
+    (('a', 'b', 'n'), array([ 1,  0,  2, -1], dtype=int32))
+    """
+
+    @checks.suggests_options
+    def __init__(self, text: str | Iterable[str], *, words: bool = False, unknown: str = "error") -> None:
+        self.words = bool(checks.one_of("words", words, (False, True)))
+        self.unknown = checks.one_of("unknown", unknown, ("error", "zeros"))
+        self.symbols = tuple(sorted(set().union(*map(self.split, [text] if isinstance(text, str) else text))))
+        if not self.symbols:
+            raise ValueError("A vocabulary needs some text, but this text is empty.")
+        self._numbers = {symbol: number for number, symbol in enumerate(self.symbols)}
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self)} {'words' if self.words else 'characters'}: {listed(self.symbols)}>"
+
+    def split(self, text: str) -> list[str]:
+        """The text's symbols. An accented letter is one symbol, whichever way it was typed."""
+        if not isinstance(text, str):
+            raise TypeError(
+                f"A vocabulary reads text, but it got a {type(text).__name__}. Pass a str, or a list of them."
+            )
+        text = unicodedata.normalize("NFC", text)
+        return text.split() if self.words else list(text)
+
+    def join(self, symbols: Iterable[str]) -> str:
+        return (" " if self.words else "").join(symbols)
+
+    def encode(self, text: str, name: str = "The text") -> np.ndarray:
+        """Each symbol's place in `symbols`."""
+        symbols = self.split(text)
+        numbers = [self._numbers.get(symbol, -1) for symbol in symbols]
+        if self.unknown == "error" and -1 in numbers:
+            step = numbers.index(-1)
+            raise ValueError(
+                f"{name} has {symbols[step]!r} at step {step}, which is not in the vocabulary. "
+                "Take it out, or make the Vocabulary from more text or with unknown='zeros'."
+            )
+        return np.array(numbers, np.int32)
+
+    def decode(self, numbers: Iterable[int]) -> str:
+        """The text with these numbers. -1 becomes the replacement character."""
+        symbols = dict(enumerate(self.symbols)) | {-1: "\N{REPLACEMENT CHARACTER}"}
+        try:
+            return self.join(symbols[number] for number in numbers)
+        except KeyError as error:
+            raise ValueError(f"The vocabulary has the numbers 0 to {len(self) - 1}, but not {error}.") from None
+
+    def one_hot(self, text: str) -> np.ndarray:
+        """(steps, symbols): what L.SequenceInput(vocabulary) makes of a text."""
+        return (self.encode(text)[:, None] == np.arange(len(self))).astype(np.float32)
+
+    def description(self) -> dict[str, Any]:
+        return {"symbols": list(self.symbols), "words": self.words, "unknown": self.unknown}
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "Vocabulary":
+        return cls(tree["symbols"], words=tree["words"], unknown=tree["unknown"])
