@@ -21,12 +21,12 @@ class ProgressBar(Callback):
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
-            self._bar = tqdm(initial=progress.steps - len(log), bar_format=layout, miniters=1, delay=1e-9)
+            self._bar = tqdm(initial=progress.steps, bar_format=layout, miniters=1, smoothing=0.5, delay=1e-9)
         steps_left = (progress.epochs - progress.epoch) * progress.steps_per_epoch - progress.steps_in_epoch
         self._bar.total = progress.steps + steps_left
         self._bar.set_description_str("epoch {}/{}".format(*self.epochs_at(progress)), refresh=False)
         self._bar.set_postfix({"loss": f"{log[:, 0].mean():.4g}", **self.notes}, refresh=False)
-        self._bar.update(len(log))
+        self._bar.update(progress.steps - self._bar.n)
 
     def close(self, progress: Progress) -> None:
         if self._bar is not None:

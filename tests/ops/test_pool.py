@@ -17,7 +17,7 @@ from tests.ops.support import (
 )
 
 
-@given(generators, windows(pooling=True), st.integers(1, 9), batch_sizes, dtypes, layouts, st.booleans())
+@given(generators, windows(pooling=True), st.sampled_from([1, 3, 8, 21]), batch_sizes, dtypes, layouts, st.booleans())
 def test_fast_equals_plain(device, rng, fit, C, N, dtype, layout, ties):
     window, H, W = fit
     x, dy = normal(rng, (C, H, W, N), dtype, layout), normal(rng, (C, *window.output_size(H, W), N), dtype, layout)

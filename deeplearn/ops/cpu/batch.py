@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn.ops.batch import LINE, POSITION, STEPS, Rows
-from deeplearn.ops.cpu.kernel import Pointer, Strided, aligned, block, kernel, part_count, steps
+from deeplearn.ops.cpu.kernel import Pointer, Strided, aligned, block, column_blocks, kernel, part_count, steps
 from deeplearn.ops.cpu.native import inner, scratch, shifted
 from deeplearn.ops.cpu.vector import lanes, prefetch, transpose_square
 from deeplearn.ops.memory import empty
@@ -27,11 +27,14 @@ def take(data: np.ndarray, rows: Rows, dtype: DTypeLike) -> np.ndarray:
     source = Strided(data), len(data), steps(data)[0], rows.order, len(rows.order), rows.start, rows.size
     size = y.size // rows.size
     inner_axes = sorted(range(1, data.ndim), key=lambda axis: -data.strides[axis])
-    if y.dtype != np.int32 and size > 1 and data.transpose(0, *inner_axes)[0].flags.c_contiguous:
+    if y.dtype != np.int32 and size > 1 and rows.size > 2 and data.transpose(0, *inner_axes)[0].flags.c_contiguous:
         places = _offsets(
             tuple(data.shape[axis] for axis in inner_axes), tuple(steps(y)[axis - 1] for axis in inner_axes)
         )
-        _take_rows(*source, y, places, size, data.itemsize, work=y.size / 2, parts=part_count(y.size / 2, size // 64))
+        # Cut the work as the next kernel will: a table by its samples, and images by their rows.
+        by_samples = column_blocks(part_count(y.size / 2), rows.size, 128) if data.ndim == 2 else 1
+        parts = part_count(y.size / 2, by_samples * max(1, size // 64))
+        _take_rows(*source, y, places, size, data.itemsize, by_samples, work=y.size / 2, parts=parts)
     else:
         places = _offsets(data.shape[1:], tuple(steps(data)[1:]))
         _take_numbers(
@@ -64,15 +67,17 @@ def _take_rows(
     places: Pointer,
     size: int,
     itemsize: int,
+    across: int,
 ) -> None:
     """Each sample is one run of memory, whose number k goes to y[places[k] + n]."""
     L, starts = lanes(y), scratch(0)
-    _, _, left, right = block(part, parts, parts, 1, size, L)
-    for n in range(0, N, L):
-        count = min(L, N - n)
+    left, right, first, end = block(part, parts, across, (size + L - 1) // L, N, 64)
+    left, right = left * L, min(right * L, size)
+    for n in range(first, end, L):
+        count = min(L, end - n)
         for i in range(min(2 * L, N - n)):
             starts[i] = step * sample_at(order, order_length, start[0] + n + i, samples)
-            if i >= L or n == 0:  # the next samples are far apart in memory, so ask for them early
+            if i >= L or n == first:  # the next samples are far apart in memory, so ask for them early
                 for k in range(left, min(right, left + 256) + 64 // itemsize - 1, 64 // itemsize):
                     prefetch(data, starts[i] + k)
         for k in range(left, right, L):

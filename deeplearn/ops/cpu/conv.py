@@ -20,7 +20,7 @@ from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
 Shape = tuple[int, ...]
-FEW_POSITIONS, SHORT_RUN, MANY_FILTERS = 512, 12, 48
+FEW_POSITIONS, SHORT_RUN, MANY_FILTERS = 512, 16, 48
 
 
 def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:

@@ -22,7 +22,8 @@ def dense_backward_weights(x: np.ndarray, dy: np.ndarray, scale: float) -> tuple
     db = row_sums(dy, scale)
     if scale != 1:
         dy = combine(dy, scale, None, 1)
-    return _dot_products(dy, x) if len(x) <= FEW < x.shape[1] else _product(aligned(dy), x.T, None), db
+    long_sums = len(x) <= FEW < x.shape[1] or x.shape[1] >= 8 * max(len(dy), 32)  # then transposing x would not pay
+    return _dot_products(dy, x) if long_sums else _product(dy, x.T, None), db
 
 
 def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarray:

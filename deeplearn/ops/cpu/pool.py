@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deeplearn.ops.cpu.arithmetic import assign, copy
 from deeplearn.ops.cpu.kernel import Pointer, block, column_blocks, kernel, optional, part_count
 from deeplearn.ops.cpu.native import given, shifted
 from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, store, where
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
+
+FEW_SAMPLES, MANY_CHANNELS = 4, 8
 
 
 class _Pass(NamedTuple):
@@ -60,6 +63,8 @@ def _launch(
     run: kernel, x: np.ndarray, winner: np.ndarray | None, y: np.ndarray, window: Window, backward: bool
 ) -> None:
     C, rows, columns, N = y.shape
+    if N <= FEW_SAMPLES and C >= MANY_CHANNELS:
+        return _launch_widened(run, x, winner, y, window, backward)
     top, _, left, _ = window.padding
     vectors = math.ceil(N * x.itemsize / (COLUMNS * VECTOR_BYTES))
     work = (
@@ -72,6 +77,34 @@ def _launch(
     row_ranges = _ranges(rows, sizes.H, window.size[0], window.stride[0], top, backward)
     column_ranges = _ranges(columns, sizes.W, window.size[1], window.stride[1], left, backward)
     run(x, optional(winner, np.int32), y, sizes, row_ranges, column_ranges, work=work, parts=parts)
+
+
+def _launch_widened(
+    run: kernel, x: np.ndarray, winner: np.ndarray | None, y: np.ndarray, window: Window, backward: bool
+) -> None:
+    """So few samples would leave the lanes idle, so the channels join them on the last axis."""
+    wide_y = empty((1, *y.shape[1:3], len(y) * y.shape[3]), y.dtype)
+    if winner is None or backward:
+        _launch(run, _widened(x), None if winner is None else _widened(winner), wide_y, window, backward)
+    else:
+        wide_winner = empty(wide_y.shape, np.int32)
+        _launch(run, _widened(x), wide_winner, wide_y, window, backward)
+        _narrow(winner, wide_winner)
+    _narrow(y, wide_y)
+
+
+def _widened(x: np.ndarray) -> np.ndarray:
+    """(C, H, W, N) -> (1, H, W, C N)."""
+    return copy(_as_floats(x).transpose(1, 2, 0, 3)).reshape(1, *x.shape[1:3], -1).view(x.dtype)
+
+
+def _narrow(x: np.ndarray, wide: np.ndarray) -> None:
+    assign(_as_floats(x), _as_floats(wide).reshape(*x.shape[1:3], len(x), -1).transpose(2, 0, 1, 3))
+
+
+def _as_floats(x: np.ndarray) -> np.ndarray:
+    """The copying kernel moves floats, and leaves their bits alone."""
+    return x.view(np.float32) if x.dtype == np.int32 else x
 
 
 @functools.lru_cache(256)
