@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from deeplearn import checks
 from deeplearn.exchange import mat_networks
+from deeplearn.exchange.mat_fields import Options
 from deeplearn.io.atomic import replacing
 from deeplearn.toolbox.model import Model
 
@@ -39,7 +40,7 @@ def load_mat(
     variables = _read(path)
     if name is not None and name not in variables:
         raise ValueError(f"{path} has no variable {name!r}. {checks.suggestion(name, variables)}")
-    options = mat_networks.Options(transposed, checks.float_dtype(dtype), inputsize)
+    options = Options(transposed, checks.float_dtype(dtype), inputsize)
     loaded = {
         key: mat_networks.with_networks(_from_matlab(value, 0), f"{key!r} in {path}", options)
         for key, value in variables.items()

@@ -9,12 +9,17 @@ from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
 from deeplearn.network.description import MissingLayer
-from deeplearn.toolbox import CNN
+from deeplearn.toolbox import CAE, CNN, DBN, NN, RBM, SAE, SCAE
+
+
+def _without_layers(kind: Any) -> Callable[[dict[str, Any], list[type[Layer]]], Any]:
+    return lambda tree, layers: kind.from_description(tree)
+
 
 # Each kind of description, and what turns it and the caller's layer classes into an object.
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
-    "cnn": lambda tree, layers: CNN.from_description(tree),
+    **{kind.KIND: _without_layers(kind) for kind in (CNN, NN, SAE, RBM, DBN, CAE, SCAE)},
     "pipeline": lambda tree, layers: Pipeline.from_description(tree),
     "step": lambda tree, layers: Step.from_description(tree),
 }

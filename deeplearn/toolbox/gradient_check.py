@@ -108,7 +108,9 @@ def _faults(label: str, dw: np.ndarray, right: np.ndarray, tolerance: ops.Array)
 def _stored_faults(net: M, checked: M) -> Iterator[str]:
     """Gradients that the network already holds for this very batch, perhaps worked out by hand, must be right too."""
     rounding = np.finfo(net.dtype).eps ** 0.5
-    if "e" not in vars(net) or net.e.shape != checked.e.shape or not np.allclose(net.e, checked.e, 0, rounding**1.5):
+    if not all("d" + parameter.name in vars(parameter.owner) for parameter in net.parameters()):
+        return
+    if net.e.shape != checked.e.shape or not np.allclose(net.e, checked.e, 0, rounding**1.5):
         return
     for stored, parameter in zip(net.parameters(), checked.parameters(), strict=True):
         right = parameter.get("d")

@@ -11,11 +11,34 @@ MOST_CLASSES = 10_000
 
 
 def check_scale(net: Model, x: np.ndarray) -> float:
-    """The largest magnitude in x, which must be finite and on the scale that the network was trained on."""
+    """Refuse NaN, and another scale than the network was trained on. Gives `largest` as training on x leaves it."""
     low, high = checks.finite_range("x", x)
     largest = max(-low, high) / (255 if x.dtype == np.uint8 else 1)
     checks.same_scale("x", largest, net.largest)
-    return largest
+    return max(largest, net.largest or 0)
+
+
+def table(name: str, x: Any, columns: int) -> np.ndarray:
+    """x as (N, columns), a sample in each row. One sample needs no N."""
+    x = checks.numeric_array(name, x)
+    rows = x.reshape(-1, 1) if x.ndim < 2 and columns == 1 else np.atleast_2d(x)
+    if rows.ndim == 2 and rows.shape[1] == columns:
+        return rows
+    fix = f"Set the network up with {rows.shape[-1]} units there."
+    if x.ndim == 2 and len(x) == columns:
+        fix = f"It looks transposed: pass {name}.T."
+    elif x.size == columns or x.ndim > 2:
+        fix = f"Put the samples first, and flatten each: {name}.reshape(-1, {columns})."
+    raise ValueError(f"{name} must be (N, {columns}), with a sample in each row, but its shape is {x.shape}. {fix}")
+
+
+def check_probabilities(name: str, x: np.ndarray) -> None:
+    low, high = checks.finite_range(name, x)
+    if x.dtype != np.uint8 and (low < 0 or high > 1):
+        raise ValueError(
+            f"{name} must lie in 0..1, but it runs from {low:.3g} to {high:.3g}. "
+            "Divide pixels by 255 (or pass them as uint8), and do not z-score them."
+        )
 
 
 def targets(y: Any, count: int, outputs: int | None, *, samples_last: bool) -> np.ndarray:

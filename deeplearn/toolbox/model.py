@@ -93,30 +93,36 @@ def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M
     """Turn a function of a working copy into a public call, which also takes `device=`.
 
     `read(net, *arguments)` checks a user's arguments, readies the network, and returns the arguments for the function.
+    The public call has the signature of `read`.
     """
 
     def declare(body: Callable[..., M]) -> Callable[..., M]:
         def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
-            signature.bind(net, *args, **options)
             net = kind.checked(net)
             arguments = read(net, *args, **options)
             with ops.using(device):
                 return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
 
-        signature = inspect.signature(body)
-        return public_call(body, for_user)
+        return public_call(body, for_user, read)
 
     return declare
 
 
-def public_call(body: Callable[..., M], for_user: Callable[..., M]) -> Callable[..., M]:
-    """One function that is `body` for a working copy, and `for_user` for any other network."""
+def no_arguments(net: Model) -> tuple:
+    return ()
+
+
+def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Callable | None = None) -> Callable[..., M]:
+    """One function that is `body` for a working copy, and `for_user` for any other network.
+
+    It shows the signature of `model`, or else of `body`, with `device` added.
+    """
 
     @functools.wraps(body)
     def call(net: M, *args: Any, **options: Any) -> M:
         return (body if getattr(net, "_working", None) is not None else for_user)(net, *args, **options)
 
-    signature = inspect.signature(body)
+    signature = inspect.signature(model or body).replace(return_annotation=inspect.signature(body).return_annotation)
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
     call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
     return checks.suggests_options(call)
@@ -124,6 +130,8 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M]) -> Callable[
 
 def on_device(value: Any, dtype: np.dtype) -> Any:
     """A copy of an array as floats on the current device, with uint8 read as value/255. Other values pass."""
+    if isinstance(value, list):
+        return [on_device(item, dtype) for item in value]
     if not isinstance(value, np.ndarray):
         return value
     floats = value.astype(dtype, order="K")
@@ -156,6 +164,13 @@ def random_weights(rng: np.random.Generator, limit: float, shape: tuple[int, ...
 def plots() -> Any:
     """`dl.plot`, which is slow to import."""
     return importlib.import_module("deeplearn.plot")
+
+
+def sizes(name: str, value: Any, least: int) -> list[int]:
+    """The numbers of units in successive layers."""
+    if np.ndim(value) != 1 or len(value) < least:
+        raise ValueError(f"{name} must list {least} or more numbers of units, such as [784, 100], but it is {value!r}.")
+    return [checks.whole_number(f"Each of {name}", units) for units in value]
 
 
 def fraction(name: str, value: Any) -> float:

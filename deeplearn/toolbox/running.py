@@ -28,6 +28,7 @@ def train(
     verbose: bool,
     rate_name: str,
     after_epoch: Callable[[M, dict[str, str]], None] | None = None,
+    most_steps: int | None = None,
     squashed: bool = True,
     replay: bool = True,
 ) -> tuple[M, np.ndarray]:
@@ -46,7 +47,12 @@ def train(
         net = stepped.without_results()
         return [np.asarray(loss, net.dtype) if np.isscalar(loss) else loss]
 
-    class EndOfEpoch(Callback):
+    class Watch(Callback):
+        every = most_steps
+
+        def after_steps(self, progress: Progress, log: np.ndarray) -> None:
+            progress.stop = progress.steps == most_steps
+
         def after_epoch(self, progress: Progress) -> None:
             largest = _largest_weight(net)
             if not largest < limit:
@@ -64,11 +70,18 @@ def train(
         seed=seed,
         shuffle=shuffle,
         snapshot=lambda: net.finished(),
-        callbacks=[EndOfEpoch(), bar] if verbose else [EndOfEpoch()],
+        callbacks=[Watch(), bar] if verbose else [Watch()],
         replay=replay,
         remedy=remedy,
     )
     return net.finished(), progress.log[:, 0]
+
+
+def masked(x: Array, fraction: float, tick: Tick) -> Array:
+    """x with that fraction of its entries set to 0, at random."""
+    if not fraction:
+        return x
+    return ops.multiply(x, ops.keep_mask(ops.uniform(*tick.noise(), x.shape, x.dtype), fraction))
 
 
 def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column, replay: bool = True) -> Evaluator:
@@ -80,10 +93,19 @@ def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column
     )
 
 
-def warn_if_untrained(net: Any, call: str) -> None:
+def rows(evaluator: Evaluator) -> np.ndarray:
+    """The evaluator's one result, with a sample in each row. C order makes it quick to draw batches from."""
+    table = np.empty(0)
+    for indexes, (columns,) in evaluator.batches():
+        table = table if table.size else np.empty((evaluator.samples.count, len(columns)), columns.dtype)
+        table[indexes[0] : indexes[-1] + 1] = columns.T
+    return table
+
+
+def warn_if_untrained(net: Any, call: str, stacklevel: int = 4) -> None:
     if not net.trained:
         message = f"This network was never trained. Training returns a new network: write `{call}`."
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=stacklevel)
 
 
 def _largest_weight(net: Model) -> float:

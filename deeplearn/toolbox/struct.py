@@ -27,7 +27,7 @@ class Struct:
 
     NAME: ClassVar[str]
     FIELDS: ClassVar[dict[str, Field]]
-    PARTS: ClassVar[dict[str, type["Struct"]]] = {}  # the fields that hold a list of structs
+    PARTS: ClassVar[dict[str, type["Struct"]]] = {}  # the fields that hold a struct, or a list of them
 
     _working: np.dtype | None = None  # the float type of a working copy
     _added: dict[str, Field] = {}  # noqa: RUF012 (replaced, never changed)
@@ -67,7 +67,9 @@ class Struct:
         fields, lines = self.fields(), [self.title()]
         width = max(map(len, self.values()), default=0)
         for name, value in self.values().items():
-            if name in self.PARTS:
+            if isinstance(value, Struct):
+                lines.append(textwrap.indent(f"{name}: {value!r}", "  "))
+            elif name in self.PARTS:
                 lines += [textwrap.indent(f"{name}[{i}]: {part!r}", "  ") for i, part in enumerate(value)]
             elif value is not None:
                 lines.append(f"  {name:<{width}}  {_brief(value):<18}  {fields[name].about}".rstrip())
@@ -110,22 +112,33 @@ class Struct:
         """A struct that shares this one's weights, and has no activations or gradients."""
         return self.mapped(lambda array: array, results=False, working=self._working)
 
+    def clear_results(self) -> None:
+        for name, field in self.fields().items():
+            if field.is_result:
+                vars(self).pop(name, None)
+
     def description(self) -> dict[str, Any]:
         """The settings and weights as plain values, which is what `dl.save` stores."""
         tree = self.without_results().values()
         for name in self.PARTS.keys() & tree.keys():
-            tree[name] = [part.description() for part in tree[name]]
+            tree[name] = _each(tree[name], lambda part: part.description())
         return tree
 
     @classmethod
     def from_description(cls: type[S], tree: dict[str, Any]) -> S:
         values = {name: value for name, value in tree.items() if name != "kind"}
         for name in cls.PARTS.keys() & values.keys():
-            values[name] = [cls.PARTS[name].from_description(part) for part in values[name]]
+            values[name] = _each(values[name], cls.PARTS[name].from_description)
         return cls(**values)
 
 
+def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
+    return [convert(item) for item in value] if isinstance(value, list) else convert(value)
+
+
 def _brief(value: Any) -> str:
+    if isinstance(value, list) and len(value) > 8:
+        return f"[{_brief(value[0])}, ..., {_brief(value[-1])}]"
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
     if getattr(value, "ndim", 0):

@@ -16,6 +16,11 @@ def interrupted() -> Any:
     return _kept[0]
 
 
+def keep(network: Any) -> None:
+    """Make this the network that `interrupted` gives."""
+    _kept[:] = [network]
+
+
 @contextlib.contextmanager
 def deferring_interrupts(snapshot: Callable[[], Any]) -> Iterator[Callable[[], None]]:
     """Hold Ctrl-C back until the block calls the function that it is given. A second Ctrl-C is not held back."""

@@ -26,7 +26,7 @@ def as_maps(x: Any, channels: int = 1) -> np.ndarray:
 
 
 def read_images(net: CNN, x: Any) -> tuple[np.ndarray, float]:
-    """The images as (C, H, W, N), checked against the network, and their largest magnitude."""
+    """The images as (C, H, W, N), checked against the network, and the `largest` that training on them leaves."""
     x = checks.numeric_array("x", x)
     maps = as_maps(x, net.channels())
     C, H, W, _ = maps.shape
@@ -52,7 +52,7 @@ def layout_fix(shape: tuple[int, ...], size: tuple[int, ...]) -> str:
     image = tuple(size[:2]) if size[2] == 1 else tuple(size)
     if len(shape) == 2 and np.prod(size) in shape:
         rows = "x" if shape[1] == np.prod(size) else "x.T"
-        return f"That is a table, not images: pass np.moveaxis({rows}.reshape(-1, *{image}), 0, -1)."
+        return f"That is a table, not images: pass np.moveaxis({rows}.reshape{(-1, *image)}, 0, -1)."
     if shape[1:] in (image, tuple(size)):
         return "The samples belong on the last axis: pass np.moveaxis(x, 0, -1)."
     return "Resize the images, or set up a network for them."

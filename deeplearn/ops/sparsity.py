@@ -1,0 +1,19 @@
+"""The push that keeps a unit's mean activation p near a target."""
+
+import numpy as np
+
+from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch import operation
+
+MARGIN = 1e-7  # p is held this far from 0 and 1, where the slope is infinite
+
+
+@operation(p="F")
+def sparsity_slope(p: Array, target: float, weight: float) -> Array:
+    """The derivative by p of weight KL(target, p): S = weight ((1 - target) / (1 - p) - target / p).
+
+    >>> sparsity_slope(np.array([0.25, 0.5]), 0.25, 1)
+    array([0., 1.])
+    """
+    p = np.clip(p, MARGIN, 1 - MARGIN)
+    return weight * ((1 - target) / (1 - p) - target / p)

@@ -1,0 +1,1 @@
+"""Convolutional autoencoders. Read caeup.py, caedown.py and caebp.py first."""

@@ -1,0 +1,84 @@
+"""Training: up, down, back and a step downhill, on one batch after another."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import running
+from deeplearn.toolbox.cae.caeapplygrads import caeapplygrads
+from deeplearn.toolbox.cae.caebp import caebp
+from deeplearn.toolbox.cae.caedown import caedown
+from deeplearn.toolbox.cae.caeup import caeup
+from deeplearn.toolbox.cae.network import CAE, SCAE
+from deeplearn.training import Column, Tick
+
+
+@checks.suggests_options
+def caetrain(
+    cae: CAE,
+    x: Any,
+    *,
+    batchsize: int = 20,
+    rounds: int = 1000,
+    shuffle: bool = True,
+    seed: int | None = None,
+    verbose: bool = True,
+    device: str = "auto",
+) -> CAE:
+    """A copy trained on `rounds` batches of images in 0..1. It sees them with `noise`, and must rebuild them clean."""
+    cae = CAE.checked(cae)
+    return _train(cae, [], cae.read("x", x), batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
+
+
+@checks.suggests_options
+def scaetrain(
+    scae: SCAE,
+    x: Any,
+    *,
+    batchsize: int = 20,
+    rounds: int = 1000,
+    shuffle: bool = True,
+    seed: int | None = None,
+    verbose: bool = True,
+    device: str = "auto",
+) -> SCAE:
+    """A copy trained from the bottom up, each autoencoder as by caetrain on the maps of the one below."""
+    scae = SCAE.checked(scae)
+    images = scae.cae[0].read("x", x)
+
+    def train(below: list[CAE], cae: CAE, seed: int) -> CAE:
+        return _train(cae, below, images, batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
+
+    return scae.trained_in_turn(train, seed)
+
+
+def _train(
+    cae: CAE, lower: list[CAE], images: np.ndarray, batchsize: int, rounds: int, device: str, **options: Any
+) -> CAE:
+    """Each batch first passes up through the `lower` autoencoders, so their maps for all the images are never held."""
+    batchsize, rounds = checks.whole_number("batchsize", batchsize), checks.whole_number("rounds", rounds)
+
+    def one_batch(cae: CAE, batch: Sequence[ops.Array], tick: Tick) -> tuple[CAE, ops.Array]:
+        (x,) = batch
+        for below in lower:
+            x = caeup(below.without_results(), x).a
+        cae = caebp(caedown(caeup(cae, running.masked(x, cae.noise, tick))), x)
+        return caeapplygrads(cae), cae.L
+
+    with ops.using(device, work=3 * cae.work() * batchsize * rounds):
+        lower = [below.without_results().working_copy() for below in lower]
+        cae, losses = running.train(
+            cae.without_results().working_copy(),
+            one_batch,
+            [Column(images.transpose(3, 0, 1, 2), cae.dtype)],
+            batchsize=batchsize,
+            numepochs=math.ceil(rounds / math.ceil(images.shape[3] / batchsize)),
+            most_steps=rounds,
+            rate_name="alpha",
+            **options,
+        )
+    cae.rL = np.concatenate([losses[:1], losses])
+    return cae

@@ -1,0 +1,47 @@
+"""Drawing samples from what a DBN has learnt."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import running
+from deeplearn.toolbox.dbn.network import DBN, RBM
+from deeplearn.toolbox.dbn.rbmup import down, rbmdown, rbmup, up
+from deeplearn.toolbox.model import on_device
+from deeplearn.training import chosen_seed
+
+
+@checks.suggests_options
+def dbnsample(
+    dbn: DBN | RBM, start: Any, *, steps: int = 1000, seed: int | None = None, device: str = "auto"
+) -> np.ndarray:
+    """Gibbs sampling: the top RBM draws h from v and v from h, `steps` times; then probabilities pass down the stack.
+
+    `start` is the number of chains, which then begin with noise, or rows of data to begin with. Returns (N, inputs).
+    """
+    dbn = DBN.checked(DBN(rbm=[dbn]) if isinstance(dbn, RBM) else dbn)
+    *lower, top = dbn.rbm
+    seed, steps = chosen_seed(seed), checks.whole_number("steps", steps)
+    running.warn_if_untrained(dbn, "dbn = dl.dbntrain(dbn, ...)")
+    if np.ndim(start) == 0:
+        start = np.random.default_rng(seed).random((checks.whole_number("start", start), dbn.sizes[0]))
+    x = dbn.rbm[0].read("start", start, dbn.sizes[0])
+    for rbm in lower:
+        x = rbmup(rbm, x, device=device)
+
+    with ops.using(device):
+        top, v = top.working_copy(), on_device(x.T, top.dtype)
+        for step in range(steps):
+            h = _coin_flips(up(top, v), ops.Noise.of(seed, 2 * step))
+            probabilities = down(top, h)
+            v = _coin_flips(probabilities, ops.Noise.of(seed, 2 * step + 1))
+        x = ops.to_numpy(probabilities).T
+
+    for rbm in reversed(lower):
+        x = rbmdown(rbm, x, device=device)
+    return x
+
+
+def _coin_flips(p: ops.Array, noise: ops.Noise) -> ops.Array:
+    return ops.exceeds(p, ops.uniform(*noise, p.shape, p.dtype))

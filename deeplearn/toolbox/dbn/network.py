@@ -1,0 +1,89 @@
+"""The structs of an RBM and of a stack of them."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+import deeplearn.toolbox as toolbox  # the functions import these structs, so they are looked up when a picture is drawn
+from deeplearn import checks
+from deeplearn.toolbox import inputs
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, fraction, plots, weights
+from deeplearn.toolbox.pictures import Size, as_images, reconstructions_picture, weights_picture
+from deeplearn.toolbox.stack import Stack
+from deeplearn.toolbox.struct import Field, result
+
+
+class RBM(Model):
+    """Binary units v and h with the energy E = -(h W v + b v + c h). A state's probability is in proportion to e^-E."""
+
+    NAME, KIND = "RBM", "rbm"
+    FIELDS: ClassVar = {
+        "alpha": Field("learning rate", checks.number),
+        "momentum": Field("", fraction),
+        "W": Field("weights (hidden, visible)", weights),
+        "b": Field("visible biases", weights),
+        "c": Field("hidden biases", weights),
+        "vW": Field("velocity of W", weights),
+        "vb": Field("velocity of b", weights),
+        "vc": Field("velocity of c", weights),
+        "L": result("rbmstep", "the batch's reconstruction error"),
+        "err": Field("mean reconstruction error of each epoch", None, "rbmtrain"),
+        **COMMON_FIELDS,
+    }
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (Parameter(name, self, name) for name in "Wbc")
+
+    def check(self) -> None:
+        hidden, visible = np.size(self.c), np.size(self.b)
+        for parameter, shape in zip(self.parameters(), [(hidden, visible), (visible,), (hidden,)], strict=True):
+            check_weights(parameter, shape)
+
+    def read(self, name: str, x: Any, units: int) -> np.ndarray:
+        x = inputs.table(name, x, units)
+        inputs.check_probabilities(name, x)
+        return x
+
+    def plot_weights(self, size: Size = None, **options: Any) -> Any:
+        """What each hidden unit looks for, as an image of the given size (by default square)."""
+        return weights_picture(self.W, size, **options)
+
+
+class DBN(Stack):
+    """`rbm[u]` models the hidden units of the RBM below it."""
+
+    NAME, KIND = "DBN", "dbn"
+    PARTS: ClassVar = {"rbm": RBM}
+    FIELDS: ClassVar = {"rbm": Field("")}
+
+    @property
+    def sizes(self) -> list[int]:
+        """The units in each layer, the inputs first."""
+        return [len(self.rbm[0].b), *(len(rbm.c) for rbm in self.rbm)]
+
+    def check(self) -> None:
+        super().check()
+        if any(len(below.c) != len(above.b) for below, above in pairwise(self.rbm)):
+            shapes = [rbm.W.shape for rbm in self.rbm]
+            raise ValueError(f"Each RBM's visible units must be the hidden ones below it, but the W are {shapes}.")
+
+    def plot_weights(self, size: Size = None, **options: Any) -> Any:
+        """What each unit of the first hidden layer looks for."""
+        return self.rbm[0].plot_weights(size, **options)
+
+    def plot_reconstructions(self, x: Any, size: Size = None, *, count: int = 10, **options: Any) -> Any:
+        """The first rows of x, above their probabilities after a trip up the stack and down again."""
+        rebuilt = x = inputs.table("x", x, self.sizes[0])[:count]
+        for rbm in self.rbm:
+            rebuilt = toolbox.rbmup(rbm, rebuilt)
+        for rbm in reversed(self.rbm):
+            rebuilt = toolbox.rbmdown(rbm, rebuilt)
+        return reconstructions_picture(as_images(x, size), as_images(rebuilt, size), **options)
+
+    def plot_samples(
+        self, count: int = 40, size: Size = None, *, steps: int = 1000, seed: int | None = None, **options: Any
+    ) -> Any:
+        """Images that the network dreams up, by dbnsample."""
+        return plots().montage(as_images(toolbox.dbnsample(self, count, steps=steps, seed=seed), size), **options)

@@ -1,0 +1,46 @@
+"""One step of contrastive divergence (CD-1)."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.ops import Array
+from deeplearn.toolbox.dbn.network import RBM
+from deeplearn.toolbox.dbn.rbmup import down, up
+from deeplearn.toolbox.model import step, weights
+from deeplearn.training import chosen_seed
+
+
+def _read(rbm: RBM, x: Any, *, u_h: Any = None, u_v: Any = None, seed: int | None = None) -> tuple:
+    x, rng = rbm.read("x", x, len(rbm.b)), np.random.default_rng(chosen_seed(seed))
+    given = [("u_h", u_h, (len(x), len(rbm.c))), ("u_v", u_v, x.shape)]
+    return x, *(rng.random(shape) if u is None else weights(name, u, shape) for name, u, shape in given)
+
+
+@step(RBM, _read)
+def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array) -> RBM:
+    """An RBM that has learnt from the batch x: it makes the data more likely, and its own reconstruction less so.
+
+        v1 = x        h1 = [up(v1) > u_h]        v2 = [down(h1) > u_v]        h2 = up(v2)
+        the directions, as means over the batch:    W: h1 v1 - h2 v2        b: v1 - v2        c: h1 - h2
+        velocity = momentum velocity + alpha direction, and the velocity is added to the weights
+
+    The uniform numbers u_h (N, hidden) and u_v (N, visible) come from `seed` unless you pass them.
+    L = sum of (v1 - v2)^2 / N is the reconstruction error.
+    """
+    N, v1 = len(x), x.T
+    h1 = ops.exceeds(up(rbm, v1), u_h.T)  # (hidden, N)
+    v2 = ops.exceeds(down(rbm, h1), u_v.T)  # (visible, N)
+    h2 = up(rbm, v2)
+
+    rbm.L, difference = ops.squared_error(v1, v2, N / 2)
+    data_W, data_c = ops.dense_backward_weights(v1, h1)  # the sums of h1 v1 and of h1
+    model_W, model_c = ops.dense_backward_weights(v2, h2)
+    sums = [ops.combine(data_W, 1, model_W, -1), ops.row_sums(difference), ops.combine(data_c, 1, model_c, -1)]
+    for parameter, direction in zip(rbm.parameters(), sums, strict=True):
+        w, velocity = parameter.get(), parameter.get("v")
+        ops.assign(velocity, ops.combine(velocity, rbm.momentum, direction, rbm.alpha / N))
+        ops.assign(w, ops.add(w, velocity))
+    rbm.trained = True
+    return rbm

@@ -1,0 +1,49 @@
+"""Training an RBM: rbmstep on one batch after another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import running
+from deeplearn.toolbox.dbn.network import RBM
+from deeplearn.toolbox.dbn.rbmstep import rbmstep
+from deeplearn.training import Column, Tick
+
+
+@checks.suggests_options
+def rbmtrain(
+    rbm: RBM,
+    x: Any,
+    *,
+    batchsize: int = 100,
+    numepochs: int = 1,
+    shuffle: bool = True,
+    seed: int | None = None,
+    verbose: bool = True,
+    device: str = "auto",
+) -> RBM:
+    """A copy trained on rows in 0..1. Its `err` holds each epoch's mean reconstruction error."""
+    rbm = RBM.checked(rbm).without_results()
+    x, numepochs = rbm.read("x", x, len(rbm.b)), checks.whole_number("numepochs", numepochs)
+    rbm.largest = 1
+
+    def one_batch(rbm: RBM, batch: Sequence[ops.Array], tick: Tick) -> tuple[RBM, ops.Array]:
+        (v,) = batch  # (visible, N)
+        u_h, u_v = (ops.uniform(*tick.noise(), (len(units), v.shape[1]), rbm.dtype) for units in (rbm.c, rbm.b))
+        rbm = rbmstep(rbm, v.T, u_h.T, u_v.T)
+        return rbm, rbm.L
+
+    with ops.using(device, work=5 * rbm.work() * len(x) * numepochs):
+        rbm, errors = running.train(
+            rbm.working_copy(),
+            one_batch,
+            [Column(x, rbm.dtype)],
+            batchsize=batchsize,
+            numepochs=numepochs,
+            seed=seed,
+            shuffle=shuffle,
+            verbose=verbose,
+            rate_name="alpha",
+        )
+    rbm.err = errors.reshape(numepochs, -1).mean(axis=1)
+    return rbm

@@ -1,0 +1,42 @@
+"""The probability that each unit of one layer is on, given the other layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.ops import Array
+from deeplearn.toolbox import running
+from deeplearn.toolbox.dbn.network import RBM
+from deeplearn.training import Column
+
+
+def up(rbm: RBM, v: Array) -> Array:
+    """(visible, N) -> (hidden, N)."""
+    return ops.activate(ops.dense(v, rbm.W, rbm.c), "sigmoid")
+
+
+def down(rbm: RBM, h: Array) -> Array:
+    """(hidden, N) -> (visible, N)."""
+    return ops.activate(ops.dense(h, rbm.W.T, rbm.b), "sigmoid")
+
+
+@checks.suggests_options
+def rbmup(rbm: RBM, v: Any, *, device: str = "auto") -> np.ndarray:
+    """sigm(v W^T + c): (N, visible) -> (N, hidden)."""
+    rbm = RBM.checked(rbm)
+    return _for_each_row(up, rbm, rbm.read("v", v, len(rbm.b)), device)
+
+
+@checks.suggests_options
+def rbmdown(rbm: RBM, h: Any, *, device: str = "auto") -> np.ndarray:
+    """sigm(h W + b): (N, hidden) -> (N, visible)."""
+    rbm = RBM.checked(rbm)
+    return _for_each_row(down, rbm, rbm.read("h", h, len(rbm.c)), device)
+
+
+def _for_each_row(direction: Callable[[RBM, Array], Array], rbm: RBM, x: np.ndarray, device: str) -> np.ndarray:
+    with ops.using(device, work=rbm.work() * len(x)):
+        evaluator = running.evaluator(rbm.working_copy(), lambda rbm, x: [direction(rbm, x)], Column(x, rbm.dtype))
+        return running.rows(evaluator)

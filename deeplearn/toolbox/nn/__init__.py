@@ -1,0 +1,1 @@
+"""The ordinary, fully connected network. Read nnff.py and nnbp.py first."""

@@ -1,0 +1,128 @@
+"""The NN's struct. Its fields have a sample in each row; `ops` has them in columns, hence each .T in the passes."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, ClassVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import inputs
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, fraction, plots, sizes, weights
+from deeplearn.toolbox.pictures import Size, weights_picture
+from deeplearn.toolbox.struct import Field, Struct, result
+
+KINDS = {"sigm": "sigmoid", "tanh_opt": "tanh_opt", "linear": "linear"}  # the toolbox's names, and those of `ops`
+
+SETTINGS: dict[str, tuple[Any, Field]] = {
+    "activation_function": (
+        "tanh_opt",
+        Field("of the hidden layers", lambda name, value: checks.one_of(name, value, ("tanh_opt", "sigm"))),
+    ),
+    "output": ("sigm", Field("", lambda name, value: checks.one_of(name, value, ("sigm", "linear", "softmax")))),
+    "learningRate": (2, Field("", checks.number)),
+    "momentum": (0.5, Field("", fraction)),
+    "scaling_learningRate": (1, Field("multiplies the rate after each epoch", checks.number)),
+    "weightPenaltyL2": (0, Field("", checks.number)),
+    "nonSparsityPenalty": (0, Field("", checks.number)),
+    "sparsityTarget": (0.05, Field("the wanted mean of a hidden unit", fraction)),
+    "inputZeroMaskedFraction": (0, Field("of the inputs are set to 0 in training", fraction)),
+    "dropoutFraction": (0, Field("of the hidden units are set to 0 in training", fraction)),
+    "testing": (
+        False,
+        Field("if so, nnff drops nothing", lambda name, value: bool(checks.one_of(name, value, (0, 1)))),
+    ),
+}
+
+
+class Curve(Struct):
+    NAME = "Curve"
+    FIELDS: ClassVar = {"e": Field("the loss at each evaluation"), "e_frac": Field("the error rate, for softmax")}
+
+
+class Loss(Struct):
+    NAME = "Loss"
+    PARTS: ClassVar = {"train": Curve, "val": Curve}
+    FIELDS: ClassVar = {"train": Field(""), "val": Field("")}
+
+    @classmethod
+    def empty(cls) -> "Loss":
+        return cls(train=Curve(e=[], e_frac=[]), val=Curve(e=[], e_frac=[]))
+
+
+class NN(Model):
+    """A fully connected network. Print it to see its fields."""
+
+    NAME, KIND = "NN", "nn"
+    PARTS: ClassVar = {"loss": Loss}
+    FIELDS: ClassVar = {
+        "size": Field("units in each layer", lambda name, value: sizes(name, value, least=2)),
+        **{name: field for name, (_, field) in SETTINGS.items()},
+        "W": Field("weights from layer l, with the bias in column 0"),
+        "vW": Field("their velocities"),
+        "p": Field("running mean of each unit, for sparsity"),
+        "a": result("nnff", "activations; all but the last start with a column of ones"),
+        "dropOutMask": result("nnff, with dropout,", "the units that were kept"),
+        "e": result("nnff, given y,", "errors, y - a[-1]"),
+        "L": result("nnff, given y,", "loss, without penalties"),
+        "dW": result("nnbp", "gradients"),
+        "loss": Field("", None, "nntrain, given validation data or plot=True,"),
+        **COMMON_FIELDS,
+    }
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**{name: default for name, (default, _) in SETTINGS.items()} | values)
+
+    @property
+    def n(self) -> int:
+        """The number of layers."""
+        return len(self.size)
+
+    def parameters(self) -> Iterator[Parameter]:
+        return (Parameter(f"W[{i}]", self, "W", i) for i in range(len(self.W)))
+
+    def check(self) -> None:
+        shapes = [(units, below + 1) for below, units in pairwise(self.size)]
+        for name in ("W", "vW"):
+            arrays = getattr(self, name)
+            if len(arrays) != len(shapes):
+                raise ValueError(f"size is {self.size}, so {name} must list {len(shapes)} arrays. Call nnsetup again.")
+            setattr(self, name, [weights(f"{name}[{i}]", arrays[i], shape) for i, shape in enumerate(shapes)])
+        self.p = [None, *(weights(f"p[{i}]", self.p[i], (self.size[i],)) for i in range(1, self.n))]
+        if self.nonSparsityPenalty and self.activation_function != "sigm":
+            raise ValueError('The sparsity penalty needs activations in 0..1. Set activation_function to "sigm".')
+        if self.output == "softmax" and self.size[-1] == 1:
+            raise ValueError('The softmax of one unit is always 1. Use two units, or output="sigm".')
+
+    def working_copy(self) -> "NN":
+        nn = super().working_copy()
+        nn._one = ops.to_device(np.ones(1, self.dtype))
+        return nn
+
+    def with_ones(self, h: ops.Array) -> ops.Array:
+        """A row of ones on top, for the biases to multiply: (units, N) -> (1 + units, N)."""
+        return ops.concatenate(np.broadcast_to(self._one, (1, h.shape[1])), (h,))
+
+    def read(self, x: Any, y: Any = None) -> tuple[np.ndarray, Any, float]:
+        """x as (N, inputs) and y, if given, as (N, outputs), both checked, and the result of `check_scale`."""
+        rows = inputs.table("x", x, self.size[0])
+        largest = inputs.check_scale(self, rows)
+        if y is None:
+            return rows, None, largest
+        if y is x and self.size[0] == self.size[-1] and self.output != "softmax":
+            return rows, rows, largest
+        wanted = inputs.targets(y, len(rows), self.size[-1], samples_last=False)
+        if rows.dtype == np.asarray(y).dtype == np.uint8 and wanted.shape == rows.shape == np.shape(y):
+            wanted = wanted / (255 if wanted.max() > 1 else 1)  # pixels to reconstruct, unless they are one-hot
+        if self.output == "softmax" and not np.allclose(wanted @ np.ones(self.size[-1], wanted.dtype), 1, atol=1e-3):
+            raise ValueError('For softmax, each row of y must sum to 1. Pass labels or one-hot rows, or use "sigm".')
+        return rows, wanted, largest
+
+    def plot_weights(self, layer: int = 0, size: Size = None, **options: Any) -> Any:
+        """What each unit above a layer looks for, as an image of the given size (by default square)."""
+        return weights_picture(self.W[layer][:, 1:], size, **options)
+
+    def plot_loss(self, **options: Any) -> Any:
+        """The loss on the training and the validation data after each epoch."""
+        curves = {"training": self.loss.train.e, "validation": self.loss.val.e}
+        return plots().loss({name: e for name, e in curves.items() if e}, **{"xlabel": "Epoch"} | options)

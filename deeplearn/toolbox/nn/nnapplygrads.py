@@ -1,0 +1,31 @@
+"""One step downhill."""
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.toolbox.model import step
+from deeplearn.toolbox.nn.network import NN
+
+
+def _read(nn: NN) -> tuple:
+    return (np.array([nn.learningRate]),)
+
+
+@step(NN, _read)
+def nnapplygrads(nn: NN, learningRate: ops.Array) -> NN:
+    """After nnbp: a network with new weights, and without the activations and gradients of the old ones.
+
+        g = dW + weightPenaltyL2 W, except in the bias column        vW = momentum vW + learningRate g        W = W - vW
+
+    With no momentum, vW is left as it is.
+    """
+    slots = []
+    for W, dW, vW in zip(nn.W, nn.dW, nn.vW, strict=True):
+        g = dW
+        if nn.weightPenaltyL2:
+            g = ops.combine(dW, 1, W, nn.weightPenaltyL2)
+            ops.assign(g[:, 0], dW[:, 0])
+        slots.append(ops.Slot(W, g, vW))
+    ops.update(slots, ops.Rule("sgdm", nn.momentum) if nn.momentum else ops.Rule("sgd"), learningRate)
+    nn.trained = True
+    return nn.without_results()

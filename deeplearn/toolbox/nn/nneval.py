@@ -1,0 +1,59 @@
+"""The loss on whole data sets, for learning curves."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import inputs
+from deeplearn.toolbox.nn.network import NN, Loss
+from deeplearn.toolbox.nn.nntest import testing_evaluator
+
+Sets = dict[str, tuple[np.ndarray, np.ndarray]]  # x and y for "train", and perhaps for "val"
+
+
+@checks.suggests_options
+def nneval(
+    nn: NN, loss: Loss | None, x: Any, y: Any, val_x: Any = None, val_y: Any = None, *, device: str = "auto"
+) -> Loss:
+    """`loss` (None to begin with) with one more entry: L in testing mode in `train.e`, and likewise in `val.e`.
+
+    For a softmax output, `e_frac` also gets the error rate.
+    """
+    nn = NN.checked(nn).without_results()
+    if not (loss is None or isinstance(loss, Loss)):
+        raise TypeError("The second argument of nneval must be None, or what it returned before.")
+    loss = Loss.empty() if loss is None else loss.copy()
+    sets = {"train": nn.read(x, checks.numeric_array("y", y))[:2]} | validation_set(nn, val_x, val_y)
+    with ops.using(device, work=nn.work() * len(sets["train"][0])):
+        recorder(nn.working_copy(), sets)(loss)
+    return loss
+
+
+def validation_set(nn: NN, val_x: Any, val_y: Any) -> Sets:
+    if (val_x is None) != (val_y is None):
+        raise TypeError("Validation needs both val_x and val_y.")
+    try:
+        return {} if val_x is None else {"val": nn.read(val_x, val_y)[:2]}
+    except ValueError as error:
+        raise ValueError(f"In the validation data, {error}") from None
+
+
+def recorder(nn: NN, sets: Sets) -> Callable[[Loss], None]:
+    """A function that adds an entry to a Loss, for the working copy's weights as they then are."""
+    classifies = nn.output == "softmax"
+    results = (lambda nn: [nn.L, nn.a[-1].T]) if classifies else (lambda nn: [nn.L])
+    evaluators = {name: testing_evaluator(nn, results, x, y) for name, (x, y) in sets.items()}
+
+    def record(loss: Loss) -> None:
+        for name, (_, y) in sets.items():
+            total, wrong = 0.0, 0
+            for rows, (L, *outputs) in evaluators[name].batches():
+                total += float(L) * len(rows)
+                wrong += len(inputs.mistakes(outputs[0].T, y[rows])[1]) if classifies else 0
+            getattr(loss, name).e.append(total / len(y))
+            if classifies:
+                getattr(loss, name).e_frac.append(wrong / len(y))
+
+    return record

@@ -1,0 +1,47 @@
+"""The forward pass."""
+
+from typing import Any
+
+from deeplearn import ops
+from deeplearn.toolbox.model import step
+from deeplearn.toolbox.nn.dropout import Masks, read_masks
+from deeplearn.toolbox.nn.network import KINDS, NN
+
+
+def _read(nn: NN, x: Any, y: Any = None, *, masks: Any = None, seed: int | None = None) -> tuple:
+    x, y, _ = nn.read(x, y)
+    nn.clear_results()
+    return x, y, read_masks(nn, len(x), masks, seed)
+
+
+@step(NN, _read)
+def nnff(nn: NN, x: ops.Array, y: ops.Array = None, masks: Masks = None) -> NN:
+    """A network with the activations `a` for the rows of x and, given targets or labels y, the errors and the loss.
+
+        a[l+1] = f(a[l] W[l]^T), with a column of ones put in front in every layer but the last
+        e = y - a[-1]        L = sum of e^2 / 2N,  or for softmax  L = -sum of y ln a[-1] / N
+
+    Dropout multiplies a hidden layer by its mask (drawn from `seed`, unless you pass `masks`), and in testing by the
+    mask's mean. Sparsity keeps each unit's running mean: p = 0.99 p + 0.01 (mean over the batch).
+    """
+    N = len(x)
+    a = [nn.with_ones(x.T)]  # (1 + inputs, N)
+    for layer in range(1, nn.n - 1):
+        h = ops.activate(ops.dense(a[-1], nn.W[layer - 1]), KINDS[nn.activation_function])  # (units, N)
+        if masks:
+            h = ops.multiply(h, masks[layer].T)
+        elif nn.dropoutFraction:
+            h = ops.combine(h, 1 - nn.dropoutFraction)
+        if nn.nonSparsityPenalty and not nn.testing:
+            ops.assign(nn.p[layer], ops.combine(nn.p[layer], 0.99, ops.row_sums(h, 1 / N), 0.01))
+        a.append(nn.with_ones(h))
+
+    z = ops.dense(a[-1], nn.W[-1])  # (outputs, N)
+    a.append(ops.softmax(z) if nn.output == "softmax" else ops.activate(z, KINDS[nn.output]))
+    nn.a = [columns.T for columns in a]
+    if masks:
+        nn.dropOutMask = masks
+    if y is not None:
+        squared, e = ops.squared_error(y.T, a[-1], N)
+        nn.e, nn.L = e.T, ops.target_entropy(z, y.T) if nn.output == "softmax" else squared
+    return nn

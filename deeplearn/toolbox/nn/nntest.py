@@ -1,0 +1,56 @@
+"""Using a network, always in testing mode and a batch at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import inputs, running
+from deeplearn.toolbox.nn.network import NN
+from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.training import Column, Evaluator
+
+TRAINING_CALL = "nn, L = dl.nntrain(nn, ...)"
+
+
+@checks.suggests_options
+def nntest(nn: NN, x: Any, y: Any, *, device: str = "auto") -> tuple[float, np.ndarray]:
+    """`er`, the fraction of rows whose largest output is the wrong one, and `bad`, their indexes."""
+    nn = NN.checked(nn)
+    x, y, _ = nn.read(x, checks.numeric_array("y", y))
+    running.warn_if_untrained(nn, TRAINING_CALL)
+    return inputs.mistakes(_activations(nn, x, nn.n - 1, device), y)
+
+
+@checks.suggests_options
+def nnpredict(nn: NN, x: Any, *, device: str = "auto") -> np.ndarray:
+    """The class of each row, counted from 0."""
+    nn = NN.checked(nn)
+    x, _, _ = nn.read(x)
+    running.warn_if_untrained(nn, TRAINING_CALL)
+    return inputs.labels_of(_activations(nn, x, nn.n - 1, device))
+
+
+@checks.suggests_options
+def nnoutput(nn: NN, x: Any, layer: int = -1, *, device: str = "auto") -> np.ndarray:
+    """The outputs for each row, (N, outputs), or the activations of another layer without its column of ones."""
+    nn = NN.checked(nn)
+    layer = checks.one_of("layer", layer, range(-nn.n, nn.n))
+    return _activations(nn, nn.read(x)[0], int(layer) % nn.n, device)
+
+
+def testing_evaluator(nn: NN, results: Callable[[NN], Sequence[ops.Array]], *tables: np.ndarray) -> Evaluator:
+    """Runs nnff on a working copy over the tables x and perhaps y, and collects `results(nn)`."""
+
+    def forward(nn: NN, *batch: ops.Array) -> Sequence[ops.Array]:
+        nn.testing = True
+        return results(nnff(nn, *(columns.T for columns in batch)))
+
+    return running.evaluator(nn, forward, *(Column(table, nn.dtype) for table in tables))
+
+
+def _activations(nn: NN, x: np.ndarray, layer: int, device: str) -> np.ndarray:
+    with ops.using(device, work=nn.work() * len(x)):
+        working = nn.without_results().working_copy()
+        return running.rows(testing_evaluator(working, lambda nn: [nn.a[layer].T[-nn.size[layer] :]], x))

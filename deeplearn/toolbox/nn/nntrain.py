@@ -1,0 +1,102 @@
+"""Training: nnff, nnbp and nnapplygrads on one batch after another."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox import running
+from deeplearn.toolbox.model import on_device, plots
+from deeplearn.toolbox.nn.dropout import draw_masks
+from deeplearn.toolbox.nn.network import NN, Loss
+from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
+from deeplearn.toolbox.nn.nnbp import nnbp
+from deeplearn.toolbox.nn.nneval import recorder, validation_set
+from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.training import Column, Tick
+
+
+@checks.suggests_options
+def nntrain(
+    nn: NN,
+    x: Any,
+    y: Any,
+    val_x: Any = None,
+    val_y: Any = None,
+    *,
+    batchsize: int = 100,
+    numepochs: int = 1,
+    plot: bool = False,
+    shuffle: bool = True,
+    seed: int | None = None,
+    verbose: bool = True,
+    device: str = "auto",
+) -> tuple[NN, np.ndarray]:
+    """A trained copy of the network, and the loss of each batch. The rate and the regularisers are fields of `nn`.
+
+    With validation data or `plot`, nneval runs after each epoch, and the network keeps its curves as `loss`.
+    """
+    nn = NN.checked(nn).without_results()
+    x, y, largest = nn.read(x, checks.numeric_array("y", y) if y is None else y)
+    validation = validation_set(nn, val_x, val_y)
+    sets = {"train": (x, y)} | validation if validation or plot else {}
+    nn.largest = largest if largest <= 1 else None  # only pixels have a scale to hold later data to
+    nn.testing = False
+    vars(nn).pop("loss", None)
+    if sets:
+        nn.loss = Loss.empty()
+    _warn_if_unreachable(nn, y)
+    live = plots().Progress(checks.whole_number("numepochs", numepochs)) if plot else None
+
+    def one_batch(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[NN, ops.Array]:
+        x, y = batch[0], batch[-1]  # (inputs, N), (outputs, N)
+        x = running.masked(x, nn.inputZeroMaskedFraction, tick)
+        nn = nnbp(nnff(nn, x.T, y.T, draw_masks(nn, x.shape[1], tick.noise)))
+        return nnapplygrads(nn, rate), nn.L
+
+    def after_epoch(nn: NN, notes: dict[str, str]) -> None:
+        nn.learningRate *= nn.scaling_learningRate
+        rate[...] = nn.learningRate
+        if sets:
+            record(nn.loss)
+            _report(nn.loss, notes, live)
+
+    with ops.using(device, work=3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)):
+        nn, rate = nn.working_copy(), on_device(np.array([nn.learningRate]), nn.dtype)
+        record = recorder(nn, sets)
+        nn, losses = running.train(
+            nn,
+            one_batch,
+            [Column(table, nn.dtype) for table in ([x] if y is x else [x, y])],
+            batchsize=batchsize,
+            numepochs=numepochs,
+            seed=seed,
+            shuffle=shuffle,
+            verbose=verbose,
+            rate_name="learningRate",
+            after_epoch=after_epoch,
+            squashed=nn.output == "sigm",
+        )
+    if live:
+        live.finish()
+    return nn, losses
+
+
+def _warn_if_unreachable(nn: NN, y: np.ndarray) -> None:
+    some = y[:: len(y) // 1000 + 1]
+    if nn.output == "sigm" and y.dtype != np.uint8 and (some.min() < 0 or some.max() > 1):
+        message = f'y reaches {some.min():.3g} and {some.max():.3g}, but a "sigm" output stays within 0..1.'
+        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=4)
+
+
+def _report(loss: Loss, notes: dict[str, str], live: Any) -> None:
+    for series, curve in (("training", loss.train), ("validation", loss.val)):
+        for panel, values in (("Loss", curve.e), ("Error rate", curve.e_frac)):
+            if values and series == "validation":
+                notes[f"validation {panel.lower()}"] = f"{values[-1]:.4g}"
+            if values and live:
+                live.add(panel, series, len(values), values[-1])
+    if live:
+        live.draw(status=f"Epoch {len(loss.train.e)}")

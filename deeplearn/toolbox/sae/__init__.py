@@ -1,0 +1,1 @@
+"""Stacked autoencoders: NNs that each learn to rebuild the codes of the one below."""

@@ -1,0 +1,33 @@
+"""Training a stack from the bottom up."""
+
+from typing import Any
+
+from deeplearn import checks
+from deeplearn.toolbox.nn.network import NN
+from deeplearn.toolbox.nn.nntest import nnoutput
+from deeplearn.toolbox.nn.nntrain import nntrain
+from deeplearn.toolbox.sae.network import SAE
+
+
+@checks.suggests_options
+def saetrain(
+    sae: SAE,
+    x: Any,
+    *,
+    batchsize: int = 100,
+    numepochs: int = 1,
+    shuffle: bool = True,
+    seed: int | None = None,
+    verbose: bool = True,
+    device: str = "auto",
+) -> SAE:
+    """A trained copy. Each autoencoder learns to rebuild its input; its codes for the clean input feed the next."""
+    options: dict[str, Any] = {"batchsize": batchsize, "numepochs": numepochs, "shuffle": shuffle, "verbose": verbose}
+
+    def train(below: list[NN], ae: NN, seed: int) -> NN:
+        nonlocal x
+        if below:
+            x = nnoutput(below[-1], x, layer=1, device=device)
+        return nntrain(ae, x, x, seed=seed, device=device, **options)[0]
+
+    return SAE.checked(sae).trained_in_turn(train, seed)

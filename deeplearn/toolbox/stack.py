@@ -1,0 +1,49 @@
+"""Networks that are trained one after another, each on the codes of the one below."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from deeplearn.toolbox.model import Model
+from deeplearn.toolbox.struct import Struct
+from deeplearn.training import chosen_seed, interrupted
+from deeplearn.training.interrupt import keep
+
+T = TypeVar("T", bound="Stack")
+
+
+class Stack(Model):
+    """Its one field is a list of networks, which each have their own settings."""
+
+    def __init__(self, **values: Any) -> None:
+        Struct.__init__(self, **values)
+
+    def parts(self) -> list[Any]:
+        return getattr(self, next(iter(self.PARTS)))
+
+    @property
+    def trained(self) -> bool:
+        return all(part.trained for part in self.parts())
+
+    def check(self) -> None:
+        ((name, kind),) = self.PARTS.items()
+        if not self.parts() or not all(isinstance(part, kind) for part in self.parts()):
+            raise TypeError(f"{name} must be a list of networks of the kind {kind.NAME}.")
+        for part in self.parts():
+            part.check()
+
+    def description(self) -> dict[str, Any]:
+        return Struct.description(self) | {"kind": self.KIND}
+
+    def trained_in_turn(self: T, train: Callable[[list[Any], Any, int], Any], seed: int | None) -> T:
+        """A copy in which each part, from the bottom up, is replaced by train(the parts below, the part, a seed)."""
+        stack, seed = self.copy(), chosen_seed(seed)
+        parts = stack.parts()
+        for u, part in enumerate(parts):
+            try:
+                parts[u] = train(parts[:u], part, seed + u)
+            except KeyboardInterrupt as stop:
+                if stop.args:  # the training loop's own, which has kept the part so far
+                    parts[u] = interrupted()
+                keep(stack)
+                raise
+        return stack
