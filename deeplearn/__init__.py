@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from deeplearn import layers, models, ops
+from deeplearn import detection, layers, models, ops
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.data.scores import confusion_matrix, mean_class_error
@@ -12,6 +12,7 @@ from deeplearn.data.tables import read_table
 from deeplearn.data.sequences import cut
 from deeplearn.data.vocabulary import Vocabulary, dummyvar
 from deeplearn.exchange.mat import load_mat, save_mat
+from deeplearn.exchange.onnx import from_onnx, to_onnx
 from deeplearn.exchange.stored import load, save
 from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.network import Network, train

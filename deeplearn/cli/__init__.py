@@ -14,6 +14,7 @@ COMMANDS = [
     "demo",
     "train",
     "classify",
+    "detect",
     "labs",
     "check",
 ]

@@ -5,7 +5,9 @@ Pillow is imported on first use, to keep `import deeplearn` quick.
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,7 @@ SUFFIXES = {
 }
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 MAX_PIXELS = 120_000_000
+ORIENTATION = 0x0112  # the EXIF tag
 
 
 class BrokenPicture(ValueError):
@@ -53,18 +56,33 @@ def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
 
     A JPEG whose sides are far longer than `needed` pixels is decoded at a reduced size, which is much faster.
     """
-    from PIL import Image, ImageOps, UnidentifiedImageError
+    from PIL import ImageOps
+
+    with _opened(path) as picture:
+        if needed:
+            picture.draft(None, (2 * needed, 2 * needed))
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
+        return _eight_bits(picture)
+
+
+def picture_size(path: str | os.PathLike) -> tuple[int, int]:
+    """The height and the width of the upright picture, from the file's header."""
+    with _opened(path) as picture:
+        on_its_side = picture.format != "TIFF" and picture.getexif().get(ORIENTATION) in (5, 6, 7, 8)
+        return picture.size if on_its_side else (picture.height, picture.width)  # Pillow turns a TIFF's size itself
+
+
+@contextlib.contextmanager
+def _opened(path: str | os.PathLike) -> Iterator[Image]:
+    from PIL import Image, UnidentifiedImageError
 
     with open(Path(path).expanduser(), "rb") as file:
         try:
             picture = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MAX_PIXELS:
                 raise ValueError(f"it has {picture.height}x{picture.width} pixels, and the limit is {MAX_PIXELS:,}")
-            if needed:
-                picture.draft(None, (2 * needed, 2 * needed))
-            picture.load()
-            ImageOps.exif_transpose(picture, in_place=True)
-            return _eight_bits(picture)
+            yield picture
         except UnidentifiedImageError:
             raise BrokenPicture(f"{path} is not a picture in one of the formats {', '.join(FORMATS)}.") from None
         except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:

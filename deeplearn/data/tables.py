@@ -57,8 +57,7 @@ def read_table(
     checks.one_of("decimal", decimal, (None, ".", ","))
     labelled, chosen = _names([] if label is None else label), _names([] if columns is None else columns)
     try:
-        found, top = _find_table(read_sheets(Path(path).expanduser(), encoding), sheet, labelled + chosen)
-        body = _body(found.cells, top, header, sure=bool(labelled or chosen))
+        body, separator = read_cells(path, labelled + chosen, header, sheet, encoding)
         label_places = column_places(labelled, body.names)
         left_out = label_places + column_places(_names(ignore), body.names)
         places = column_places(chosen, body.names) if chosen else range(len(body.names))
@@ -66,11 +65,19 @@ def read_table(
             raise ValueError("It has no column of measurements beside the label.")
         features = _part(body, places)
         column_places(features.names, body.names)  # refuses a name that two columns have
-        x = table_values.numbers(features, decimal, found.separator).view(NamedColumns)
+        x = table_values.numbers(features, decimal, separator).view(NamedColumns)
         x.columns, x.rows = features.names, body.rows
         return (x, table_values.labels(_part(body, label_places), exact_labels)) if labelled else x
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def read_cells(
+    path: str | os.PathLike, wanted: list[str], header: bool, sheet: str | None, encoding: str | None
+) -> tuple[Cells, str]:
+    """The body of the table whose columns have the most of the `wanted` names, and the file's separator."""
+    found, top = _find_table(read_sheets(Path(path).expanduser(), encoding), sheet, wanted)
+    return _body(found.cells, top, header, sure=bool(wanted)), found.separator
 
 
 def column_places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from deeplearn.classifiers.pipeline import Pipeline, Step
+from deeplearn.detection import RCNN, DigitDetector, FasterRCNN, FastRCNN
 from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
@@ -20,6 +21,8 @@ def _without_layers(kind: Any) -> Callable[[dict[str, Any], list[type[Layer]]], 
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
     **{kind.KIND: _without_layers(kind) for kind in (CNN, NN, SAE, RBM, DBN, CAE, SCAE)},
+    **{kind.KIND: kind.from_description for kind in (RCNN, FastRCNN, FasterRCNN)},
+    "digit detector": _without_layers(DigitDetector),
     "pipeline": lambda tree, layers: Pipeline.from_description(tree),
     "step": lambda tree, layers: Step.from_description(tree),
 }

@@ -154,6 +154,13 @@ def sequences(draw: Draw, T: int = 6, N: int = 4, F: int = 3) -> Iterator[Any]:
     yield ops.embed(symbols, w), ops.embed_backward(symbols, x, w)
 
 
+def regions(draw: Draw, shape: tuple[int, int, int] = (3, 6, 7), count: int = 9) -> Iterator[Any]:
+    boxes = ops.combine(draw.positive(count, 4), 5)
+    yield (y := ops.roi_pool(draw(*shape), boxes, (2, 3)))
+    yield ops.roi_pool_backward(draw(*y.shape), boxes, shape[1:])
+    yield ops.overlap(boxes, boxes[:4]), ops.survivors(boxes, draw.whole(count, below=2), 0.1)
+
+
 def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:
     """Linear regression with noise on its inputs: each replayed step must see the last one's weights and clock."""
     x, t, w, rate = draw(8, 5), draw(3, 5), draw(3, 8), draw.positive(1)
@@ -182,5 +189,6 @@ CASES: list[Case] = [
     updates,
     recurrence,
     sequences,
+    regions,
     replay,
 ]

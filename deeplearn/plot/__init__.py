@@ -6,6 +6,7 @@ the windows. Images have their samples first: pass np.moveaxis(x, -1, 0) for the
 
 from deeplearn.plot.confusion_chart import confusion
 from deeplearn.plot.curves import loss
+from deeplearn.plot.detections import heat_map, miss_rate, precision_recall
 from deeplearn.plot.figures import show
 from deeplearn.plot.insides import activations, features, kernels, maps
 from deeplearn.plot.layer_graph import graph

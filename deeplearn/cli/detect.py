@@ -1,0 +1,76 @@
+"""Find the handwritten digits in a picture, or a saved detector's objects. Print them, and draw them on a copy."""
+
+import argparse
+import itertools
+import sys
+from pathlib import Path
+from typing import Any
+
+import deeplearn as dl
+from deeplearn.detection.images import as_image
+from deeplearn.io.atomic import check_writable, replacing
+from deeplearn.ops.devices import DEVICES
+
+FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("photo", type=Path, nargs="?", metavar="PHOTO", help="a picture file")
+    source.add_argument(
+        "--rebuild", type=Path, metavar="FILE", help="train the digit detector afresh, and save it here"
+    )
+    parser.add_argument("-o", "--output", type=Path, help="default: PHOTO's name with -detected, in the current folder")
+    parser.add_argument("--detector", type=Path, metavar="FILE", help="from dl.save (default: the digit detector)")
+    parser.add_argument("--threshold", type=float, help="the least score that counts, from 0 to 1")
+    parser.add_argument("--smallest", type=float, metavar="PIXELS", help="the height of the smallest digits")
+    parser.add_argument("--force", action="store_true", help="replace a file that --output or --rebuild names")
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from PIL import Image
+
+    if arguments.rebuild:
+        _check_target(arguments.rebuild, arguments.force)
+        dl.save(dl.detection.train_digit_detector(device=arguments.device), arguments.rebuild)
+        print(f"Saved {arguments.rebuild}")
+        return 0
+
+    output = arguments.output or _unused_name(arguments.photo)
+    if output.suffix.lower() not in FORMATS:
+        raise ValueError(f"The output's name must end in .png or .jpg, unlike {output}.")
+    _check_target(output, arguments.force)
+    detector = _load(arguments.detector)
+    if arguments.smallest is not None and not isinstance(detector, dl.detection.DigitDetector):
+        raise ValueError("--smallest is only for the digit detector.")
+    options = {name: value for name in ("threshold", "smallest") if (value := getattr(arguments, name)) is not None}
+    image = as_image(arguments.photo)
+    found = detector.detect(image, device=arguments.device, **options)
+    with replacing(output) as file:
+        Image.fromarray(dl.detection.annotate(image, *found)).save(file, FORMATS[output.suffix.lower()], quality=90)
+
+    print("label", "score", "x", "y", "width", "height", sep="\t")
+    for box, score, label in zip(*found.in_reading_order(), strict=True):
+        print(label, f"{score:.2f}", *(f"{number:.0f}" for number in box), sep="\t")
+    print(f"Found {len(found.boxes)}. Saved {output}", file=sys.stderr)
+    return 0
+
+
+def _load(path: Path | None) -> Any:
+    detector = dl.detection.digit_detector() if path is None else dl.load(path)
+    if not hasattr(detector, "detect"):
+        raise TypeError(f"{path} holds a {type(detector).__name__}, not a detector. For a classifier, use `classify`.")
+    return detector
+
+
+def _check_target(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise ValueError(f"{path} exists already. Choose another name, or add --force to replace it.")
+    check_writable(path)
+
+
+def _unused_name(photo: Path) -> Path:
+    suffix = photo.suffix if photo.suffix.lower() in FORMATS else ".png"
+    names = (Path(f"{photo.stem}-detected{f'-{n}' if n > 1 else ''}{suffix}") for n in itertools.count(1))
+    return next(name for name in names if not name.exists())

@@ -1,0 +1,119 @@
+"""Boxes: (M, 4) arrays of (x, y, width, height). The top-left pixel covers 0 to 1, so the area is width * height."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks, ops
+
+RATIOS = ("union", "smaller")
+MOST_GROWTH = 4.0  # in ln(width); an untrained network may ask for a box that overflows
+
+
+class Detections(NamedTuple):
+    """What was found in one image, the surest first."""
+
+    boxes: np.ndarray  # (M, 4)
+    scores: np.ndarray  # (M,)
+    labels: np.ndarray  # (M,)
+
+    def where(self, chosen: Any) -> "Detections":
+        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
+
+    def in_reading_order(self) -> "Detections":
+        """Line by line, from left to right. A box starts a new line if its centre is below the box before it."""
+        down = self.where(np.argsort(centres(self.boxes)[:, 1], kind="stable"))
+        bottoms = down.boxes[:, 1] + down.boxes[:, 3]
+        lines = np.cumsum(centres(down.boxes)[:, 1] > np.roll(bottoms, 1))
+        return down.where(np.lexsort((down.boxes[:, 0], lines)))
+
+    def sorted(self) -> "Detections":
+        return self.where(np.argsort(-self.scores, kind="stable"))
+
+
+def as_boxes(boxes: Any, name: str = "boxes") -> np.ndarray:
+    """Users' boxes as float64 (M, 4). One box may stand alone."""
+    if np.size(boxes) == 0:
+        return np.zeros((0, 4))
+    array = np.atleast_2d(checks.numeric_array(name, boxes)).astype(np.float64)
+    if array.shape[1:] != (4,):
+        raise ValueError(f"{name} must be (M, 4) rows of (x, y, width, height), but the shape is {array.shape}.")
+    checks.finite_range(name, array)
+    if array[:, 2:].min() < 0:
+        raise ValueError(
+            f"{name} are (x, y, width, height), but row {array[:, 2:].min(1).argmin()} has a size below 0."
+        )
+    return array
+
+
+def overlap(a: Any, b: Any, ratio: str = "union") -> np.ndarray:
+    """(M, K): the area that each pair shares, over that of their "union" (the IoU) or of the "smaller" box.
+
+    >>> overlap([0, 0, 2, 2], [[1, 0, 3, 2], [5, 5, 1, 1]])
+    array([[0.25, 0.  ]])
+    """
+    a, b, over_smaller = as_boxes(a, "a"), as_boxes(b, "b"), checks.one_of("ratio", ratio, RATIOS) == "smaller"
+    return ops.overlap(a, b, over_smaller) if len(a) and len(b) else np.zeros((len(a), len(b)))
+
+
+@checks.suggests_options
+def suppress(boxes: Any, scores: Any, limit: float = 0.5, *, labels: Any = None, ratio: str = "union") -> np.ndarray:
+    """The indexes of the boxes that stay, the surest first: each removes the weaker ones that it overlaps by more than
+    `limit`. With `labels`, a box removes only boxes of its own label.
+
+    >>> suppress([[0, 0, 10, 10], [1, 0, 10, 10], [30, 0, 10, 10]], [0.6, 0.9, 0.7])
+    array([1, 2])
+    """
+    boxes, over_smaller = as_boxes(boxes), checks.one_of("ratio", ratio, RATIOS) == "smaller"
+    order = np.argsort(-one_each("scores", scores, boxes).astype(float), kind="stable")
+    if not len(order):
+        return order
+    groups = np.zeros(len(boxes)) if labels is None else np.unique_inverse(one_each("labels", labels, boxes))[1]
+    stays = ops.survivors(boxes[order], groups[order].astype(np.int32), checks.number("limit", limit), over_smaller)
+    return order[stays == 1]
+
+
+def one_each(name: str, values: Any, boxes: np.ndarray) -> np.ndarray:
+    array = np.atleast_1d(values)
+    if array.shape != (len(boxes),):
+        raise ValueError(f"There are {len(boxes)} boxes, so {name} must be ({len(boxes)},), but it is {array.shape}.")
+    return array
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return boxes[:, :2] + boxes[:, 2:] / 2
+
+
+def around(middles: np.ndarray, sizes: Any) -> np.ndarray:
+    """Boxes from their centres (M, 2) and their widths and heights."""
+    sizes = np.broadcast_to(sizes, middles.shape)
+    return np.concatenate([middles - sizes / 2, sizes], axis=1)
+
+
+def clipped(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
+    """The part of each box that lies in an image."""
+    start, end = (np.clip(corner, 0, (width, height)) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
+    return np.concatenate([start, end - start], axis=1)
+
+
+def offsets(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """What box regression learns: ((gx - px) / pw, (gy - py) / ph, ln(gw / pw), ln(gh / ph)), with x and y the centres
+    of the proposed box p and the true box g.
+
+    >>> offsets(np.array([[0.0, 0, 10, 10]]), np.array([[5.0, 0, 10, 10]]))
+    array([[0.5, 0. , 0. , 0. ]])
+    """
+    shift = (centres(true) - centres(proposed)) / proposed[:, 2:]
+    return np.concatenate([shift, np.log(true[:, 2:] / proposed[:, 2:])], axis=1)
+
+
+def moved(proposed: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The inverse: moved(p, offsets(p, g)) is g."""
+    growth = np.exp(np.minimum(by[:, 2:], MOST_GROWTH))
+    return around(centres(proposed) + by[:, :2] * proposed[:, 2:], proposed[:, 2:] * growth)
+
+
+def jittered(boxes: np.ndarray, shift: float, growth: float, rng: np.random.Generator) -> np.ndarray:
+    """Each box moved by up to `shift` of its size, and scaled by up to e^growth either way."""
+    shifts, growths = rng.uniform(-shift, shift, (len(boxes), 2)), rng.uniform(-growth, growth, (len(boxes), 1))
+    return moved(boxes, np.concatenate([shifts, growths, growths], axis=1))

@@ -1,0 +1,191 @@
+"""What the three R-CNNs share. Each proposes regions, makes a small map of features for each region, and has a head
+that names the region's class and corrects its box. They differ in where the regions and their maps come from."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn import layers as L
+from deeplearn.detection.backbone import NetworkTape, map_geometry
+from deeplearn.detection.boxes import Detections, as_boxes, clipped, moved, one_each, suppress
+from deeplearn.detection.images import as_image, resized
+from deeplearn.detection.proposals import propose_regions
+from deeplearn.detection.targets import UNITS
+from deeplearn.network import Network
+from deeplearn.ops import Array
+from deeplearn.training.history import History
+
+GRID = 5  # a region's map has this many rows and columns
+HIDDEN = 128
+REGIONS_AT_ONCE = 128
+Proposer = Callable[[np.ndarray], Any]  # image -> boxes, scores
+
+
+class Regions(NamedTuple):
+    """What the head says of each region, before anything is dropped."""
+
+    boxes: np.ndarray  # (R, 4), as proposed
+    scores: np.ndarray  # (R, 1 + classes) probabilities, the background's first
+    refined: np.ndarray  # (R, 4), after box regression
+
+
+class Look(NamedTuple):
+    """One image on its way through a detector."""
+
+    image: np.ndarray  # as the user gave it
+    factors: np.ndarray  # which take a box there to the scaled image
+    shared: L.Value  # what all the regions are read from
+    tape: NetworkTape
+
+
+@dataclass(repr=False, eq=False)
+class RegionDetector:
+    KIND: ClassVar[str]
+    REGIONS: ClassVar[int] = 2000
+
+    networks: dict[str, Network]  # "backbone" and "head", and for Faster R-CNN "proposer"
+    classes: np.ndarray
+    shapes: np.ndarray  # the (width, height) of typical objects, in the scaled image
+    scale: float  # by which every image is resized first
+    regions: int  # how many are proposed for an image
+    proposals: Proposer | str | None = None  # a user's function; after loading, only its name
+    history: History = field(default_factory=History)
+
+    def __post_init__(self) -> None:
+        self.stride, self.lacking = map_geometry(self.networks["backbone"])
+        self.dtype = self.networks["backbone"].dtype
+
+    @property
+    def input(self) -> L.ImageInput:
+        return self.networks["backbone"][0]
+
+    # Using
+
+    @checks.suggests_options
+    def detect(self, image: Any, *, threshold: float = 0.5, overlap: float = 0.4, device: str = "auto") -> Detections:
+        """The boxes, scores and labels of the objects in a file or an array. A box is dropped if its score is below
+        `threshold`, or if its IoU with a surer box of its class is above `overlap`."""
+        threshold, overlap = checks.number("threshold", threshold), checks.number("overlap", overlap)
+        _, scores, refined = self.classify_regions(image, device=device)
+        region, place = np.nonzero((scores[:, 1:] >= threshold) & (refined[:, 2:].min(axis=1) > 0)[:, None])
+        found = Detections(refined[region], scores[region, 1 + place], self.classes[place])
+        return found.where(suppress(found.boxes, found.scores, overlap, labels=place))
+
+    def propose(self, image: Any, *, device: str = "auto") -> tuple[np.ndarray, np.ndarray]:
+        """The regions that `detect` examines, and the proposer's scores."""
+        with self._looking(image, device) as (detector, look):
+            return detector.proposed(look)
+
+    def classify_regions(self, image: Any, boxes: Any = None, *, device: str = "auto") -> Regions:
+        """The head's answers for these boxes, or else for the proposed ones."""
+        with self._looking(image, device) as (detector, look):
+            boxes = detector.proposed(look)[0] if boxes is None else as_boxes(boxes)
+            columns = [np.zeros((len(self.classes) + 5, 0), self.dtype)]
+            for start in range(0, len(boxes), REGIONS_AT_ONCE):
+                part = boxes[start : start + REGIONS_AT_ONCE] * look.factors
+                columns.append(ops.to_numpy(detector.answers(look.shared, part, look.tape).array))
+        y = np.concatenate(columns, axis=1)  # (1 + classes + 4, R)
+        scores = ops.softmax(y[:-4]) if len(boxes) else y[:-4]
+        return Regions(boxes, scores.T, clipped(moved(boxes, y[-4:].T * UNITS), *look.image.shape[:2]))
+
+    def __repr__(self) -> str:
+        parameters = sum(net.parameter_count for net in self.networks.values())
+        return (
+            f"<{self.KIND} for {', '.join(map(str, self.classes))}: {parameters:,} parameters, {self.regions} regions>"
+        )
+
+    # The parts in which the three differ. Their boxes are those of the scaled image, except for `proposed`.
+
+    def shared(self, x: Array, tape: NetworkTape) -> L.Value:
+        """What is computed once for the image x, which is (C, H, W, 1)."""
+        raise NotImplementedError
+
+    def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: NetworkTape) -> L.Value:
+        """(features, GRID, GRID, R)."""
+        raise NotImplementedError
+
+    def proposed(self, look: Look) -> tuple[np.ndarray, np.ndarray]:
+        return self.proposed_without_network(look.image)
+
+    # Shared steps
+
+    def proposed_without_network(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.proposals is None:
+            scaled, factors = resized(image, self.scale)
+            boxes, scores = propose_regions(scaled, shapes=self.shapes, count=self.regions)
+            return boxes / factors, scores
+        if isinstance(self.proposals, str):
+            raise ValueError(f"A file holds no code. Set this detector's function again: .proposals = {self.proposals}")
+        answer = self.proposals(image)
+        if not (isinstance(answer, tuple) and len(answer) == 2):
+            raise TypeError("A proposal function must end with `return boxes, scores`.")
+        boxes = clipped(as_boxes(answer[0], "The proposed boxes"), *image.shape[:2])
+        scores = one_each("the proposed scores", answer[1], boxes).astype(float)
+        best = np.argsort(-scores, kind="stable")
+        best = best[boxes[best, 2:].min(axis=1) > 0][: self.regions]
+        return boxes[best], scores[best]
+
+    def answers(self, shared: L.Value, boxes: np.ndarray, tape: NetworkTape) -> L.Value:
+        """(1 + classes + 4, R): the class scores before the softmax, and the box offsets."""
+        return tape.run(self.networks["head"].layers[1:], self.region_maps(shared, boxes, tape))
+
+    def padded(self, image: np.ndarray) -> Array:
+        """(H, W, C) -> (1, C, H, W) on the device, grown at the right and the bottom to fill whole cells of the map."""
+        size = np.array(image.shape[1::-1])
+        cells = np.maximum(np.ceil((size - self.lacking) / self.stride), 2).astype(int)
+        right, bottom = cells * self.stride + self.lacking - size
+        return ops.to_device(np.pad(image, ((0, bottom), (0, right), (0, 0)), mode="edge")).transpose(2, 0, 1)[None]
+
+    def moved_to(self, move: Callable[..., Array]) -> Self:
+        """A copy whose weights are copied by `ops.to_device` or `ops.to_numpy`."""
+        detector = copy.copy(self)
+        detector.networks = {name: copy.copy(net) for name, net in self.networks.items()}
+        for net in detector.networks.values():
+            net.graph = net.graph.copy(move)
+        return detector
+
+    @contextlib.contextmanager
+    def _looking(self, image: Any, device: str) -> Iterator[tuple[Self, Look]]:
+        image = as_image(image, self.input.shape[0], self.input.largest)
+        scaled, factors = resized(image, self.scale)
+        with ops.using(device) as chosen:
+            detector, tape = self.moved_to(ops.to_device) if chosen == "gpu" else self, NetworkTape(L.Context())
+            x = ops.take(self.padded(scaled), ops.Rows.of([0]), self.dtype)
+            yield detector, Look(image, factors, detector.shared(x, tape), tape)
+
+    # Making and storing
+
+    def add_heads(self, seed: int) -> None:
+        """Give a detector that has only a backbone its other networks."""
+        with ops.using("numpy"):
+            x = np.zeros((self.input.shape[0], *(GRID * self.stride + self.lacking)[::-1], 1), self.dtype)
+            tape = NetworkTape(L.Context())
+            C, H, W, _ = self.region_maps(self.shared(x, tape), np.array([[0.0, 0, 1, 1]]), tape).shape
+        hidden = [L.FullyConnected(HIDDEN, initializer="he"), L.ReLU()]
+        output = L.FullyConnected(1 + len(self.classes) + 4, initializer="narrow-normal")
+        layers = [L.ImageInput((H, W, C), normalization="none"), *hidden, output]
+        self.networks["head"] = Network(layers, seed=seed + 1, dtype=self.dtype)
+
+    def description(self) -> dict[str, Any]:
+        own = self.proposals
+        return {
+            "kind": self.KIND,
+            "networks": {name: net.description() for name, net in self.networks.items()},
+            "classes": self.classes,
+            "shapes": self.shapes,
+            "scale": self.scale,
+            "regions": self.regions,
+            "proposals": getattr(own, "__name__", "your_function") if callable(own) else own,
+            "history": self.history.description(),
+        }
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any], layers: Any = ()) -> Self:
+        networks = {name: Network.from_description(net, layers) for name, net in tree["networks"].items()}
+        settings = (tree[name] for name in ("classes", "shapes", "scale", "regions", "proposals"))
+        return cls(networks, *settings, History.from_description(tree["history"]))  # type: ignore[call-arg]

@@ -1,0 +1,123 @@
+"""A detector of handwritten digits. Three small networks take turns, and each sees fewer windows than the one before.
+
+    finder    scans the whole image at every scale, and says where a digit might be
+    framer    draws the box around what is in such a window
+    reader    looks at a window centred on that box, and names the digit, or says that it is none
+
+Every window is 32x32, and a digit that fits it is 20 pixels long.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.data.bundled import bundled
+from deeplearn.detection.boxes import Detections, around, centres, clipped, moved, suppress
+from deeplearn.detection.images import as_bytes, as_image, resized
+from deeplearn.detection.scanning import Scan, pyramid, scan
+from deeplearn.io import store
+from deeplearn.network import Network
+
+WINDOW, DIGIT = 32, 20
+NONE = 10  # the reader's class for anything else
+SCALE_RATIO, STEP = 0.75, 4
+LIKELY = 0.2  # the finder's least score
+FRAMER_UNIT = 0.1  # the framer gives box offsets in this unit
+FAINT = 6  # of 255: a window's contrast is not raised as if it were less than this
+
+
+@dataclass(repr=False)
+class DigitDetector:
+    finder: Network
+    framer: Network
+    reader: Network
+
+    @checks.suggests_options
+    def detect(
+        self, image: Any, *, threshold: float = 0.8, smallest: float | None = None, device: str = "auto"
+    ) -> Detections:
+        """The boxes, scores and digits in a file or an array. The ink may be darker or lighter than the paper.
+
+        `smallest` is the least height in pixels to look for: by default 20, or 1/100 of a very large image's length.
+        """
+        threshold, grey = checks.number("threshold", threshold), as_image(image, channels=1, largest=1)
+        least = max(DIGIT, max(grey.shape) / 100) if smallest is None else checks.number("smallest", smallest, least=4)
+        page, factors = resized(as_bytes(grey), DIGIT / least)
+        boxes = self.candidates(page, device)
+        scores = self.read(page, boxes, device)[:, :NONE]
+        found = Detections(clipped(boxes / factors, *grey.shape[:2]), scores.max(axis=1), scores.argmax(axis=1))
+        found = found.where((found.scores >= threshold) & (found.boxes[:, 2:].min(axis=1) > 0))
+        length = found.boxes[:, 2:].max(axis=1)  # of two sure ones the longer wins: the loop of a 6 is also a fine 0
+        return found.where(suppress(found.boxes, found.scores * length**0.2, 0.5, ratio="smaller")).sorted()
+
+    def scan(self, page: np.ndarray, device: str = "auto") -> Scan:
+        """The finder's scores, down to the scale at which a digit fills the page. Class 1 is "a digit"."""
+        scales = pyramid(1, min(DIGIT / min(page.shape[:2]), 1), SCALE_RATIO)
+        return scan(self.finder, page, scales=scales, step=STEP, margin=WINDOW - DIGIT, device=device)
+
+    def likely_squares(self, page: np.ndarray, device: str = "auto") -> np.ndarray:
+        """The middle part of each window that the finder likes."""
+        windows = self.scan(page, device).detections(LIKELY, background=0, overlap=0.55).boxes
+        return around(centres(windows), windows[:, 2:] * DIGIT / WINDOW)
+
+    def candidates(self, page: np.ndarray, device: str = "auto") -> np.ndarray:
+        """Boxes that may hold digits. The framer looks twice, since it is more exact when its window is centred."""
+        boxes = self.likely_squares(page, device)
+        for _ in range(2 if len(boxes) else 0):
+            windows = standardised(cut_windows(page, boxes))
+            boxes = moved(squares(boxes), FRAMER_UNIT * self.framer.predict(windows, device=device))
+        return boxes[suppress(boxes, np.zeros(len(boxes)), 0.8)]
+
+    def read(self, page: np.ndarray, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
+        """(M, 11): the probabilities of 0 to 9, and of no digit."""
+        if not len(boxes):
+            return np.zeros((0, NONE + 1), np.float32)
+        return self.reader.predict(standardised(cut_windows(page, boxes)), device=device)
+
+    def __repr__(self) -> str:
+        return f"<DigitDetector: {sum(net.parameter_count for net in vars(self).values()):,} parameters>"
+
+    def description(self) -> dict[str, Any]:
+        return {"kind": "digit detector"} | {name: net.description() for name, net in vars(self).items()}
+
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "DigitDetector":
+        return cls(*(Network.from_description(tree[name]) for name in ("finder", "framer", "reader")))
+
+
+def digit_detector() -> DigitDetector:
+    """The detector that ships with deeplearn. `deeplearn detect --rebuild FILE` trains it again."""
+    return DigitDetector.from_description(store.read(bundled("data") / "detectors" / "digits.npz"))
+
+
+def squares(boxes: np.ndarray) -> np.ndarray:
+    """The least square with the same centre as each box."""
+    return around(centres(boxes), boxes[:, 2:].max(axis=1, keepdims=True))
+
+
+def cut_windows(page: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """uint8 (M, 32, 32): for each box, the window in which its longer side is 20 pixels.
+
+    A window is read at 64x64 from a copy of the page that has about that much detail, and then averaged. So a thin
+    stroke cannot slip between the points.
+    """
+    frames = around(centres(boxes), squares(boxes)[:, 2:] * WINDOW / DIGIT)
+    halvings = np.maximum(np.rint(np.log2(frames[:, 2] / (2 * WINDOW))), 0)
+    windows = np.empty((len(boxes), WINDOW, WINDOW), np.uint8)
+    with ops.using("auto"):
+        for level in np.unique(halvings):
+            small, factors = resized(np.atleast_3d(page), 0.5**level)
+            plane, chosen = small.transpose(2, 0, 1).astype(np.float32), np.flatnonzero(halvings == level)
+            for part in np.array_split(chosen, len(chosen) // 128 + 1):
+                fine = ops.roi_pool(plane, (frames[part] * factors).astype(np.float32), (2 * WINDOW, 2 * WINDOW))
+                windows[part] = np.rint(ops.mean_pool(fine, ops.Window((2, 2), (2, 2)))[0]).transpose(2, 0, 1)
+    return windows
+
+
+def standardised(windows: np.ndarray) -> np.ndarray:
+    """Each window at the same mean and contrast, so that the light and the ink's shade no longer matter."""
+    x = windows - windows.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
+    spread = np.sqrt((x * x).mean(axis=(1, 2), keepdims=True) + FAINT**2)
+    return np.clip(128.5 + x * (28 / spread), 0, 255).astype(np.uint8)

@@ -1,0 +1,59 @@
+"""Faster R-CNN: Fast R-CNN whose regions are proposed by a small network, from the same map of features.
+
+Each cell of the map has an anchor of each typical shape. For each anchor the proposer says whether it holds an object,
+and how to move it onto that object. Source: Ren, He, Girshick and Sun (2015).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import layers as L
+from deeplearn import ops
+from deeplearn.detection.anchors import anchors
+from deeplearn.detection.backbone import NetworkTape
+from deeplearn.detection.boxes import clipped, moved, suppress
+from deeplearn.detection.detector import Look
+from deeplearn.detection.fast_rcnn import FastRCNN
+from deeplearn.detection.targets import UNITS
+from deeplearn.network import Network
+
+OUTPUTS = 6  # for each anchor: the scores of "background" and "object", and four offsets
+PROPOSAL_OVERLAP = 0.7
+CONSIDERED = 4  # times as many anchors as regions are wanted, before suppression
+
+
+class FasterRCNN(FastRCNN):
+    KIND = "Faster R-CNN"
+    REGIONS = 300
+
+    def proposed(self, look: Look) -> tuple[np.ndarray, np.ndarray]:
+        all_anchors, y = self.judge_anchors(look.shared, look.tape)
+        boxes, scores = self.best_anchors(all_anchors, y, np.array(look.image.shape[:2]) * look.factors[1::-1])
+        return boxes / look.factors, scores
+
+    def judge_anchors(self, features: L.Value, tape: NetworkTape) -> tuple[np.ndarray, L.Value]:
+        """The anchors, and the proposer's output, which is (6, anchors) once reshaped."""
+        xs, ys = (
+            (np.arange(cells) + 0.5) * stride + lacking / 2
+            for cells, stride, lacking in zip(features.shape[2:0:-1], self.stride, self.lacking, strict=True)
+        )
+        return anchors(self.shapes, xs, ys), tape.run(self.networks["proposer"].layers[1:], features)
+
+    def best_anchors(self, all_anchors: np.ndarray, output: L.Value, size: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest anchors, moved onto their objects and cut to the image's size, less those that overlap."""
+        y = ops.to_numpy(output.array).reshape(OUTPUTS, -1)
+        scores = ops.softmax(y[:2])[1]
+        best = np.argsort(-scores)[: CONSIDERED * self.regions]
+        boxes = clipped(moved(all_anchors[best], np.nan_to_num(y[2:, best].T) * UNITS), *size)
+        usable = boxes[:, 2:].min(axis=1) >= 1
+        boxes, scores = boxes[usable], scores[best][usable]
+        kept = suppress(boxes, scores, PROPOSAL_OVERLAP)[: self.regions]
+        return boxes[kept], scores[kept]
+
+    def add_heads(self, seed: int) -> None:
+        super().add_heads(seed)
+        features = L.ImageInput(self.networks["head"][0].size, normalization="none")
+        hidden = [L.Conv2d(3, 64, padding=1, initializer="he"), L.ReLU()]
+        output = L.Conv2d(1, OUTPUTS * len(self.shapes), initializer="narrow-normal")
+        self.networks["proposer"] = Network([features, *hidden, output], seed=seed + 2, dtype=self.dtype)

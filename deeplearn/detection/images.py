@@ -1,0 +1,64 @@
+"""One image of any size, as a detector takes it: (H, W, C), in uint8 (which means value/255) or in floats."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data import Preparation
+from deeplearn.data.picture_files import MAX_PIXELS
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def as_image(image: Any, channels: int | None = None, largest: float | None = None) -> np.ndarray:
+    """A file or an array, made grey or colour to suit `channels`. `largest` is the largest value in training."""
+    if isinstance(image, str | os.PathLike):
+        image = Preparation(channels=channels if channels in (1, 3) else None).read(image)
+    elif hasattr(image, "getbands") and image.mode in (
+        "P",
+        "1",
+        "LA",
+        "CMYK",
+    ):  # Pillow's, whose numbers are no colours
+        image = image.convert("RGBA")
+    array = checks.numeric_array("image", image)
+    if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] not in (1, 3, 4, channels)):
+        raise ValueError(f"Give one image, as a file, (H, W) or (H, W, 3), but this has the shape {array.shape}.")
+    array = np.atleast_3d(array)
+    white = 255 if array.dtype == np.uint8 else 1
+    checks.same_scale("image", 1 if white == 255 else max(map(abs, checks.finite_range("image", array))), largest)
+    pixels = array if white == 255 or array.dtype == np.float64 else array.astype(np.float32)
+    if pixels.shape[2] == 4 and channels != 4:  # transparent parts are white, as they are in files
+        opacity = pixels[:, :, 3:] / np.float32(white)
+        pixels = pixels[:, :, :3] * opacity + white * (1 - opacity)
+    if pixels.shape[2] == 3 and channels == 1:
+        pixels = (pixels @ LUMA)[:, :, None]
+    if pixels.shape[2] == 1 and channels == 3:
+        pixels = pixels.repeat(3, axis=2)
+    if channels not in (None, pixels.shape[2]):
+        raise ValueError(f"The network takes {channels} channels, but the image has {pixels.shape[2]}.")
+    return np.rint(pixels).astype(np.uint8) if white == 255 and pixels.dtype != np.uint8 else pixels
+
+
+def resized(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """The image at `scale` times its size, and the four factors that take a box there. Every pixel counts."""
+    from PIL import Image
+
+    H, W, C = image.shape
+    height, width = max(round(H * scale), 1), max(round(W * scale), 1)
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"At a scale of {scale:g} the image is {height}x{width}. The limit is {MAX_PIXELS:,} pixels.")
+    if (height, width) != (H, W):
+        planes = (image[:, :, c] if image.dtype == np.uint8 else image[:, :, c].astype(np.float32) for c in range(C))
+        image = np.dstack([Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes])
+    return image, np.array([width / W, height / H] * 2)
+
+
+def as_bytes(image: np.ndarray) -> np.ndarray:
+    """Floats in 0..1 become 0..255. A wider range is squeezed to fit."""
+    if image.dtype == np.uint8:
+        return image
+    low, high = min(image.min(), 0), max(image.max(), 1)
+    return np.rint((image - low) * (255 / (high - low))).astype(np.uint8)

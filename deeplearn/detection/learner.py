@@ -1,0 +1,122 @@
+"""A detector while it is trained: a working copy on the device, and the step that changes it. A step is one image."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import layers as L
+from deeplearn import ops
+from deeplearn.detection import targets
+from deeplearn.detection.backbone import NetworkTape
+from deeplearn.detection.boxes import around, centres, clipped, moved
+from deeplearn.detection.detector import RegionDetector
+from deeplearn.detection.faster_rcnn import OUTPUTS, FasterRCNN
+from deeplearn.ops import Array
+from deeplearn.training import Tick
+from deeplearn.training.history import History, Recorder
+from deeplearn.training.solvers import Parameter, Solver
+
+ANCHORS_DRAWN, ANCHOR_OVERLAPS = 256, (0.35, 0.55)
+LEAST_VISIBLE = 0.5  # an object that augmentation pushes further out of the image no longer counts
+LOSSES = ("loss", "class_loss", "box_loss", "proposal_class_loss", "proposal_box_loss")
+
+
+class Scene(NamedTuple):
+    """A training image at the detector's scale."""
+
+    image: np.ndarray
+    boxes: np.ndarray
+    classes: np.ndarray  # from 1, since 0 is the background
+    proposed: np.ndarray
+
+
+class Learner:
+    """Use it inside `ops.using`. Batch normalisation keeps its stored statistics, since one image is no batch."""
+
+    def __init__(
+        self,
+        detector: RegionDetector,
+        scenes: Sequence[Scene],
+        solver: Solver,
+        augment: Any,
+        sampled: int,
+        overlaps: tuple[float, float],
+    ) -> None:
+        self.detector, self.scenes, self.solver = detector.moved_to(ops.to_device), scenes, solver
+        self.augment, self.sampled, self.overlaps = augment, sampled, overlaps
+        self.learnt = {
+            f"{part}/{path}/{name}": (layer, name)
+            for part, net in self.detector.networks.items()
+            for path, layer in {id(layer): (path, layer) for path, layer in net.graph.walk()}.values()
+            for name in layer.parameter_names
+            if layer.factors_of(name)[0] > 0
+        }
+        solver.start(
+            {key: Parameter(getattr(lay, name), *lay.factors_of(name)) for key, (lay, name) in self.learnt.items()}
+        )
+        self.names = names = LOSSES if isinstance(detector, FasterRCNN) else LOSSES[:3]
+        self.recorder = Recorder(lambda log: dict(zip(names, log.T, strict=True)), lambda: solver.epoch_rate, {})
+
+    def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
+        """Forward, choose the regions, forward again; then one backward pass for all the losses, and the update."""
+        detector, rng = self.detector, tick.rng
+        scene = self.scenes[int(batch[0][0])]
+        x, true, classes, proposed = self._augmented(scene, rng)
+        tape = NetworkTape(L.Context(tick=tick), record=True)
+        shared = detector.shared(x, tape)
+
+        proposal_losses = []
+        if isinstance(detector, FasterRCNN):
+            anchors, y = detector.judge_anchors(shared, tape)
+            wanted = targets.sample(anchors, true, np.ones(len(true)), ANCHORS_DRAWN, ANCHOR_OVERLAPS, rng)
+            proposal_losses = _start_backward(tape, y, OUTPUTS, wanted.chosen, wanted)
+            proposed, _ = detector.best_anchors(anchors, y, scene.image.shape[:2])
+
+        near = np.repeat(true, 2, axis=0)  # so that the head has objects to learn from while the proposals are poor
+        whole = [[0, 0, *scene.image.shape[1::-1]]]  # and at least one box in any image
+        boxes = np.concatenate([proposed, moved(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8), whole])
+        wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
+        y = detector.answers(shared, boxes[wanted.chosen], tape)
+        losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
+
+        gradients = tape.backward()
+        self.solver.step([gradients.get((id(layer), name)) for layer, name in self.learnt.values()], tick.steps)
+        return [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)]
+
+    def snapshot(self) -> RegionDetector:
+        detector = self.detector.moved_to(ops.to_numpy)
+        detector.history = History(self.recorder.series(), self.recorder.steps)
+        return detector
+
+    def _augmented(self, scene: Scene, rng: np.random.Generator) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
+        """The image as (C, H, W, 1), moved at random; and its objects, their classes and its proposals, moved alike."""
+        data, dtype, size = self.detector.padded(scene.image), self.detector.dtype, scene.image.shape[:2]
+        if self.augment is None:
+            return ops.take(data, ops.Rows.of([0]), dtype), *scene[1:]
+        [where] = self.augment.drawer(*size)(rng, 1)
+        shade = scene.image[::8, ::8].mean(axis=(0, 1)) / (255 if scene.image.dtype == np.uint8 else 1)
+        x = ops.warp(
+            data, ops.Rows.of([0]), ops.to_device(where[..., None].astype(dtype)), ops.to_device(shade.astype(dtype))
+        )
+        true, visible = carried(scene.boxes, where, size)
+        return x, true, scene.classes[visible], carried(scene.proposed, where, size)[0]
+
+
+def carried(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The boxes in an image that `ops.warp` has read through the map `where`, and which of them are still in view."""
+    inverse = np.linalg.inv(where[::-1, 1::-1])  # for (x, y), whereas the map takes and gives (row, column)
+    middles = (centres(boxes) - 0.5 - where[::-1, 2]) @ inverse.T + 0.5
+    whole = around(middles, boxes[:, 2:] @ abs(inverse).T)
+    cut = clipped(whole, *size)
+    visible = cut[:, 2:].prod(axis=1) >= LEAST_VISIBLE * whole[:, 2:].prod(axis=1)
+    return cut[visible], visible
+
+
+def _start_backward(tape: NetworkTape, y: L.Value, rows: int, columns: Any, wanted: targets.Sample) -> list[float]:
+    """Put the loss's gradient on the tape. Only the sampled columns of y take part in it."""
+    table = ops.to_numpy(y.array).reshape(rows, -1)
+    dy = np.zeros_like(table)
+    class_loss, box_loss, dy[:, columns] = targets.class_and_box_loss(table[:, columns], wanted)
+    tape.d[y.key] = ops.to_device(dy.reshape(y.shape))
+    return [class_loss, box_loss]

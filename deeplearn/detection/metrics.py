@@ -1,0 +1,168 @@
+"""How good detections are: average precision and log-average miss rate, class by class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.labels import comparable
+from deeplearn.detection import boxes as geometry
+from deeplearn.detection.boxes import Detections, as_boxes, one_each
+from deeplearn.detection.truth import GroundTruth, require_truth
+
+LEAST_SCORE = 0.05  # with which a detector is run, so that its curves reach far
+REFERENCE_POINTS = np.logspace(-2, 0, 9)  # false positives per image
+
+
+def match(boxes: Any, scores: Any, true: Any, overlap: float = 0.5) -> np.ndarray:
+    """For each detection in one image, the index of the true box that it claims, or -1 if it is a false positive.
+
+    The surest goes first, and claims the unclaimed true box with the best IoU, if that is at least `overlap`.
+
+    >>> match([[0, 0, 10, 10], [1, 0, 10, 10]], [0.6, 0.9], [[0, 0, 10, 10]])
+    array([-1,  0])
+    """
+    boxes, overlap = as_boxes(boxes), checks.number("overlap", overlap, least=1e-9, below=1)
+    ious, claims = geometry.overlap(boxes, true), np.full(len(boxes), -1)
+    for i in np.argsort(-one_each("scores", scores, boxes).astype(float), kind="stable"):
+        if ious.size and ious[i].max() >= overlap:
+            claims[i] = np.flatnonzero(ious[i] == ious[i].max())[-1]
+            ious[:, claims[i]] = -1
+    return claims
+
+
+@dataclass(repr=False)
+class Curve:
+    """One class's detections in all the images, the surest first. Point k of a curve counts the first k of them."""
+
+    scores: np.ndarray
+    right: np.ndarray  # whether each claimed a true box
+    objects: int
+    images: int
+
+    @property
+    def precision(self) -> np.ndarray:
+        return np.concatenate([[1], self.right.cumsum() / np.arange(1, len(self.right) + 1)])
+
+    @property
+    def recall(self) -> np.ndarray:
+        return np.concatenate([[0], self.right.cumsum() / max(self.objects, 1)])
+
+    @property
+    def miss_rate(self) -> np.ndarray:
+        return 1 - self.recall
+
+    @property
+    def false_positives_per_image(self) -> np.ndarray:
+        return np.concatenate([[0], (~self.right).cumsum() / self.images])
+
+    @property
+    def average_precision(self) -> float:
+        """The sum of the precision at each right detection, over the number of objects. Nothing is interpolated."""
+        return float(self.precision[1:][self.right].sum() / max(self.objects, 1))
+
+    @property
+    def log_average_miss_rate(self) -> float:
+        """The geometric mean of the miss rates at nine points from 0.01 to 1 false positives per image."""
+        last = np.searchsorted(self.false_positives_per_image, REFERENCE_POINTS * (1 + 1e-9), side="right") - 1
+        return float(self.miss_rate[last].prod() ** (1 / len(last)))
+
+
+@dataclass(repr=False)
+class Evaluation:
+    """What `evaluate` gives. Print it for a table."""
+
+    curves: dict[Any, Curve]  # by label
+
+    @property
+    def average_precision(self) -> dict[Any, float]:
+        return {label: curve.average_precision for label, curve in self.curves.items()}
+
+    @property
+    def log_average_miss_rate(self) -> dict[Any, float]:
+        return {label: curve.log_average_miss_rate for label, curve in self.curves.items()}
+
+    @property
+    def mean_average_precision(self) -> float:
+        """Over the classes that the ground truth holds."""
+        return float(np.mean([curve.average_precision for curve in self.curves.values() if curve.objects] or [0]))
+
+    @property
+    def precision(self) -> float:
+        """The share of all the detections that are right; 1 if there are none."""
+        detections = sum(len(curve.right) for curve in self.curves.values())
+        return self._right() / detections if detections else 1.0
+
+    @property
+    def recall(self) -> float:
+        """The share of all the objects that were found."""
+        return self._right() / max(sum(curve.objects for curve in self.curves.values()), 1)
+
+    def plot_precision(self, *, title: str | None = None, file: Any = None) -> Any:
+        from deeplearn import plot
+
+        curves = {f"{name} (AP {c.average_precision:.2f})": (c.recall, c.precision) for name, c in self.curves.items()}
+        return plot.precision_recall(curves, title=title, file=file)
+
+    def plot_miss_rate(self, *, title: str | None = None, file: Any = None) -> Any:
+        from deeplearn import plot
+
+        curves = {
+            f"{name} (log-average {c.log_average_miss_rate:.2f})": (c.false_positives_per_image, c.miss_rate)
+            for name, c in self.curves.items()
+        }
+        return plot.miss_rate(curves, title=title, file=file)
+
+    def __repr__(self) -> str:
+        width = max([5, *(len(str(label)) for label in self.curves)])
+        lines = [f"{'class':{width}}  objects  detections  right     AP  miss rate"]
+        for label, c in self.curves.items():
+            counts = f"{c.objects:7}  {len(c.right):10}  {c.right.sum():5}"
+            lines.append(f"{label!s:{width}}  {counts}  {c.average_precision:.3f}  {c.log_average_miss_rate:9.3f}")
+        return "\n".join([*lines, f"mean AP {self.mean_average_precision:.3f}"])
+
+    def _right(self) -> int:
+        return sum(int(curve.right.sum()) for curve in self.curves.values())
+
+
+@checks.suggests_options
+def evaluate(detections: Any, truth: GroundTruth, *, overlap: float = 0.5) -> Evaluation:
+    """Judge a detector, or a list with (boxes, scores, labels) for each image. A detection is right if it has the label
+    of an object that no surer one has claimed, and an IoU with it of at least `overlap`."""
+    require_truth(truth)
+    if hasattr(detections, "detect"):
+        detections = [detections.detect(image, threshold=LEAST_SCORE) for image in truth.images]
+    found = _checked(detections, len(truth))
+    labels = _alike([*(one.labels for one in found), *truth.labels])
+    said, true = labels[: len(found)], labels[len(found) :]
+    curves = {}
+    for label in sorted({label for some in labels for label in some.tolist()}):
+        scores, claims, objects = [], [], 0
+        for one, own_labels, true_boxes, true_labels in zip(found, said, truth.boxes, true, strict=True):
+            own, wanted = one.where(own_labels == label), true_boxes[true_labels == label]
+            scores.append(own.scores)
+            claims.append(match(own.boxes, own.scores, wanted, overlap))
+            objects += len(wanted)
+        order = np.argsort(-np.concatenate(scores), kind="stable")
+        curves[label] = Curve(np.concatenate(scores)[order], np.concatenate(claims)[order] >= 0, objects, len(truth))
+    return Evaluation(curves)
+
+
+def _checked(detections: Sequence[Any], images: int) -> list[Detections]:
+    if isinstance(detections, Detections) or len(detections) != images or any(len(one) != 3 for one in detections):
+        raise ValueError(f"Give a detector, or a list with (boxes, scores, labels) for each of the {images} images.")
+    found = []
+    for given, scores, labels in detections:
+        boxes = as_boxes(given)
+        found.append(
+            Detections(boxes, one_each("scores", scores, boxes).astype(float), one_each("labels", labels, boxes))
+        )
+    return found
+
+
+def _alike(labels: list[np.ndarray]) -> list[np.ndarray]:
+    """All as numbers or all as text. An empty list has no say in that."""
+    filled = iter(comparable(*(np.array(some.tolist()) for some in labels if len(some))))
+    return [next(filled) if len(some) else np.zeros(0, object) for some in labels]

@@ -1,0 +1,178 @@
+"""The three trainers: check the options and the ground truth, then hand a `Learner`'s step to the one training loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.data import Augmenter
+from deeplearn.detection.anchors import typical_shapes
+from deeplearn.detection.backbone import backbone_of, small_backbone
+from deeplearn.detection.detector import Proposer, RegionDetector
+from deeplearn.detection.fast_rcnn import FastRCNN
+from deeplearn.detection.faster_rcnn import FasterRCNN
+from deeplearn.detection.images import as_image, resized
+from deeplearn.detection.learner import Learner, Scene
+from deeplearn.detection.metrics import evaluate
+from deeplearn.detection.rcnn import RCNN
+from deeplearn.detection.truth import GroundTruth, require_truth
+from deeplearn.training import Callback, Column, Progress, ProgressBar, Samples, chosen_seed, fit
+from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.solvers import Solver
+
+D = TypeVar("D", bound=RegionDetector)
+
+SLIGHT_MOVES = Augmenter(shift=8, scale=(0.85, 1.15))  # no reflection, which would spoil digits, letters and signs
+USUAL_OBJECT, SMALL_OBJECT = 48, 14  # pixels, for which the small backbone's cells and field of view are right
+LEAST_EPOCHS, LEAST_STEPS = 20, 2000
+
+
+def train_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> RCNN:
+    """A detector that runs the network on each proposed region. For the options, see `train_detector`."""
+    return train_detector(RCNN, truth, network, **options)
+
+
+def train_fast_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> FastRCNN:
+    """A detector that runs the network once, and pools each proposed region. For the options, see `train_detector`."""
+    return train_detector(FastRCNN, truth, network, **options)
+
+
+def train_faster_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> FasterRCNN:
+    """A Fast R-CNN that learns to propose its own regions. For the options, see `train_detector`."""
+    return train_detector(FasterRCNN, truth, network, **options)
+
+
+@checks.suggests_options
+def train_detector(
+    kind: type[D],
+    truth: GroundTruth,
+    network: Any = None,
+    *,
+    epochs: int | None = None,
+    solver: str = "adam",
+    learn_rate: float | None = None,
+    schedule: Callable[[int], float] | None = None,
+    l2: float = 1e-4,
+    clip: float | None = None,
+    augment: Augmenter | None = SLIGHT_MOVES,
+    feature_layer: str | None = None,
+    scale: float | None = None,
+    proposals: Proposer | None = None,
+    regions: int | None = None,
+    sampled: int = 64,
+    overlap: float = 0.5,
+    validation: GroundTruth | None = None,
+    callbacks: Sequence[Callable[[Any], Any]] = (),
+    verbose: bool = True,
+    plot: bool = False,
+    seed: int | None = None,
+    device: str = "auto",
+) -> D:
+    """network                 None for a small new one; a dl.Network, trained or not; or a detector to go on with
+    epochs                  by default 20, or as many as make 2,000 steps. A step is one image.
+    solver, learn_rate, l2, clip, schedule    as for dl.train. By default the rate falls along half a cosine.
+    augment                 a dl.Augmenter, which moves the boxes too; by default slight shifts and scaling
+    feature_layer           where to cut `network`; by default at its last map with a stride of at most 16
+    scale                   resizes every image; by default large objects are brought down to about 48 pixels
+    proposals               a function from an image to (boxes, scores), in place of `propose_regions`
+    regions, sampled        how many regions are proposed for an image, and how many of them a step learns from
+    overlap                 the IoU from which a region counts as an object, and below which it is background
+    validation              a GroundTruth whose mean average precision goes into the history after each epoch
+    callbacks               functions that get the detector after each epoch, and may return True to stop
+    """
+    require_truth(truth)
+    if validation is not None:
+        require_truth(validation, "validation")
+    if not len(truth.classes):
+        raise ValueError("The ground truth has no boxes at all, so there is nothing to learn.")
+    if not (augment is None or isinstance(augment, Augmenter)):
+        raise TypeError(f"augment must be a dl.Augmenter or None, but it is {augment!r}.")
+    if not (proposals is None or (callable(proposals) and kind is not FasterRCNN)):
+        raise ValueError("proposals must be a function, and is only for R-CNN and Fast R-CNN. Faster learns its own.")
+    if not (isinstance(callbacks, list | tuple) and all(map(callable, callbacks))):
+        raise TypeError(f"callbacks must be a list of functions that take the detector, but it is {callbacks!r}.")
+    usual = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / len(truth)))
+    count = usual if epochs is None else checks.whole_number("epochs", epochs)
+    falling = schedule or (lambda epoch: (1 + math.cos(math.pi * epoch / count)) / 2)
+    optimizer, seed = Solver(solver, {"learn_rate": learn_rate}, l2, clip, schedule=falling), chosen_seed(seed)
+    sampled, overlap = checks.whole_number("sampled", sampled, least=2), checks.number("overlap", overlap, 0.01, 1)
+
+    if isinstance(network, RegionDetector):
+        detector = _continued(kind, network, truth, scale, feature_layer)
+    else:
+        detector = _new(kind, truth, network, scale, feature_layer, seed)
+    detector.regions = detector.regions if regions is None else checks.whole_number("regions", regions)
+    detector.proposals = proposals or detector.proposals
+    scenes = [_scene(detector, *item) for item in zip(truth.images, truth.boxes, truth.labels, strict=True)]
+    detector.input.largest = max(1.0 if s.image.dtype == np.uint8 else float(abs(s.image).max()) for s in scenes)
+
+    backbone = detector.networks["backbone"]
+    views = sum(scene.image.size for scene in scenes) / math.prod(backbone[0].shape)  # in units of its input size
+    with ops.using(device, work=backbone.ready().operations * views * count / 10):  # a GPU waits for each step's boxes
+        learner, bar = Learner(detector, scenes, optimizer, augment, sampled, (overlap, overlap)), ProgressBar()
+        watchers: list[Callback] = [optimizer, learner.recorder, _EachEpoch(learner, validation, callbacks, bar)]
+        watchers += [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot)
+        progress = fit(
+            learner.step,
+            Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),
+            epochs=count,
+            batch_size=1,
+            seed=seed,
+            snapshot=learner.snapshot,
+            values=len(learner.names),
+            callbacks=watchers,
+            replay=False,
+            remedy="Lower learn_rate, or set clip=.",
+        )
+        trained: Any = learner.snapshot()
+    trained.history.stop_reason = "callback" if progress.stop else "epochs"
+    return trained
+
+
+def _new(kind: type[D], truth: GroundTruth, network: Any, scale: float | None, last: str | None, seed: int) -> D:
+    boxes = np.concatenate(truth.boxes)
+    if scale is None:
+        small, usual = np.percentile(np.sqrt(boxes[:, 2] * boxes[:, 3]), [5, 50])
+        scale = min(1.0, float(max(USUAL_OBJECT / usual, SMALL_OBJECT / small)))
+    scale = checks.number("scale", scale, least=1e-3)
+    if network is None:
+        some = [resized(as_image(image), scale)[0] for image in truth.images[:: len(truth) // 100 + 1]]
+        channels = 1 if all(image.shape[2] == 1 for image in some) else 3
+        network = small_backbone([as_image(image, channels) for image in some], seed)
+    shapes = typical_shapes(boxes) * scale
+    detector = kind({"backbone": backbone_of(network, last)}, truth.classes, shapes, scale, kind.REGIONS)
+    detector.add_heads(seed)
+    return detector
+
+
+def _continued(kind: type[D], earlier: RegionDetector, truth: GroundTruth, scale: Any, last: Any) -> D:
+    fix = 'To start from its features alone, pass detector.networks["backbone"].'
+    if type(earlier) is not kind or scale is not None or last is not None:
+        raise ValueError(f"This {earlier.KIND} goes on only with its own trainer, scale and feature layer. {fix}")
+    if unknown := [label for label in truth.classes.tolist() if label not in earlier.classes.tolist()]:
+        raise ValueError(f"The ground truth has {unknown}, but the detector knows {earlier.classes.tolist()}. {fix}")
+    return earlier.moved_to(ops.to_numpy)
+
+
+def _scene(detector: RegionDetector, source: Any, boxes: np.ndarray, labels: np.ndarray) -> Scene:
+    image = as_image(source, detector.input.shape[0], detector.input.largest)
+    scaled, factors = resized(image, detector.scale)
+    classes = np.array([1 + detector.classes.tolist().index(label) for label in labels.tolist()], int)
+    proposed = boxes[:0] if isinstance(detector, FasterRCNN) else detector.proposed_without_network(image)[0]
+    return Scene(scaled, boxes * factors, classes, proposed * factors)
+
+
+class _EachEpoch(Callback):
+    def __init__(self, learner: Learner, validation: Any, functions: Sequence[Callable], bar: ProgressBar) -> None:
+        self.learner, self.validation, self.functions, self.bar = learner, validation, functions, bar
+
+    def after_epoch(self, progress: Progress) -> None:
+        if self.validation is not None:
+            score = evaluate(self.learner.snapshot(), self.validation).mean_average_precision
+            self.learner.recorder.add_validation({"mean_ap": score})
+            self.bar.notes["validation mean AP"] = f"{score:.3f}"
+        for function in self.functions:
+            answer = function(self.learner.snapshot())
+            progress.stop = progress.stop or (isinstance(answer, bool | np.bool_) and bool(answer))

@@ -1,0 +1,108 @@
+"""Ground truth: images, and the labelled boxes in each."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.picture_files import picture_size
+from deeplearn.detection.boxes import as_boxes, clipped, one_each
+from deeplearn.detection.images import as_image
+
+SLACK = 1.0  # pixels. Tools round, and some count from 1, so a box may stick out this far; it is cut to fit.
+MOST_LISTED = 10
+
+
+class GroundTruth:
+    """`images` are files or arrays of any sizes. Each has (M, 4) boxes and M labels, and M may be 0.
+
+    truth[i] is (image, boxes, labels). A slice, a list of indexes or a mask gives a smaller GroundTruth.
+
+    >>> GroundTruth([np.zeros((40, 60)), np.zeros((9, 9))], [[[5, 5, 20, 10]], []], [["cat"], []])
+    <GroundTruth: 2 images, 1 boxes: cat 1>
+    """
+
+    def __init__(self, images: Sequence[Any], boxes: Sequence[Any], labels: Sequence[Any]) -> None:
+        if not len(images) == len(boxes) == len(labels):
+            raise ValueError(
+                f"There are {len(images)} images, but {len(boxes)} lists of boxes and {len(labels)} of labels."
+            )
+        self.images, self.boxes, self.labels = list(images), [], []
+        problems = []
+        for i, image in enumerate(self.images):
+            own, size = as_boxes(boxes[i], f"boxes[{i}]"), image_size(image)
+            problems += [f"boxes[{i}][{row}] {fault}" for row, box in enumerate(own) if (fault := box_fault(box, size))]
+            self.boxes.append(clipped(own, *size))
+            self.labels.append(np.array(one_each(f"labels[{i}]", labels[i], own).tolist()))
+        refuse(problems)
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.unique(self._all_labels())
+
+    def count_each_label(self) -> dict[Any, int]:
+        classes, counts = np.unique(self._all_labels(), return_counts=True)
+        return dict(zip(classes.tolist(), counts.tolist(), strict=True))
+
+    def split(self, fraction: float, seed: int | None = None) -> tuple["GroundTruth", "GroundTruth"]:
+        """A random `fraction` of the images, and the rest."""
+        count = round(checks.number("fraction", fraction, below=1) * len(self))
+        order = np.random.default_rng(seed).permutation(len(self))
+        return self[np.sort(order[:count])], self[np.sort(order[count:])]
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, int | np.integer):
+            return as_image(self.images[which]), self.boxes[which], self.labels[which]
+        part, places = GroundTruth([], [], []), np.arange(len(self))[which]
+        part.images, part.boxes, part.labels = (
+            [own[i] for i in places] for own in (self.images, self.boxes, self.labels)
+        )
+        return part
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{label} {count:,}" for label, count in self.count_each_label().items())
+        return f"<GroundTruth: {len(self):,} images, {sum(map(len, self.boxes)):,} boxes{': ' * bool(counts)}{counts}>"
+
+    def _all_labels(self) -> np.ndarray:
+        return np.concatenate([labels for labels in self.labels if len(labels)] or [np.zeros(0)])
+
+
+def image_size(image: Any) -> tuple[int, int]:
+    """The height and the width. Of a file, only the header is read."""
+    if isinstance(image, str | os.PathLike):
+        return picture_size(image)
+    H, W, _ = as_image(image).shape
+    return H, W
+
+
+def box_fault(box: Sequence[float], size: tuple[int, int]) -> str | None:
+    """What is wrong with a box in an image of this height and width."""
+    (x, y, w, h), (H, W) = box, size
+    text = f"(x {x:g}, y {y:g}, width {w:g}, height {h:g})"
+    if min(w, h) <= 0:
+        return f"{text} is empty"
+    if min(x, y) < -SLACK or x + w > W + SLACK or y + h > H + SLACK or x >= W or y >= H or min(x + w, y + h) <= 0:
+        return f"{text} reaches outside its image, which is {W} wide and {H} high"
+    return None
+
+
+def refuse(problems: list[str]) -> None:
+    """Report all the problems at once, so that they can be mended in one go."""
+    if problems:
+        more = [f"and {len(problems) - MOST_LISTED} more"] * (len(problems) > MOST_LISTED)
+        raise ValueError("\n  ".join(["The ground truth needs mending:", *problems[:MOST_LISTED], *more]))
+
+
+def require_truth(truth: Any, name: str = "truth") -> None:
+    if not isinstance(truth, GroundTruth):
+        raise TypeError(f"{name} must be a GroundTruth, as read_boxes gives, but it is a {type(truth).__name__}.")
+    if not len(truth):
+        raise ValueError(f"{name} holds no images. Check the slice or the split that made it.")

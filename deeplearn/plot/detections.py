@@ -1,0 +1,61 @@
+"""Labelled boxes on an image, a heat map over it, and the curves by which detectors are judged."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from deeplearn import checks
+from deeplearn.plot.curves import COLORS, Curve
+from deeplearn.plot.figures import LITERAL, File, array_of, finished, new_figure
+
+
+@checks.suggests_options
+def heat_map(picture: Any, heat: Any, *, title: str | None = None, file: File = None) -> Figure:
+    """An image, and beside it the same image glowing where `heat`, which is (H, W) in 0..1, is high."""
+    picture, heat = (
+        np.atleast_3d(array_of("picture", picture, (2, 3), "one image")),
+        array_of("heat", heat, (2,), "(H, W)"),
+    )
+    if heat.shape != picture.shape[:2]:
+        raise ValueError(f"The picture is {picture.shape[:2]}, but heat is {heat.shape}.")
+    figure = new_figure(9.6, float(np.clip(4.2 * heat.shape[0] / heat.shape[1], 2, 7)), title, file)
+    plain, glowing = figure.subplots(1, 2, sharex=True, sharey=True)
+    for axes in plain, glowing:
+        axes.imshow(picture.mean(axis=2), cmap="gray")
+    figure.colorbar(glowing.imshow(heat, cmap="inferno", vmin=0, vmax=1, alpha=0.75), shrink=0.8, label="Score")
+    return finished(figure, file)
+
+
+@checks.suggests_options
+def precision_recall(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
+    """{name: (recall, precision)}. The area under a curve is its average precision."""
+    figure = _curves(curves, "steps-pre", title, file)
+    figure.axes[0].set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01))
+    return finished(figure, file)
+
+
+@checks.suggests_options
+def miss_rate(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
+    """{name: (false positives per image, miss rate)}. A curve runs on level after its last detection."""
+    end = max([10, *(np.max(x) for x, _ in curves.values())])
+    longer = {name: (np.append(x, end).clip(1e-3), np.append(y, y[-1])) for name, (x, y) in curves.items()}
+    figure = _curves(longer, "steps-post", title, file)
+    figure.axes[0].set(xscale="log", xlabel="False positives per image", ylabel="Miss rate", xlim=(1e-2, end))
+    return finished(figure, file)
+
+
+def _curves(curves: Mapping[str, Curve], style: str, title: str | None, file: File) -> Figure:
+    figure = new_figure(7.5, max(4, 0.24 * len(curves)), title, file)
+    axes, lines = figure.subplots(), []
+    for k, (x, y) in enumerate(curves.values()):
+        dashes = ("-", "--", ":")[k // len(COLORS) % 3]
+        lines += axes.plot(x, y, dashes, color=COLORS[k % len(COLORS)], drawstyle=style)
+    legend = axes.legend(lines, ["?"] * len(lines), frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    for text, name in zip(legend.get_texts(), curves, strict=True):
+        text.set(text=str(name), **LITERAL)
+    axes.set_ylim(-0.02, 1.02)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure
