@@ -1,6 +1,7 @@
 """A folder of pictures, with a subfolder for each class."""
 
 import copy
+import dataclasses
 import numbers
 import os
 import unicodedata
@@ -133,7 +134,7 @@ class ImageFolder:
                 f"The network takes {H}x{W}x{C}, but the ImageFolder was given size={own.size} and "
                 f"{own.channels or 'any number of'} channels. Leave size and color out, and the network sets them."
             )
-        preparation = Preparation((H, W), C, self._fit or (trained or own).fit)
+        preparation = dataclasses.replace(trained or own, size=(H, W), channels=C, fit=self._fit or (trained or own).fit)
         reader = self._reader
         if reader is None or reader.preparation != preparation:
             reader = self._reader = PictureReader(self.files, preparation, self._cache_bytes)

@@ -25,22 +25,30 @@ class Preparation:
         "crop"    scales it to cover the size, and keeps the middle
         "pad"     scales it to fit within the size, on black
         "center"  keeps the middle, without scaling
+
+    `interpolation` is "bilinear" or "bicubic". With a `share` below 1, "crop" keeps only that share of each side of the
+    middle, as ImageNet networks expect. A picture that already has the size is left as it is.
     """
 
     size: tuple[int, int] | None = None
     channels: int | None = None
     fit: str = "resize"
+    interpolation: str = "bilinear"
+    share: float = 1
 
     def __post_init__(self) -> None:
         checks.one_of("channels", self.channels, (1, 3, None))
         checks.one_of("fit", self.fit, FITS)
+        checks.one_of("interpolation", self.interpolation, ("bilinear", "bicubic"))
+        if not 0 < self.share <= 1:
+            raise ValueError(f"share must be above 0 and at most 1, but it is {self.share!r}.")
         if self.size is not None:
             object.__setattr__(self, "size", _height_and_width(self.size))
 
     def read(self, path: str | os.PathLike) -> np.ndarray:
         """The prepared picture: uint8, (H, W, C). Transparent parts are white."""
-        scaled = self.size is not None and self.fit != "center"
-        picture = on_backdrop(open_picture(path, needed=max(self.size) if self.size and scaled else None))
+        needed = round(max(self.size) / self.share) if self.size and self.fit != "center" else None
+        picture = on_backdrop(open_picture(path, needed))
         if self.channels == 1:
             picture = picture.convert("L")  # 0.299 R + 0.587 G + 0.114 B
         if self.size and self.size != (picture.height, picture.width):
@@ -50,14 +58,14 @@ class Preparation:
     def _fitted(self, picture: Image, H: int, W: int, path: str | os.PathLike) -> Image:
         from PIL import Image, ImageOps
 
-        bilinear = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so that every pixel counts
+        method = Image.Resampling[self.interpolation.upper()]  # Pillow widens it when shrinking: every pixel counts
         if self.fit == "resize":
-            return picture.resize((W, H), bilinear)
+            return picture.resize((W, H), method)
         if self.fit == "crop":
-            return ImageOps.fit(picture, (W, H), bilinear)
+            return ImageOps.fit(picture, (W, H), method, bleed=(1 - self.share) / 2)
         if self.fit == "pad":
             scale = min(H / picture.height, W / picture.width)
-            picture = picture.resize([max(round(side * scale), 1) for side in picture.size], bilinear)
+            picture = picture.resize([max(round(side * scale), 1) for side in picture.size], method)
         elif picture.height < H or picture.width < W:
             raise BrokenPicture(f"{path} is {picture.height}x{picture.width}: too small to cut out {H}x{W} unscaled.")
         top, left = (picture.height - H) // 2, (picture.width - W) // 2
@@ -68,7 +76,7 @@ class Preparation:
 
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> Preparation:
-        return cls(tree["size"], tree["channels"], tree["fit"])
+        return cls(**{name: value for name, value in tree.items() if name != "kind"})
 
 
 def _height_and_width(size: Any) -> tuple[int, int]:

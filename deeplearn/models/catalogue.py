@@ -24,12 +24,14 @@ class Model(NamedTuple):
     repository: str  # on the Hugging Face hub
     authors: str  # of the weights
     licence: str
+    interpolation: str = "bicubic"  # these two are as in the repository's config.json
+    share: float = 0.95
 
 
 MODELS = {
     "resnet18": Model(resnet.resnet18, "timm/resnet18.a1_in1k", "Wightman, Touvron and Jégou", "Apache-2.0"),
     "resnet50": Model(resnet.resnet50, "timm/resnet50.a1_in1k", "Wightman, Touvron and Jégou", "Apache-2.0"),
-    "vgg16": Model(vgg.vgg16, "timm/vgg16.tv_in1k", "the torchvision authors", "BSD-3-Clause"),
+    "vgg16": Model(vgg.vgg16, "timm/vgg16.tv_in1k", "the torchvision authors", "BSD-3-Clause", "bilinear", 0.875),
 }
 
 
@@ -49,7 +51,9 @@ def pretrained(name: str, *, size: int | tuple[int, int] = 224, folder: str | os
     weights = read_weights(model.repository, folder)
 
     start = L.ImageInput((H, W, 3), normalization="zscore", mean=IMAGENET_MEAN, std=IMAGENET_STD, name="data")
-    start.preparation, start.largest = Preparation((H, W), 3, "crop"), 1.0
+    start.preparation = Preparation((H, W), 3, "crop", model.interpolation, model.share)
+    start.largest = 1.0  # so that floats in 0..255 are refused
+    start.credit = f"Pretrained on ImageNet by {model.authors} ({model.repository}). Licence: {model.licence}."
     layers, names_in_file = model.architecture()
     net = Network([start, *layers, L.Softmax(name="prob"), L.Classification(name="output")], seed=0)
     fill(net, names_in_file, weights)

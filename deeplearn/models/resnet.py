@@ -8,7 +8,6 @@ import string
 from collections.abc import Callable, Sequence
 
 from deeplearn import layers as L
-from deeplearn.models.bottleneck import BottleneckBlock
 from deeplearn.models.weights import Architecture
 
 
@@ -17,7 +16,7 @@ def resnet18() -> Architecture:
 
 
 def resnet50() -> Architecture:
-    return _resnet(BottleneckBlock, convolutions=3, blocks=(3, 4, 6, 3))
+    return _resnet(L.BottleneckBlock, convolutions=3, blocks=(3, 4, 6, 3))
 
 
 def _basic_block(filters: int, *, stride: int, name: str) -> L.Layer:
