@@ -7,9 +7,9 @@ from deeplearn import detection, layers, models, ops
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.data.scores import confusion_matrix, mean_class_error
+from deeplearn.data.sequences import cut
 from deeplearn.data.splits import split
 from deeplearn.data.tables import read_table
-from deeplearn.data.sequences import cut
 from deeplearn.data.vocabulary import Vocabulary, dummyvar
 from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.onnx import from_onnx, to_onnx
@@ -22,7 +22,7 @@ from deeplearn.training.solvers import Piecewise
 
 
 def __getattr__(name: str) -> Any:
-    """`dl.plot` is imported on first use, since matplotlib is slow to load."""
-    if name == "plot":
-        return importlib.import_module("deeplearn.plot")
+    """`dl.plot` and `dl.sklearn` are imported on first use, since matplotlib and scikit-learn are slow to load."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"deeplearn.{name}")
     raise AttributeError(f"module 'deeplearn' has no attribute {name!r}")

@@ -12,6 +12,7 @@ from deeplearn import checks
 from deeplearn.data.bundled import bundled
 from deeplearn.data.idx import read_idx
 from deeplearn.data.image_folder import ImageFolder
+from deeplearn.data.sequence_sets import airline_passengers, el_nino, japanese_vowels, text  # noqa: F401
 from deeplearn.data.splits import split
 
 FLOWERS_URL = "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"

@@ -2,14 +2,20 @@
 
 from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
 from deeplearn.layers.block import Block, Value
+from deeplearn.layers.bottleneck import BottleneckBlock
 from deeplearn.layers.context import Context
 from deeplearn.layers.conv import Conv2d
+from deeplearn.layers.conv1d import Conv1d, GlobalAveragePool1d
 from deeplearn.layers.dense import FullyConnected
 from deeplearn.layers.dropout import Dropout
+from deeplearn.layers.embedding import Embedding
+from deeplearn.layers.fixed import Reshape, Scaling
 from deeplearn.layers.input import FeatureInput, ImageInput, Input
 from deeplearn.layers.layer import Layer
 from deeplearn.layers.merge import Addition, Concatenation, Multiplication
 from deeplearn.layers.normalization import BatchNorm, CrossChannelNorm, GroupNorm
 from deeplearn.layers.output import Classification, Output, Regression
 from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
+from deeplearn.layers.recurrent import GRU, LSTM, BiLSTM
 from deeplearn.layers.residual import ResidualBlock
+from deeplearn.layers.sequence_input import SequenceInput

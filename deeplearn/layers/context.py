@@ -1,6 +1,7 @@
 """What a layer may know of the pass that it is part of."""
 
 import functools
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,7 @@ class Context:
         self.training, self._seed, self._given_tick = training, seed, tick
         self.lengths: Array | None = None
         self.state: dict[tuple[int, str], Array] = dict(state or {})
+        self.first_state, self.writes = dict(self.state), Counter[tuple[int, str]]()
         self.wanted = Wanted()
         self.moments: list[tuple[Any, Array, Array, int]] | None = None
 
@@ -50,9 +52,17 @@ class Context:
         """A layer's state: what it last wrote, or else what its `setup` declared, or else None."""
         return self.state.get((id(layer), name), getattr(layer, name, None))
 
+    def carried(self, layer: Any, name: str) -> Array | None:
+        """The state that a layer starts this pass with, under a name in its `carries`. None at a sequence's start."""
+        if (id(layer), name) in self.first_state:
+            return self.first_state[id(layer), name]
+        stored = getattr(layer, name, None)
+        return None if stored is None else ops.to_device(np.asarray(stored, layer._built_for[1]))
+
     def write(self, layer: Any, **state: Array) -> None:
         """Note a layer's new state. After a training step, the state that `setup` declared is stored in the layer."""
         self.state.update({(id(layer), name): value for name, value in state.items()})
+        self.writes.update((id(layer), name) for name in state)
 
     @functools.cached_property
     def _tick(self) -> Tick:

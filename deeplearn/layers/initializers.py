@@ -2,6 +2,8 @@
 
 glorot          uniform on +-sqrt(6 / (fan_in + fan_out))       Glorot and Bengio (2010)
 he              normal with variance 2 / fan_in                 He, Zhang, Ren and Sun (2015)
+orthogonal      orthonormal columns or rows, so a product       Saxe, McClelland and Ganguli (2014)
+                with it neither grows nor shrinks
 narrow-normal   normal with standard deviation 0.01
 zeros, ones
 """
@@ -12,7 +14,7 @@ import numpy as np
 
 from deeplearn import checks
 
-INITIALIZERS = ("glorot", "he", "narrow-normal", "zeros", "ones")
+INITIALIZERS = ("glorot", "he", "orthogonal", "narrow-normal", "zeros", "ones")
 
 
 def check_initializer(name: str, value: str) -> str:
@@ -26,6 +28,11 @@ def first_weights(kind: str, shape: tuple[int, ...], fan_in: int, fan_out: int, 
             return rng.uniform(-limit, limit, shape)
         case "he":
             return rng.normal(0, math.sqrt(2 / fan_in), shape)
+        case "orthogonal":
+            matrix = (math.prod(shape[:-1]), shape[-1])
+            Q, R = np.linalg.qr(rng.normal(size=(max(matrix), min(matrix))))
+            Q = Q * np.sign(np.diag(R))
+            return (Q if Q.shape == matrix else Q.T).reshape(shape)
         case "narrow-normal":
             return rng.normal(0, 0.01, shape)
     return np.ones(shape) if kind == "ones" else np.zeros(shape)

@@ -36,6 +36,7 @@ class Input(Layer):
     mean: Array
     std: Array
     largest: float | None = None  # the largest magnitude in the training data
+    credit = ""  # the source and licence of pretrained weights. Kept here, it goes wherever net.layers[:k] goes.
     checked: ClassVar[Checks] = {"normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS)}
 
     _ones: Array
@@ -55,6 +56,10 @@ class Input(Layer):
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         zeros, ones = np.zeros(self.shape[0]), np.ones(self.shape[0])
         return {}, {"mean": zeros, "std": ones, "_zeros": zeros, "_ones": ones}
+
+    def receive(self, batch: Sequence[Array], ctx: Context) -> Sequence[Array]:
+        """What `forward` gets of a batch of the layer's columns."""
+        return batch
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         """This is batch normalisation with fixed statistics, a scale of 1 and an offset of 0."""

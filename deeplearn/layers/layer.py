@@ -1,6 +1,7 @@
 """What every layer is, and all that a layer of your own must be: `forward` and `backward`.
 
-Layers see the batch axis last: images are (C, H, W, N) and features (F, N). The shape of one sample leaves N out.
+Layers see the batch axis last: images are (C, H, W, N), features (F, N) and sequences (F, T, N). The shape of one sample
+leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
 import inspect
@@ -38,6 +39,7 @@ class Layer:
     output_count = 1  # in a graph; with several, y and dy are tuples
     parameter_names: tuple[str, ...] = ()  # the attributes that training learns, as declared by `setup`
     state_names: tuple[str, ...] = ()  # the other arrays that `setup` declared
+    carries: tuple[str, ...] = ()  # the state that goes on from one piece of a sequence to the next, if any
     learn_rate_factor: float | dict[str, float] = 1
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
     replayable = False  # True promises that the layer keeps to the rules in ops/capture.py, and takes CuPy arrays
@@ -67,8 +69,10 @@ class Layer:
         """The shape of one sample's output, or a list of them for several outputs. By default `forward` is tried."""
         dtype = self._built_for[1] if self._built_for else np.float64
         x = tuple(np.ones((*shape, 2), dtype) for shape in input_shapes)
+        ctx = Context()
+        ctx.lengths = next((np.full(2, shape[1], np.int32) for shape in input_shapes if len(shape) == 2), None)
         with ops.using("numpy"), np.errstate(all="ignore"):
-            y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], Context()), "forward", "y, saved")
+            y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
         shapes = [np.shape(part) for part in (y if isinstance(y, tuple) else [y])]
         if any(len(shape) < 2 or shape[-1] != 2 for shape in shapes):
             raise ValueError(f"its forward turned {x[0].shape} into {shapes[0]}, but the batch axis must stay last.")
@@ -186,6 +190,8 @@ def shape_text(shape: Shape) -> str:
     >>> shape_text((3, 28, 20))
     '28x20x3'
     """
+    if len(shape) == 2 and shape[1] == 1:
+        return f"Tx{shape[0]}"
     return "x".join(map(str, (*shape[1:], shape[0])))
 
 

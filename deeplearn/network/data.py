@@ -8,11 +8,14 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.data import as_folder
+from deeplearn.data.sequences import Sequences
 from deeplearn.layers import ImageInput
+from deeplearn.network import sequence_data
 from deeplearn.network.graph import Graph
 from deeplearn.network.shapes import Extent
 from deeplearn.ops import Array
 from deeplearn.training import Column, Samples
+from deeplearn.training.sequence_samples import Batching, SequenceSamples
 
 
 class Data(NamedTuple):
@@ -24,7 +27,9 @@ class Data(NamedTuple):
         """With `training`, the input layers learn their statistics."""
         layers = graph.inputs
         given = _by_name("x", x, list(layers))
-        return cls({name: layers[name].columns(given[name], dtype, training) for name in layers}, {})._counted()
+        inputs = {name: layers[name].columns(given[name], dtype, training) for name in layers}
+        sequence_data.check_inputs(graph, inputs)
+        return cls(inputs, {})._counted()
 
     @classmethod
     def with_targets(
@@ -39,12 +44,19 @@ class Data(NamedTuple):
             if x is None or x.labels is None:
                 raise ValueError("There are no labels or targets for x. Give them after it, as (x, labels).")
             y = x.labels
-        targets = {}
+        data, targets = cls.of(graph, dtype, x, training), {}
         for name, given in _by_name("targets", y, list(layers)).items():
+            shape = extents[name][0].shape
+            if data.sequences and len(shape) == 2:
+                column = sequence_data.step_targets(graph, layers[name], shape, data.sequences, given, dtype, training)
+                targets[name] = column
+                continue
+            if data.sequences:
+                sequence_data.require_one_each(name, data.sequences, given)
             if training:
-                layers[name].adapt(given, extents[name][0].shape)
-            targets[name] = layers[name].column(given, extents[name][0].shape, dtype)
-        return cls(cls.of(graph, dtype, x, training).inputs, targets)._counted()
+                layers[name].adapt(given, shape)
+            targets[name] = layers[name].column(given, shape, dtype)
+        return cls(data.inputs, targets)._counted()
 
     @property
     def columns(self) -> list[Column]:
@@ -54,13 +66,33 @@ class Data(NamedTuple):
     def length(self) -> int:
         return self.columns[0].data.shape[0]
 
-    def samples(self) -> Samples:
-        return Samples(*self.columns)
+    @property
+    def sequences(self) -> Sequences | None:
+        """The first input that holds sequences. Any others have the same lengths."""
+        return next((column.data for column in self.columns if isinstance(column.data, Sequences)), None)
+
+    @property
+    def steps(self) -> int:
+        """The steps of all the sequences, or else the number of samples. The work is in proportion to this."""
+        return int(self.sequences.lengths.sum()) if self.sequences else self.length
+
+    def weights(self, rows: np.ndarray) -> list[int]:
+        """For each output, how many targets these samples have."""
+        return [
+            int(column.data.lengths[rows].sum()) if isinstance(column.data, Sequences) else len(rows)
+            for column in self.targets.values()
+        ]
+
+    def samples(self, batching: Batching | None = None) -> Samples:
+        return SequenceSamples(self.columns, batching or Batching()) if self.sequences else Samples(*self.columns)
 
     def split(self, batch: Sequence[Array]) -> tuple[dict[str, Sequence[Array]], dict[str, Array]]:
         """A batch of the columns, as inputs and targets by name."""
         arrays = iter(batch)
         inputs: dict[str, Sequence[Array]] = {name: [next(arrays) for _ in self.inputs[name]] for name in self.inputs}
+        for name, columns in self.inputs.items():
+            if isinstance(columns[0].data, Sequences):
+                inputs[name] = [*inputs[name], batch[-1].lengths]
         return inputs, {name: next(arrays) for name in self.targets}
 
     def one_batch(self) -> tuple[dict[str, Sequence[Array]], dict[str, Array]]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import layers as built_in
-from deeplearn.data import Preparation
+from deeplearn.data import Preparation, Vocabulary
 from deeplearn.layers import Layer
 
 
@@ -27,6 +27,8 @@ class Writer:
             return {"layer": self._place(value)}
         if isinstance(value, Preparation):
             return {"preparation": value.description()}
+        if isinstance(value, Vocabulary):
+            return {"vocabulary": value.description()}
         if isinstance(value, dict):
             return {"dict": [[self.plain(key), self.plain(item)] for key, item in value.items()]}
         if isinstance(value, tuple | list):
@@ -85,6 +87,8 @@ class Reader:
                 return self.layers[place]
             case {"preparation": description}:
                 return Preparation.from_description(description)
+            case {"vocabulary": description}:
+                return Vocabulary.from_description(description)
             case {"dict": items}:
                 return {self.value(key): self.value(item) for key, item in items}
             case {"tuple": items}:

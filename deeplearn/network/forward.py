@@ -35,7 +35,9 @@ def forward(
         name = names.pop(0)
         layer = graph.layers[name]
         if isinstance(layer, Input):
-            x = [Value(array, tracked=tape.everything and tape.record) for array in inputs[name]]
+            x = [
+                Value(array, tracked=tape.everything and tape.record) for array in layer.receive(inputs[name], tape.ctx)
+            ]
         else:
             x = [read(port) for port in graph.feeding(name)]
         chain, with_softmax = [layer], False

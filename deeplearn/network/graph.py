@@ -163,7 +163,7 @@ class Graph:
     def loose_end(self) -> str | None:
         """What keeps the graph from running, in words."""
         if not self.inputs:
-            return "The network has no input layer. Start it with L.ImageInput or L.FeatureInput."
+            return "The network has no input layer. Start it with L.ImageInput, L.FeatureInput or L.SequenceInput."
         used = {source.layer for source in self.sources.values()} | set(self.ends)
         for name, layer in self.layers.items():
             for place in range(layer.input_count):

@@ -11,20 +11,25 @@ from deeplearn.layers import Context
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
 from deeplearn.network.network import Network
+from deeplearn.network.state import Carrier
 from deeplearn.network.statistics import Statistics
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator, Tick
 from deeplearn.training.history import History, Recorder, Series
+from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Parameter, Solver
 
 
 class Learner:
     """Use it inside `ops.using`. `run` is what a checkpoint holds beside the network; it is empty for a new run."""
 
-    def __init__(self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict) -> None:
+    def __init__(
+        self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict, in_pieces: bool = False
+    ) -> None:
         self.net, self.data, self.solver, self.batch_size = net, data, solver, batch_size
         self.graph = net.graph.copy(ops.to_device)
+        self.carrier = Carrier(self.graph, min(batch_size, data.length)) if in_pieces else None
         self.layers = {id(layer): (path, layer) for path, layer in self.graph.walk()}
         self.learnt = [
             (path, layer, name)
@@ -45,7 +50,8 @@ class Learner:
 
     def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
         """Forward, backward, update."""
-        ctx = Context(training=True, tick=tick)
+        carried = self.carrier.first(len(batch[-1].lengths)) if self.carrier and batch[-1].continues else None
+        ctx = Context(training=True, tick=tick, state=carried)
         tape = Tape(ctx, record=True)
         _, reports = forward(self.graph, tape, *self.data.split(batch))
         gradients = tape.backward()
@@ -53,6 +59,8 @@ class Learner:
         for (owner, name), value in ctx.state.items():
             if owner in self.layers and name in self.layers[owner][1].state_names:
                 _store(getattr(self.layers[owner][1], name), value)
+        if self.carrier:
+            self.carrier.keep(ctx)
         return _log_line(reports)
 
     def validator(self, data: Data) -> Callable[[], dict[str, float]]:
@@ -62,12 +70,16 @@ class Learner:
         def measure(batch: Sequence[Array]) -> list[Array]:
             return _log_line(forward(graph, Tape(Context()), *data.split(batch))[1])
 
-        evaluator = Evaluator(measure, data.samples(), self.batch_size, replay=graph.replayable)
+        evaluator = Evaluator(measure, data.samples(Batching(by_length=True)), self.batch_size, replay=graph.replayable)
+        sizes = [1 + layer.reports for layer in graph.losses.values()]
 
         def validate() -> dict[str, float]:
             self.settle()
-            total = sum(len(rows) * np.array([x.item() for x in line]) for rows, line in evaluator.batches())
-            return {name: float(x[0]) for name, x in _named(self.net, np.atleast_2d(total) / data.length).items()}
+            batches = [([x.item() for x in line[1:]], data.weights(rows)) for rows, line in evaluator.batches()]
+            lines, weights = zip(*batches, strict=True)
+            means = np.average(lines, axis=0, weights=np.repeat(weights, sizes, axis=1))
+            loss = means[np.cumsum(sizes) - sizes].sum()
+            return {name: float(x[0]) for name, x in _named(self.net, np.array([[loss, *means]])).items()}
 
         return validate
 
@@ -88,7 +100,8 @@ class Learner:
         """The network as it now is, sharing nothing with the working copy."""
         self.settle()
         net = copy.copy(self.net)
-        net.graph, net.history = self.graph.copy(ops.to_numpy), History(self.recorder.series(), self.recorder.steps)
+        net.graph = self.graph.copy(ops.to_numpy)
+        net.history = History(self.recorder.series(), self.recorder.steps, solver=self.solver.rule.name)
         return net
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.layers import Classification, Layer
 from deeplearn.layers.layer import shape_text
-from deeplearn.network import printing, shapes
-from deeplearn.network.data import Data, samples_first
+from deeplearn.network import feedback, printing, sequence_prediction, shapes, state
+from deeplearn.network.data import Data
 from deeplearn.network.description import Reader, Writer
 from deeplearn.network.graph import Graph
 from deeplearn.network.prediction import Predictor
@@ -79,15 +79,20 @@ class Network:
         return packed(found) if found else None
 
     @property
+    def credit(self) -> str:
+        """The source and licence of any pretrained weights."""
+        return " ".join(layer.credit for layer in self.graph.inputs.values() if layer.credit)
+
+    @property
     def parameter_count(self) -> int:
         return sum(map(printing.parameter_count, self.layers))
 
     def __repr__(self) -> str:
         if problem := self.graph.loose_end():
             return f"{printing.table(self.graph, {})}\nUnfinished. {problem}"
-        state = f"trained for {len(self.history.loss):,} steps" if self.history else "no training on record"
+        record = f"trained for {len(self.history.loss):,} steps" if self.history else "no training on record"
         table = printing.table(self.graph, self.ready().extents)
-        return f"{table}\n{self.parameter_count:,} parameters, {self.dtype}, {state}"
+        return f"{table}\n{self.parameter_count:,} parameters, {self.dtype}, {record}\n{self.credit}".rstrip()
 
     def graph_description(self) -> dict[str, Any]:
         """What `dl.plot.graph` draws."""
@@ -118,8 +123,7 @@ class Network:
                 warnings.warn(
                     "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
                 )
-            best = scores.argmax(axis=-1)
-            labels.append(best if layer.classes is None else layer.classes[best])
+            labels.append(_most_probable(scores, layer.classes))
         return packed(labels)
 
     def activations(
@@ -127,7 +131,7 @@ class Network:
     ) -> Any:
         """One layer's output in prediction: (N, H, W, C) or (N, F). With `rows`, that reshaped to (N, -1)."""
         outputs = self._outputs(x, [self.graph.find(layer)[0]], batch_size, device)
-        return packed([y.reshape(len(y), -1) for y in outputs] if rows else outputs)
+        return packed([_as_rows(y) for y in outputs] if rows else outputs)
 
     def trace(
         self, x: Any, targets: Any = None, *, training: bool | None = None, seed: int = 0, device: str = "numpy"
@@ -144,6 +148,40 @@ class Network:
         with ops.using(device):
             training = targets is not None if training is None else training
             return trace(self.graph.copy(ops.to_device), data, training, chosen_seed(seed))
+
+    # Sequences. A recurrent layer starts from its stored state, which is zero until predict_and_update_state sets it.
+
+    def predict_and_update_state(self, x: Any, *, device: str = "auto") -> tuple["Network", Any]:
+        """A network whose state is that after x, and the prediction for x. The next x goes on where this one ends."""
+        state.require_stepwise(self.graph, "predict_and_update_state")
+        operations, net = self.ready().operations, self.copy()
+        data = Data.of(net.graph, net.dtype, x)
+        return net, packed(sequence_prediction.advance(net.graph, data, device, operations * data.steps))
+
+    def reset_state(self) -> "Network":
+        """A network that has forgotten what it has read, but not what it has learnt."""
+        net = self.copy()
+        state.reset(net.graph)
+        return net
+
+    @checks.suggests_options
+    def forecast(
+        self, past: Any, steps: int | None = None, *, observed: Any = None, device: str = "auto"
+    ) -> np.ndarray:
+        """The values after `past`, from a network that was trained to predict each next one.
+
+        With `steps` the loop is closed: each forecast is fed back in. With `observed` it is open: each of those values
+        is forecast from the true ones before it.
+        """
+        return feedback.forecast(self.graph, self.ready().extents, self.dtype, past, steps, observed, device)
+
+    @checks.suggests_options
+    def generate(
+        self, start: str, length: int = 200, *, temperature: float = 1, seed: int | None = None, device: str = "auto"
+    ) -> str:
+        """`length` symbols that go on from `start`, each drawn with a chance in proportion to p^(1 / temperature)."""
+        self.ready()
+        return feedback.generate(self.graph, self.dtype, start, length, temperature, seed, device)
 
     # Editing. Each edit gives a new network, which may have loose ends until a later edit ties them.
 
@@ -262,8 +300,17 @@ class Network:
 
     def _outputs(self, x: Any, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
         predictor, data = self.ready(), Data.of(self.graph, self.dtype, x)
-        outputs = predictor.outputs(data, paths, checks.whole_number("batch_size", batch_size), device)
-        return [samples_first(y) for y in outputs]
+        return predictor.outputs(data, paths, checks.whole_number("batch_size", batch_size), device)
+
+
+def _most_probable(scores: Any, classes: np.ndarray | None) -> Any:
+    if isinstance(scores, list):  # sequences, with scores at every step
+        return [_most_probable(item, classes) for item in scores]
+    return scores.argmax(axis=-1) if classes is None else classes[scores.argmax(axis=-1)]
+
+
+def _as_rows(y: Any) -> np.ndarray:
+    return np.concatenate(y) if isinstance(y, list) else y.reshape(len(y), -1)
 
 
 def _chains(layers: Any) -> list[Sequence[Layer]]:

@@ -15,6 +15,14 @@ from deeplearn.layers.context import Wanted
 from deeplearn.ops import Array
 
 
+class WrongShape(ValueError):
+    """A gradient has not the shape of its array. `gradcheck` reads the fields."""
+
+    name: str
+    given: np.ndarray
+    wanted: tuple[int, ...]
+
+
 def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
     inputs = x if isinstance(x, tuple) else (x,)
     ctx.wanted = Wanted()  # so that a built-in backward, called through super(), leaves nothing out
@@ -46,7 +54,7 @@ def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dic
         for part, shape in zip(parts, x_shapes, strict=True)
     )
     return dx, {
-        name: _checked(method, f"a gradient for {name!r}", gradient, getattr(layer, name).shape, dtype)
+        name: _checked(method, f"a gradient for {name!r}", gradient, getattr(layer, name).shape, dtype, name)
         for name, gradient in gradients.items()
     }
 
@@ -60,12 +68,14 @@ def loss(layer: Output, y: Array, t: Array, ctx: Context) -> list[Array]:
     return [value, _checked(method, "dy", dy, y.shape, y.dtype), *reported]
 
 
-def _checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+def _checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "") -> Array:
     if np.shape(array) != shape and not (np.ndim(array) == 0 and shape == (1,)):
-        raise ValueError(
+        error = WrongShape(
             f"{method} gave {what} of shape {np.shape(array)}, but it must have the shape {shape}. "
             "Look for a missing sum or transpose; the batch axis is last."
         )
+        error.name, error.given, error.wanted = name or what, np.asarray(array), shape
+        raise error
     return ops.to_device(np.asarray(array, dtype).reshape(shape), copy=True)
 
 
@@ -94,4 +104,5 @@ def _on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
 def _move_context(ctx: Context | None, layer: Layer, move: Any) -> None:
     if ctx is not None:
         ctx.lengths = None if ctx.lengths is None else move(ops.to_numpy(ctx.lengths))
-        ctx.state.update({key: move(ops.to_numpy(array)) for key, array in ctx.state.items() if key[0] == id(layer)})
+        for state in (ctx.state, ctx.first_state):
+            state.update({key: move(ops.to_numpy(array)) for key, array in state.items() if key[0] == id(layer)})

@@ -15,8 +15,8 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.layers import Context, Layer, Value
-from deeplearn.network import shapes
-from deeplearn.network.data import Data
+from deeplearn.network import sequence_prediction, shapes
+from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
 from deeplearn.network.graph import Graph
 from deeplearn.network.tape import Tape
@@ -45,7 +45,14 @@ class Predictor:
         return len(now) == len(self._seen) and all(map(operator.is_, now, self._seen))
 
     def outputs(self, data: Data, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
-        """The outputs of the layers at these paths, with their samples last."""
+        """The outputs of the layers at these paths, in the users' layout."""
+        if data.sequences:
+            with ops.using(device, work=self.operations * data.steps) as chosen:
+                graph = self.graph.copy(ops.to_device) if chosen == "gpu" else self.graph
+                return sequence_prediction.outputs(graph, _pass(graph, data, paths), data, batch_size)
+        return [samples_first(y) for y in self._samples_last(data, paths, batch_size, device)]
+
+    def _samples_last(self, data: Data, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
         count = data.length
         with ops.using(device, work=self.operations * count) as chosen:
             small = count <= batch_size and count * self.values <= MOST_KEPT_VALUES

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import Block, Classification, Context, Layer, Softmax, Value
+from deeplearn.layers import BatchNorm, Block, Classification, Context, GroupNorm, Layer, SequenceInput, Softmax, Value
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network.graph import Graph, Port
 from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed
@@ -37,6 +37,8 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
             raise ShapeError(f"Layer {name!r} gives {count} outputs, so its class needs `output_count = {count}`.")
         if isinstance(layer, Classification):
             _require_probabilities(graph, name, sources[0])
+    if any(isinstance(layer, SequenceInput) for layer in graph.layers.values()):
+        _require_masking(graph, builder.extents)
     return builder.extents
 
 
@@ -125,6 +127,15 @@ def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     if not all(extent.field for extent in inputs):
         field = None
     return [Extent(shape, field if len(shape) == 3 else None, jump) for shape in shapes]
+
+
+def _require_masking(graph: Graph, extents: dict[str, list[Extent]]) -> None:
+    for path, layer in graph.walk():
+        if isinstance(layer, BatchNorm | GroupNorm) and path in extents and len(extents[path][0].shape) == 2:
+            raise ShapeError(
+                f"Layer {path!r} ({type(layer).__name__}) would count the padding of sequences in its statistics. "
+                "Put it after a layer with output='last', or use L.SequenceInput(..., normalization='zscore')."
+            )
 
 
 def _require_probabilities(graph: Graph, name: str, source: Port) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import ops
+from deeplearn.data.sequences import Sequences
 from deeplearn.layers import BatchNorm, Context
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
@@ -29,8 +30,11 @@ class Statistics:
     """Use it inside `ops.using`, with the graph on the device."""
 
     def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int) -> None:
+        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
+        if not self.needed:
+            return
         chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
-        sample = data.with_input_data(lambda whole: _Chosen(whole, chosen))
+        sample = data.with_input_data(lambda x: x[chosen] if isinstance(x, Sequences) else _Chosen(x, chosen))
         places: dict[tuple[int, int], tuple[Array, Array]] = {}  # where a replayed pass leaves its means and variances
         noted: dict[int, list[tuple[BatchNorm, Array, Array, int]]] = {}  # the latest pass's, for each batch size
 
@@ -49,7 +53,6 @@ class Statistics:
             return []
 
         self.noted = noted
-        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
         self.passes = Evaluator(note_moments, sample.samples(), max(batch_size, LEAST_BATCH), replay=graph.replayable)
 
     def measure(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.layers import Block, Context, Layer, Value
+from deeplearn.layers.recurrent import Recurrent
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
 from deeplearn.network.graph import Graph
@@ -25,6 +26,9 @@ class Record:
     dy: Any = None  # the loss's gradient with respect to y, summed over all that read y
     dx: Any = None  # this call's share of the loss's gradient with respect to x
     gradients: dict[str, np.ndarray] = field(default_factory=dict)  # this call's share, by parameter
+    by_step: dict[str, np.ndarray] = field(
+        default_factory=dict
+    )  # a recurrent layer's gates, states and their gradients
 
     def __repr__(self) -> str:
         arrays = {"x": self.x, "y": self.y, "dy": self.dy, "dx": self.dx} | {
@@ -45,6 +49,7 @@ class Trace(Mapping[str, Record]):
     loss: float | None = None
     losses: dict[str, float] = field(default_factory=dict)
     gradients: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    lengths: np.ndarray | None = None  # of the sequences, which the records hold padded to the longest
 
     def __getitem__(self, name: str) -> Record:
         if name not in self.records:
@@ -68,8 +73,9 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
     inputs, targets = data.one_batch()
     tape = _TracingTape(graph, Context(training, seed=seed), record=bool(targets))
     _, reports = forward(graph, tape, inputs, targets, keep=graph.ends)
+    lengths = _copied(tape.ctx.lengths)
     if not targets:
-        return Trace(tape.records)
+        return Trace(tape.records, lengths=lengths)
     sums = tape.backward()
     gradients = {
         path: {name: _copied(sums[id(layer), name]) for name in layer.parameter_names if (id(layer), name) in sums}
@@ -77,7 +83,7 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
         if layer.parameter_names
     }
     losses = {name: float(report[0].item()) for name, report in reports.items()}
-    return Trace(tape.records, sum(losses.values()), losses, gradients)
+    return Trace(tape.records, sum(losses.values()), losses, gradients, lengths)
 
 
 class _Gate(Layer):
@@ -115,6 +121,10 @@ class _TracingTape(Tape):
             self.waiting[y[0].key] = record, ("dx", "dy")
             if y[0].tracked:
                 record.saved = _copied(self.calls[-1].saved if layer.replayable else self.calls[-1].saved[0])
+            if isinstance(layer, Recurrent):
+                if not y[0].tracked:  # there is no backward pass, so the tape has kept nothing
+                    record.saved = _copied(layer.forward(x[0].array, self.ctx)[1])
+                record.by_step = layer.by_step(record.saved)
         record.y = _shown([value.array for value in y])
         return y
 
@@ -122,6 +132,8 @@ class _TracingTape(Tape):
         record, fields = self.waiting[call.outputs[0]]
         if "dy" in fields:
             record.dy = _shown([self.d.get(key) for key in call.outputs])
+        if isinstance(call.layer, Recurrent) and record.dy is not None:
+            record.by_step = call.layer.by_step(record.saved, samples_first(record.dy))
         dx, own = super().call_backward(call, gradients)
         if "dx" in fields:
             record.dx, record.gradients = _shown(unpacked(dx)), _copied(own)

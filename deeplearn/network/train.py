@@ -9,12 +9,14 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.io import store
+from deeplearn.network import state
 from deeplearn.network.data import Data
 from deeplearn.network.learner import Learner
 from deeplearn.network.network import Network
 from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, fit
 from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
 from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Solver
 from deeplearn.training.validation import Validation
 
@@ -31,6 +33,8 @@ def train(
     batch_size: int = 128,
     shuffle: bool = True,
     augment: Any = None,
+    sequence_length: str | int = "longest",
+    batch_by_length: bool = True,
     momentum: float | None = None,
     gradient_decay: float | None = None,
     squared_gradient_decay: float | None = None,
@@ -56,6 +60,8 @@ def train(
 
     solver                 "sgdm" (rate 0.01, momentum), "rmsprop" or "adam" (rate 0.001, the two decays, epsilon)
     shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
+    sequence_length        pad to each batch's "longest", trim to its "shortest", or cut into pieces of this many steps
+    batch_by_length        when shuffling, put sequences of about the same length in one batch
     l2                     adds l2 * w to the gradient of each parameter but the biases
     clip, clip_method      limits the gradients by "l2norm" (each alone), "global-l2norm" or "absolute-value"
     schedule               dl.Piecewise(period, factor), or a function from the epoch (from 0) to a factor of the rate
@@ -85,6 +91,7 @@ def train(
     epochs, batch_size = checks.whole_number("epochs", epochs), checks.whole_number("batch_size", batch_size)
     checkpoint_frequency = checks.whole_number("checkpoint_frequency", checkpoint_frequency)
     shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))
+    batching = Batching.checked(sequence_length, shuffle and bool(batch_by_length))
     every, patience = _validation_options(validation, validation_frequency, patience, keep)
     own_callbacks = _checked_callbacks(callbacks)
 
@@ -92,16 +99,21 @@ def train(
     resumed = None if resume is None else find_checkpoint(resume)
     net, run = _read_checkpoint(resumed, net) if resumed else (net.copy(), {})
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
+    state.reset(net.graph)
     facts = net.ready()
     data = Data.with_targets(net.graph, facts.extents, net.dtype, x, targets, training=True)
     data = data if augment is None else data.augmented(net.graph, augment)
     held_out = None if validation is None else _validation_data(net, validation)
     same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "keep": keep}
     same["samples"] = data.length
+    if data.sequences:
+        same |= {"sequence_length": batching.length, "batch_by_length": batching.by_length}
+    elif batching.length != "longest":
+        raise ValueError("sequence_length is for a network that starts with L.SequenceInput. Leave it out.")
     _check_same_run(run, same, epochs)
 
-    with ops.using(device, work=3 * facts.operations * data.length * epochs):
-        learner = Learner(net, data, optimizer, batch_size, seed, run)
+    with ops.using(device, work=3 * facts.operations * data.steps * epochs):
+        learner = Learner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
         bar = ProgressBar()
         watchers: list[Callback] = [optimizer, learner.recorder]
         validator = None
@@ -112,8 +124,8 @@ def train(
             watchers.append(validator)
 
         def describe(progress: Progress) -> dict[str, Any]:
-            state = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
-            return learner.snapshot().description() | {"run": state | {"epochs": progress.epoch + 1}}
+            kept = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
+            return learner.snapshot().description() | {"run": kept | {"epochs": progress.epoch + 1}}
 
         if checkpoint is not None:
             net.description()  # a layer that cannot be stored is reported now, not after an epoch
@@ -125,7 +137,7 @@ def train(
         out_of_patience = validator is not None and validator.out_of_patience
         progress = fit(
             learner.step,
-            data.samples(),
+            data.samples(batching),
             epochs=0 if out_of_patience else epochs,
             batch_size=batch_size,
             seed=seed,

@@ -1,8 +1,8 @@
 """What the LSTM's and the GRU's kernels share. The whole loop over time is one launch.
 
 A part takes one direction of some sequences, so parts never wait for each other. It lists its sequences longest first:
-at any step the real ones are then the first rows of its matrices, and padding costs no arithmetic. Vectors run along the
-hidden units, so they are full even for a single sequence.
+at any step the real ones are then the first rows of its matrices, and padding costs no arithmetic. Vectors run along
+the hidden units, so they are full even for a single sequence.
 """
 
 import math
@@ -133,7 +133,7 @@ def add_at(sums: Pointer, at: int, value: Any, mask: Any) -> None:
 
 @inner
 def flushed(v: Any) -> Any:
-    """A vanishing gradient ends at 0, not among the subnormal numbers, on which many CPUs are a hundred times slower."""
+    """A vanishing gradient ends at 0, not among the subnormal numbers, on which many CPUs are far slower."""
     return where(v < TINY, where(v > -TINY, 0, v), v)
 
 
@@ -155,7 +155,7 @@ def recurrent_sums(h: Pointer, rows: int, w: Pointer, d: int, p: Plan, q: Pointe
 
 @inner
 def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int, y: Pointer, t: int) -> None:
-    """y = a w[d], from `panels`. Odd steps begin with the panel that even steps end with, which is still in the cache."""
+    """y = a w[d], from `panels`. A step begins with the panel that the last one ended with, which is in the cache."""
     wide = COLUMNS * lanes(a)
     count = (columns + wide - 1) // wide
     for turn in range(count):

@@ -1,0 +1,97 @@
+"""Convolution and averaging over time. Both treat a sequence as an image of one row, with its padding masked."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers.context import Context
+from deeplearn.layers.initializers import check_initializer, first_weights
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.layers.sequence_input import lengths_of, require_sequence
+from deeplearn.ops import Array
+
+
+class Conv1d(Layer):
+    """y[f, t] = bias[f] + sum over u, c of weights[u, c, f] x[c, t + u dilation - left]. x is 0 outside its sequence.
+
+    There is an output for every step. With "same" padding the kernel is centred on it, and with "causal" padding it
+    ends there, so no output sees the future. Backward is that of ops/conv.py.
+    """
+
+    replayable = True
+    weights: Array
+    bias: Array
+    checked: ClassVar[Checks] = {
+        "size": checks.whole_number,
+        "filters": checks.whole_number,
+        "dilation": checks.whole_number,
+        "padding": lambda name, value: checks.one_of(name, value, ("same", "causal")),
+        "initializer": check_initializer,
+    }
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        size: int,
+        filters: int,
+        *,
+        padding: str = "same",
+        dilation: int = 1,
+        initializer: str = "glorot",
+        learn_rate_factor: float | dict[str, float] = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.size, self.filters, self.padding, self.dilation = size, filters, padding, dilation
+        self.initializer, self.learn_rate_factor = initializer, learn_rate_factor
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays:
+        require_sequence(input_shapes[0])
+        shape = (self.size, input_shapes[0][0], self.filters)
+        weights = first_weights(self.initializer, shape, self.size * shape[1], self.size * self.filters, rng)
+        return {"weights": weights, "bias": np.zeros(self.filters)}
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
+        reach, lengths = (self.size - 1) * self.dilation, lengths_of(x, ctx)
+        left = reach if self.padding == "causal" else reach // 2
+        window = ops.Window((1, self.size), padding=(0, 0, left, reach - left), dilation=(1, self.dilation))
+        row = ops.mask_steps(x, lengths)[:, None]  # (C, 1, T, N)
+        return ops.conv(row, self.weights[None], self.bias, window)[:, 0], (row, window, lengths, ctx.wanted)
+
+    def backward(self, saved: Any, dy: Array) -> tuple[Array, Arrays]:
+        row, window, lengths, wanted = saved
+        dy, w, gradients = dy[:, None], self.weights[None], {}
+        if wanted.parameters:
+            dw, db = ops.conv_backward_weights(row, dy, w, window, 1)
+            gradients = {"weights": dw[0], "bias": db}
+        if not wanted.dx:
+            return None, gradients
+        return ops.mask_steps(ops.conv_backward_input(dy, w, row.shape, window)[:, 0], lengths), gradients
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return (self.filters, input_shapes[0][1])
+
+    def summary(self) -> str:
+        dilation = f", dilation {self.dilation}" if self.dilation > 1 else ""
+        return f"{self.filters} unflipped kernels of {self.size}, {self.padding}{dilation}"
+
+
+class GlobalAveragePool1d(Layer):
+    """y = the mean of x over a sequence's real steps. At each of those, dx = dy / length."""
+
+    replayable = True
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
+        (F, _, N), lengths = x.shape, lengths_of(x, ctx)
+        shares = ops.mask_steps(x, lengths, "length").swapaxes(1, 2)  # (F, N, T)
+        return ops.row_sums(ops.reshape(shares, (F * N, -1))).reshape(F, N), (x.shape, lengths)
+
+    def backward(self, saved: Any, dy: Array) -> tuple[Array, Arrays]:
+        x_shape, lengths = saved
+        return ops.mask_steps(np.broadcast_to(dy[:, None], x_shape), lengths, "length"), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        require_sequence(input_shapes[0])
+        return input_shapes[0][:1]

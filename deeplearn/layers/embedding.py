@@ -1,0 +1,61 @@
+"""The embedding layer. Its look-up, forward and backward, is in ops/embedding.py."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.layers.context import Context
+from deeplearn.layers.initializers import check_initializer, first_weights
+from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.ops import Array
+
+
+class Embedding(Layer):
+    """y = weights[:, x]: `dimension` learnt numbers for each of the symbols 0 to `symbols` - 1.
+
+    dweights[:, v] is the sum of dy wherever x is v. A symbol's number is only a name, so there is no dx.
+    """
+
+    replayable = True
+    weights: Array
+    checked: ClassVar[Checks] = {
+        "dimension": checks.whole_number,
+        "symbols": checks.whole_number,
+        "initializer": check_initializer,
+    }
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        dimension: int,
+        symbols: int,
+        *,
+        initializer: str = "he",
+        learn_rate_factor: float | dict[str, float] = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.dimension, self.symbols = dimension, symbols
+        self.initializer, self.learn_rate_factor = initializer, learn_rate_factor
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays:
+        if len(input_shapes[0]) != 2 or input_shapes[0][0] != 1:
+            raise ValueError(
+                "it takes one number a step. Put it after L.SequenceInput(1) or L.SequenceInput(vocabulary, one_hot=False)."
+            )
+        E = self.dimension
+        return {"weights": first_weights(self.initializer, (E, self.symbols), E, E, rng)}
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        return ops.embed(x[0], self.weights), x[0]  # (dimension, T, N)
+
+    def backward(self, x: Array, dy: Array) -> tuple[None, Arrays]:
+        return None, {"weights": ops.embed_backward(x, dy, self.weights)}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return (self.dimension, input_shapes[0][1])
+
+    def summary(self) -> str:
+        return f"{self.dimension} numbers for each of {self.symbols} symbols"

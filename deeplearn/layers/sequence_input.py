@@ -1,0 +1,99 @@
+"""The input layer for sequences. After it, a value is (F, T, N), and ctx.lengths says which steps are real."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.data.sequences import Sequences, read_sequences
+from deeplearn.data.vocabulary import Vocabulary
+from deeplearn.layers.context import Context
+from deeplearn.layers.input import Input
+from deeplearn.layers.layer import Arrays, Shape
+from deeplearn.ops import Array
+from deeplearn.training import Column
+
+MOST_ONE_HOT = 2048
+
+
+class SequenceInput(Input):
+    """Takes sequences of `features` numbers a step: a list of (T, F) arrays, one such array, or (N, T, F).
+
+    With a dl.Vocabulary for `features` it takes text: a list of str, or one. Each symbol becomes a one-hot column, or
+    with `one_hot=False` its number, for an Embedding.
+    """
+
+    replayable = True
+    _identity: Array
+
+    @checks.suggests_options
+    def __init__(
+        self,
+        features: int | Vocabulary,
+        *,
+        one_hot: bool = True,
+        normalization: str = "none",
+        mean: Any = None,
+        std: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.vocabulary = features if isinstance(features, Vocabulary) else None
+        self.one_hot = one_hot and self.vocabulary is not None
+        if isinstance(features, Vocabulary):
+            features = len(features) if one_hot else 1
+        super().__init__((checks.whole_number("features", features), 1), normalization, mean, std, name)
+        if self.vocabulary and self.normalization != "none":
+            raise ValueError("Symbols cannot be normalised. Leave out normalization, mean and std.")
+        if self.one_hot and features > MOST_ONE_HOT:
+            raise ValueError(
+                f"One-hot input is for up to {MOST_ONE_HOT} symbols, but there are {features}. "
+                "Pass one_hot=False, and put an L.Embedding next."
+            )
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
+        parameters, state = super().setup(input_shapes, rng)
+        return parameters, state | ({"_identity": np.eye(self.shape[0])} if self.one_hot else {})
+
+    def receive(self, batch: Sequence[Array], ctx: Context) -> Sequence[Array]:
+        x, ctx.lengths = batch
+        return [ops.embed(x[0], self._identity) if self.one_hot else x]
+
+    def columns(self, x: Any, dtype: np.dtype, training: bool = False) -> list[Column]:
+        if self.vocabulary:
+            return [Column(_read_texts(x, self.vocabulary, dtype), dtype)]
+        sequences = read_sequences("x", x, self.shape[0], dtype)
+        if training:
+            super().columns(sequences.steps[:, None], dtype, training)  # for the statistics, each step is a sample
+        return [Column(sequences, dtype)]
+
+    def summary(self) -> str:
+        if not self.vocabulary:
+            return super().summary()
+        symbols = f"{len(self.vocabulary)} {'words' if self.vocabulary.words else 'characters'}"
+        return f"{symbols}, {'one-hot' if self.one_hot else 'numbered'}"
+
+
+def _read_texts(x: Any, vocabulary: Vocabulary, dtype: np.dtype) -> Sequences:
+    texts = [x] if isinstance(x, str) or not np.iterable(x) else list(x)
+    numbers = [vocabulary.encode(text, f"Sequence {n} of x")[:, None] for n, text in enumerate(texts)]
+    if not texts:
+        raise ValueError("x holds no texts. Check the slice or filter that made it.")
+    if not all(lengths := list(map(len, numbers))):
+        raise ValueError(f"Sequence {lengths.index(0)} of x is empty. Leave it out, together with its target.")
+    return Sequences.joining(numbers, dtype, "one" if isinstance(x, str) else "list")
+
+
+def require_sequence(shape: Shape) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            "it works on sequences. Start the network with L.SequenceInput, and give any recurrent layer before this "
+            "one output='sequence'."
+        )
+
+
+def lengths_of(x: Array, ctx: Context) -> Array:
+    """ctx.lengths. A layer that is run on its own, as in a gradient check, has no padding."""
+    if ctx.lengths is not None:
+        return ctx.lengths
+    return np.full_like(x, x.shape[1], np.int32, shape=x.shape[2])

@@ -1,0 +1,95 @@
+"""What a network of sequences asks of its layers and of its data, beyond what each layer checks for itself."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from deeplearn.data import Vocabulary
+from deeplearn.data.labels import label_array
+from deeplearn.data.sequences import Sequences, read_sequences
+from deeplearn.layers import Classification, Embedding, Output, SequenceInput
+from deeplearn.layers.layer import Shape
+from deeplearn.network.graph import Graph
+from deeplearn.training import Column
+
+
+def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
+    """Inputs must go in step with each other, and an Embedding must know the symbols that it is given."""
+    given = {name: columns[0].data for name, columns in inputs.items() if isinstance(columns[0].data, Sequences)}
+    for name, sequences in list(given.items())[1:]:
+        _require_same_lengths(next(iter(given.values())), sequences.lengths, f"the input {name!r}")
+    for name, layer in graph.layers.items():
+        if isinstance(layer, Embedding) and (source := graph.feeding(name)[0].layer) in given:
+            entry: Any = graph.layers[source]
+            if entry.normalization != "none":
+                raise ValueError(f"{name!r} looks up whole numbers, so {source!r} must have no normalization.")
+            steps, least = given[source].steps, -1 if entry.vocabulary else 0
+            known = (steps >= least) & (steps < layer.symbols) & (steps % 1 == 0)
+            fix = f"Number the symbols from 0, and tell {name!r} how many there are."
+            given[source].require(known, "x", f"whole numbers from 0 to {layer.symbols - 1}", fix)
+
+
+def step_targets(
+    graph: Graph, layer: Output, shape: Shape, x: Sequences, y: Any, dtype: np.dtype, training: bool
+) -> Column:
+    """A target for every step of x. With `training`, the layer learns its classes."""
+    items = _one_for_each(x, y)
+    if not isinstance(layer, Classification):
+        targets = read_sequences("the targets", [np.asarray(item) for item in items], shape[0], dtype)
+        _require_same_lengths(x, targets.lengths, "the targets")
+        return Column(targets, dtype)
+
+    vocabulary = vocabulary_of(graph)
+    if vocabulary and any(isinstance(item, str) for item in items):
+        items = [np.array(vocabulary.split(item)) for item in items]
+        if training and layer.classes is None and shape[0] == len(vocabulary):
+            layer.classes = vocabulary.symbols  # also those that these targets lack
+    _require_same_lengths(x, np.array([len(np.atleast_1d(item)) for item in items]), "the targets")
+    labels = np.concatenate([_labels(n, item) for n, item in enumerate(items)])
+    if training:
+        layer.adapt(labels, shape[:1])
+    return Column(dataclasses.replace(x, steps=layer.column(labels, shape[:1], dtype).data[:, None]), np.int32)
+
+
+def vocabulary_of(graph: Graph) -> Vocabulary | None:
+    found = [layer.vocabulary for layer in graph.inputs.values() if isinstance(layer, SequenceInput)]
+    return next(filter(None, found), None)
+
+
+def require_one_each(name: str, x: Sequences, y: Any) -> None:
+    """Catch targets for every step, given to a network that ends in one answer for each sequence."""
+    items = _one_for_each(x, y)
+    sizes = [len(item) if np.iterable(item) and not isinstance(item, str) else 1 for item in items]
+    if sizes == x.lengths.tolist() and (len(set(sizes)) > 1 or x.form == "one") and max(sizes) > 1:
+        raise ValueError(
+            f"There is a target for every step, but {name!r} gives one answer for each sequence. "
+            "Give the last recurrent layer output='sequence'."
+        )
+
+
+def _one_for_each(x: Sequences, y: Any) -> list[Any]:
+    is_listed = isinstance(y, list | tuple) and len(y) == 1 and np.iterable(y[0])
+    if not np.iterable(y) or isinstance(y, str) or (x.form == "one" and not is_listed):
+        return [y]
+    return list(y.ravel() if isinstance(y, np.ndarray) and y.dtype == object and y.size == len(x.lengths) else y)
+
+
+def _labels(n: int, item: Any) -> np.ndarray:
+    try:
+        return label_array(item)
+    except ValueError as error:
+        raise ValueError(f"In the targets of sequence {n}: {error}") from None
+
+
+def _require_same_lengths(x: Sequences, lengths: np.ndarray, what: str) -> None:
+    if len(lengths) != len(x.lengths):
+        raise ValueError(
+            f"x holds {len(x.lengths)} sequences, but there are {len(lengths)} in {what}. Give one for each."
+        )
+    if (different := lengths != x.lengths).any():
+        n = different.argmax()
+        fix = "Give one for every step."
+        if (lengths == 1).all():
+            fix += " For one answer a sequence, give the last recurrent layer output='last'."
+        raise ValueError(f"Sequence {n} has {x.lengths[n]} steps in x, but {lengths[n]} in {what}. {fix}")

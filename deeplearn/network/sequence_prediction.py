@@ -1,0 +1,53 @@
+"""Predicting for sequences: in batches by length, or all together from a stored state. The padding is cut off again."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.layers import Context
+from deeplearn.network import state
+from deeplearn.network.data import Data, samples_first
+from deeplearn.network.forward import forward
+from deeplearn.network.graph import Graph
+from deeplearn.network.tape import Tape
+from deeplearn.ops import Array
+from deeplearn.training import Evaluator
+from deeplearn.training.sequence_samples import Batching
+
+MOST_STEPS = 2**13  # in a batch of several sequences. More would take memory and be no faster.
+
+
+def outputs(
+    graph: Graph, one_pass: Callable[[Sequence[Array]], list[Array]], data: Data, batch_size: int
+) -> list[Array]:
+    """Each output in the users' layout. Call this inside `ops.using`, with the graph on the device."""
+    if state.stored_names(graph):  # column n of a state belongs to sequence n
+        evaluator = Evaluator(one_pass, data.samples(), data.length, replay=False)
+    else:
+        samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
+        evaluator = Evaluator(one_pass, samples, batch_size, replay=graph.replayable)
+    rows, results = zip(*evaluator.batches(), strict=True)
+    return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
+
+
+def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
+    """The network's outputs. The state after each sequence's last step is stored in the graph's layers."""
+    with ops.using(device, work) as chosen:
+        running = graph.copy(ops.to_device) if chosen == "gpu" else graph
+        ctx = Context()
+        ys, _ = forward(running, Tape(ctx), data.one_batch()[0], keep=graph.ends)
+        paths = {id(layer): path for path, layer in running.walk()}
+        for (owner, name), value in state.written(running, ctx).items():
+            setattr(graph.find(paths[owner])[1], name, ops.to_numpy(value, copy=True))
+        return [_unpadded(data, np.arange(data.length), [ops.to_numpy(y, copy=True)]) for y in ys]
+
+
+def _unpadded(data: Data, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
+    """One output of every batch, back in the order of the sequences."""
+    assert data.sequences
+    items = [item for batch in batches for item in samples_first(batch)]
+    items = [items[place] for place in np.argsort(rows)]
+    if batches[0].ndim != 3:
+        return np.stack(items)
+    return data.sequences.as_given([item[:T].copy() for item, T in zip(items, data.sequences.lengths, strict=True)])

@@ -1,0 +1,132 @@
+"""Sequences cut into padded batches.
+
+Sequences of about the same length share a batch, so little work goes into padding. A batch's length is rounded up, so
+there are few shapes of batch and each can be replayed. Padding is masked, so neither choice changes a sequence's result.
+"""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.data.sequences import Sequences
+from deeplearn.ops import Array
+from deeplearn.training.samples import Column, Run, Samples
+
+SPARE_STEPS = 4096  # a batch ends early rather than hold this much more padding than real steps
+
+
+class Batching(NamedTuple):
+    """`length` is "longest" or "shortest" in each batch, or the number of steps in a piece."""
+
+    length: str | int = "longest"
+    by_length: bool = False
+    most_steps: float = math.inf  # in a batch of several sequences, padding included
+
+    @classmethod
+    def checked(cls, length: Any, by_length: bool) -> "Batching":
+        if isinstance(length, str):
+            return cls(checks.one_of("sequence_length", length, ("longest", "shortest")), by_length)
+        return cls(checks.whole_number("sequence_length", length), by_length)
+
+    @property
+    def in_pieces(self) -> bool:
+        return isinstance(self.length, int)
+
+
+class Steps(NamedTuple):
+    """The last item of a batch of sequences."""
+
+    lengths: Array  # int32 (N,)
+    continues: bool  # whether these pieces follow on from the first N of the batch before
+
+
+def rounded_up(lengths: Any, bits: int) -> Any:
+    """To numbers with only their first `bits` binary digits set.
+
+    >>> rounded_up(np.array([7, 9, 17, 100]), 3)
+    array([  7,  10,  20, 112])
+    """
+    unit = 2 ** np.maximum(np.frexp(lengths)[1] - bits, 0)
+    return -(-lengths // unit) * unit
+
+
+class SequenceSamples(Samples):
+    """Columns of which some hold `Sequences`, all with the same lengths. Its samples are pieces, by default whole ones."""
+
+    def __init__(self, columns: Sequence[Column], batching: Batching) -> None:
+        self.batching, self.is_sequence = batching, [isinstance(column.data, Sequences) for column in columns]
+        sequences = [column.data for column in itertools.compress(columns, self.is_sequence)]
+        self.lengths = sequences[0].lengths
+        self.longest = int(self.lengths.max())
+        self.piece = min(self.longest, int(batching.length)) if batching.in_pieces else self.longest
+        self.piece_counts = -(-self.lengths // self.piece)
+        self.first_pieces = np.cumsum(self.piece_counts) - self.piece_counts
+        owners = np.repeat(np.arange(len(self.lengths)), self.piece_counts)
+        offsets = (np.arange(len(owners)) - self.first_pieces[owners]) * self.piece
+
+        def by_piece(column: Column) -> Column:
+            if isinstance(column.data, Sequences):
+                return Column(column.data.starts[owners] + offsets, np.int32)
+            return dataclasses.replace(column, data=column.data[owners]) if batching.in_pieces else column
+
+        super().__init__(*map(by_piece, columns))
+        self.steps = [ops.to_device(data.steps) for data in sequences]
+        self.piece_lengths = ops.to_device(np.minimum(self.lengths[owners] - offsets, self.piece).astype(np.int32))
+
+    def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
+        order, _ = super().plan(batch_size, rng, shuffle)
+        order = order[order < len(self.lengths)]  # of the sequences, not of their pieces
+        groups = list(self._groups(order, batch_size))
+        if shuffle:
+            groups = [groups[i] for i in rng.permutation(len(groups))]
+        if self.batching.length == "shortest":
+            trimmed = np.empty_like(self.lengths)
+            for group in groups:
+                trimmed[group] = self.lengths[group].min()
+            self.piece_lengths[...] = ops.to_device(trimmed)
+        batches = [batch for group in groups for batch in self._batches(group)]
+        alike = itertools.groupby(batches, key=lambda batch: (len(batch[0]), batch[1]))
+        return np.concatenate([pieces for pieces, _ in batches]), [Run(len(list(run)), *key) for key, run in alike]
+
+    def _groups(self, order: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+        """The sequences that go together."""
+        if not self.batching.by_length:
+            yield from (order[start : start + batch_size] for start in range(0, len(order), batch_size))
+            return
+        coarse = rounded_up(self.lengths[order].astype(np.int64), 3)  # those that tie stay in their random order
+        ranks = np.argsort(-coarse, kind="stable")
+        order, coarse, start = order[ranks], coarse[ranks], 0
+        while start < len(order):
+            sizes = coarse[start : start + batch_size]
+            padded = sizes[0] * np.arange(1, len(sizes) + 1)
+            fits = (padded <= 2 * np.cumsum(sizes) + SPARE_STEPS) & (padded <= self.batching.most_steps)
+            size = len(sizes) if self.batching.in_pieces else max(1, int(fits.sum()))
+            yield order[start : start + size]
+            start += size
+
+    def _batches(self, group: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, bool]]]:
+        """A group's batches: their pieces, and their (padded length, whether they continue)."""
+        if not self.batching.in_pieces:
+            lengths = self.lengths[group]
+            yield group, (self._padded(lengths.min() if self.batching.length == "shortest" else lengths.max()), False)
+            return
+        group = group[np.argsort(-self.lengths[group], kind="stable")]  # so those that go on are always the first
+        for k in range(self.piece_counts[group[0]]):
+            T = self._padded(self.lengths[group[0]] - k * self.piece)
+            yield self.first_pieces[group[self.piece_counts[group] > k]] + k, (T, k > 0)
+
+    def _padded(self, length: int) -> int:
+        return self.piece if length >= self.piece else min(int(rounded_up(int(length), 4)), self.piece)
+
+    def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
+        (T, continues), lengths = shape, ops.take(self.piece_lengths, rows, np.int32)
+        batch = list(super().take(rows, shape))
+        for place, steps in zip(np.flatnonzero(self.is_sequence), self.steps, strict=True):
+            padded = ops.take_steps(steps, batch[place], lengths, T, steps.dtype)  # (F, T, N)
+            batch[place] = padded[0] if steps.dtype == np.int32 else padded  # labels are (T, N)
+        return (*batch, Steps(lengths, continues))
