@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.toolbox.model import Model, Parameter
+from deeplearn.toolbox.model import Model, Parameter, on_host
 
 M = TypeVar("M", bound=Model)
 
@@ -42,7 +42,7 @@ def check_gradients(net: M, passes: Callable[[M], M], device: str, loss: Callabl
     """
     copy = net.without_results()
     copy.dtype = np.float64
-    with ops.using("cpu" if device in ("auto", "gpu") else device):
+    with on_host(device):
         copy = copy.working_copy()
         computed = passes(copy.without_results())
 

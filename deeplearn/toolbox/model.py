@@ -8,6 +8,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -126,6 +127,11 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Calla
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
     call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
     return checks.suggests_options(call)
+
+
+def on_host(device: str) -> AbstractContextManager[str]:
+    """`ops.using`, but never the GPU."""
+    return ops.using("auto" if device == "gpu" else device, work=0)
 
 
 def on_device(value: Any, dtype: np.dtype) -> Any:

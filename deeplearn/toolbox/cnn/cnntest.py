@@ -37,6 +37,6 @@ def collect(net: CNN, images: np.ndarray, field: str, device: str = "auto") -> n
     def forward(net: CNN, x: ops.Array) -> list[ops.Array]:
         return [getattr(run_pass(net, "ff", cnnff, x), field)]
 
-    with ops.using(device_for(net, device), work=net.work() * images.shape[3]):
+    with device_for(net, device, work=net.work() * images.shape[3]):
         working, column = net.without_results().working_copy(), image_column(images, net.dtype)
         return running.evaluator(working, forward, column, replay=is_built_in(net)).joined()[0]

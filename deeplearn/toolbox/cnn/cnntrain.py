@@ -58,7 +58,7 @@ def cnntrain(
     def scale_rate(net: CNN, notes: dict[str, str]) -> None:
         rate[...] *= scaling_alpha
 
-    with ops.using(device_for(net, device), work=3 * net.work() * N * checks.whole_number("numepochs", numepochs)):
+    with device_for(net, device, work=3 * net.work() * N * checks.whole_number("numepochs", numepochs)):
         rate = on_device(first_rate, net.dtype)
         net, losses = running.train(
             net.working_copy(),

@@ -1,6 +1,7 @@
 """What surrounds cnnff and cnnbp, and students' copies of them: checking the data, and choosing whose pass to run."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from deeplearn.ops import Array
 from deeplearn.toolbox.cnn.images import read_images, read_targets
 from deeplearn.toolbox.cnn.layer import TYPES, Layer
 from deeplearn.toolbox.cnn.network import CNN, pass_name
-from deeplearn.toolbox.model import on_device, public_call
+from deeplearn.toolbox.model import on_device, on_host, public_call
 
 Pass = Callable[..., CNN]
 
@@ -63,9 +64,9 @@ def is_built_in(net: CNN) -> bool:
     return net.ff is None and net.bp is None
 
 
-def device_for(net: CNN, device: str) -> str:
-    """A student's own pass always gets NumPy arrays."""
-    return "cpu" if device in ("auto", "gpu") and not is_built_in(net) else device
+def device_for(net: CNN, device: str, work: float = 0) -> AbstractContextManager[str]:
+    """`ops.using`, except that a student's own pass always gets NumPy arrays."""
+    return ops.using(device, work) if is_built_in(net) else on_host(device)
 
 
 def unknown_type(layer: Layer) -> ValueError:
@@ -80,5 +81,5 @@ def _is_own(body: Pass) -> bool:
 
 
 def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device: str) -> CNN:
-    with ops.using(device_for(net, device)):
+    with device_for(net, device):
         return run_pass(net.working_copy(), role, built_in, ops.copy(on_device(data, net.dtype))).finished()
