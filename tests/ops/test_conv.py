@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import scipy.signal
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deeplearn import ops
@@ -54,6 +54,14 @@ def test_fast_equals_plain_on_large_shapes(device, window, side, N, c, f):
     assert_all_agree(
         device, np.float32, window, *draw_case(np.random.default_rng(0), window, side, side, N, 1, c, f, np.float32)
     )
+
+
+@settings(max_examples=8)
+@given(generators, st.integers(9, 13), st.tuples(*[st.integers(0, 2)] * 4), st.integers(96, 101), dtypes, layouts)
+def test_wide_3x3_layers_equal_plain(device, rng, rows, padding, channels, dtype, layout):
+    """On the CPU these take Winograd's way."""
+    window = ops.Window((3, 3), padding=padding)
+    assert_all_agree(device, dtype, window, *draw_case(rng, window, rows, 8, 17, 1, channels, 98, dtype, layout))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -88,7 +88,7 @@ def _assign(part: int, parts: int, target: Pointer, source: Pointer, axes: Point
         for axis in range(3, 3 * axis_count, 3):
             to, of = shifted(to, index % axes[axis] * axes[axis + 1]), shifted(of, index % axes[axis] * axes[axis + 2])
             index //= axes[axis]
-        if to_column == of_column == 1:
+        if to_column == of_column == 1 and columns > 4:
             for i in range(count):
                 for j in range(0, columns, COLUMNS * L):
                     mask = first(columns - j, to)
@@ -106,6 +106,10 @@ def _assign(part: int, parts: int, target: Pointer, source: Pointer, axes: Point
                         i * to_row + j,
                         shifted(starts, L),
                     )
+        elif columns <= 4:  # short rows go a column at a time
+            for j in range(columns):
+                for i in range(count):
+                    to[i * to_row + j * to_column] = of[i * of_row + j * of_column]
         else:
             for i in range(count):
                 for j in range(columns):

@@ -1,4 +1,4 @@
-"""Convolution on the kernels of product.py. This file only says what each tap reads.
+"""Convolution on the kernels of product.py.
 
 A stride along the columns would break the contiguous runs. So the columns are first sorted into phases (all even ones,
 then all odd ones, for a stride of 2), and each tap reads one phase without a stride.
@@ -7,32 +7,32 @@ A few small maps with many filters have runs too short to fill vectors. They are
 along the filters.
 """
 
-import functools
-from collections.abc import Iterator
-
 import numpy as np
 
+from deeplearn.ops.cpu import winograd
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered, combine, copy, row_sums, zeros
 from deeplearn.ops.cpu.dense import dense
 from deeplearn.ops.cpu.kernel import aligned, steps
-from deeplearn.ops.cpu.product import Layout, Tap, correlations, weighted_sums
+from deeplearn.ops.cpu.product import correlations, weighted_sums
+from deeplearn.ops.cpu.taps import Shape, handing_back, reading, shifts
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
-Shape = tuple[int, ...]
-FEW_POSITIONS, SHORT_RUN, MANY_FILTERS = 512, 16, 48
+FEW_POSITIONS, SHORT_RUN, MANY_FILTERS = 512, 12, 48
 
 
 def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:
+    if winograd.pays(w, x.shape, window):
+        return winograd.conv(x, w, b, window)
     w = aligned(w)
     y = empty((w.shape[3], *window.output_size(*x.shape[1:3]), x.shape[3]), x.dtype)
-    if _is_small(x, w, y) and y[0, 0].size < SHORT_RUN:
+    if _is_small(x, w, y) and (y[0, 0].size < SHORT_RUN or 2 * y[0].size < len(y)):
         transposed = dense(w.reshape(-1, len(y)), _unfolded(x, window).T, None)  # (positions, F)
         if b is not None:
             transposed = combine(transposed, 1, np.broadcast_to(b, transposed.shape), 1)
         assign(y.reshape(len(y), -1), transposed.T)
         return y
-    weighted_sums(_in_phases(x, window), w, b, y, *_reading(x.shape, w.shape, tuple(steps(w)), window))
+    weighted_sums(_in_phases(x, window), w, b, y, *reading(x.shape, w.shape, tuple(steps(w)), window))
     return y
 
 
@@ -45,20 +45,22 @@ def conv_backward_weights(
         return dense(scaled.T, _unfolded(x, window), None).reshape(w.shape), row_sums(scaled, 1)
     dw, db = _laid_out_like(w), empty(w.shape[3:], w.dtype)
     correlations(
-        _in_phases(x, window), c_ordered(dy), dw, db, scale, *_reading(x.shape, w.shape, tuple(steps(dw)), window)
+        _in_phases(x, window), c_ordered(dy), dw, db, scale, *reading(x.shape, w.shape, tuple(steps(dw)), window)
     )
     return dw, db
 
 
 def conv_backward_input(dy: np.ndarray, w: np.ndarray, x_shape: Shape, window: Window) -> np.ndarray:
     """Each phase of dx's rows and columns is a convolution of dy, with the taps that read that phase."""
+    if winograd.pays(w, x_shape, window):
+        return winograd.conv_backward_input(dy, w, window)
     dy, w, dx = c_ordered(dy), aligned(w), empty(x_shape, dy.dtype)
     row_stride, column_stride = window.stride
     for column_phase in range(min(column_stride, x_shape[2])):
         columns = dx[:, :, column_phase::column_stride]
         phase = dx if column_stride == 1 else empty(columns.shape, dx.dtype)
         for row_phase in range(min(row_stride, x_shape[1])):
-            plan = _handing_back(tuple(x_shape), dy.shape, w.shape, tuple(steps(w)), window, row_phase, column_phase)
+            plan = handing_back(tuple(x_shape), dy.shape, w.shape, tuple(steps(w)), window, row_phase, column_phase)
             weighted_sums(dy, w, None, phase[:, row_phase::row_stride], *plan)
         if phase is not dx:
             assign(columns, phase)
@@ -90,61 +92,10 @@ def _in_phases(x: np.ndarray, window: Window) -> np.ndarray:
     if stride == 1:
         return c_ordered(x)
     phases = empty((C, H, min(stride, W), -(-W // stride), N), x.dtype)
-    for phase in sorted({column % stride for *_, column in _shifts(window)} & set(range(W))):
+    for phase in sorted({column % stride for *_, column in shifts(window)} & set(range(W))):
         columns = x[:, :, phase::stride]
         assign(phases[:, :, phase, : columns.shape[2]], columns)
     return phases
-
-
-def _shifts(window: Window) -> Iterator[tuple[int, int, int, int]]:
-    """Each tap (u, v), and the row and column that it reads at output position (0, 0)."""
-    for u, v in np.ndindex(window.size):
-        yield u, v, u * window.dilation[0] - window.padding[0], v * window.dilation[1] - window.padding[2]
-
-
-def _within(shift: int, stride: int, length: int, outputs: int) -> tuple[int, int]:
-    """The range of outputs i for which i*stride + shift lies in range(length)."""
-    return max(0, -(shift // stride)), min(outputs, -((shift - length) // stride))
-
-
-@functools.lru_cache(1024)
-def _reading(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> tuple[Layout, list[Tap]]:
-    (C, H, W, N), (c, F), (row_stride, column_stride) = x_shape, w_shape[2:], window.stride
-    Ho, Wo = window.output_size(H, W)
-    phase_length = -(-W // column_stride) * N
-    row_length = min(column_stride, W) * phase_length
-    taps = []
-    for u, v, row, column in _shifts(window):
-        left, right = _within(column, column_stride, W, Wo)
-        offset = row * row_length + column % column_stride * phase_length + column // column_stride * N
-        taps.append(Tap(offset, *_within(row, row_stride, H, Ho), left * N, right * N, u * w_steps[0] + v * w_steps[1]))
-    groups = C // c
-    sizes = groups, c, F // groups, Ho, Wo * N
-    weights = w_steps[2], w_steps[3], F // groups * w_steps[3]
-    return Layout(*sizes, H * row_length, row_stride * row_length, Ho * Wo * N, Wo * N, *weights), taps
-
-
-@functools.lru_cache(1024)
-def _handing_back(
-    x_shape: Shape, dy_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window, row_phase: int, column_phase: int
-) -> tuple[Layout, list[Tap]]:
-    (C, H, W, N), (F, Ho, Wo, _), (row_stride, column_stride) = x_shape, dy_shape, window.stride
-    rows, columns = len(range(row_phase, H, row_stride)), len(range(column_phase, W, column_stride))
-    taps = []
-    for u, v, row, column in _shifts(window):
-        (i, other_row), (j, other_column) = (
-            divmod(row_phase - row, row_stride),
-            divmod(column_phase - column, column_stride),
-        )
-        if not (other_row or other_column):
-            left, right = _within(j, 1, Wo, columns)
-            taps.append(
-                Tap((i * Wo + j) * N, *_within(i, 1, Ho, rows), left * N, right * N, u * w_steps[0] + v * w_steps[1])
-            )
-    groups = C // w_shape[2]
-    sizes = groups, F // groups, C // groups, rows, columns * N
-    weights = w_steps[3], w_steps[2], F // groups * w_steps[3]
-    return Layout(*sizes, Ho * Wo * N, Wo * N, H * columns * N, row_stride * columns * N, *weights), taps
 
 
 def _laid_out_like(w: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def _product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None) -> np.ndarra
     a, b = aligned(a), _with_contiguous_rows(b)
     (rows, depth), columns = a.shape, b.shape[1]
     y = empty((rows, columns), a.dtype)
-    layout = Layout(1, depth, rows, 1, columns, steps(b)[0], 0, columns, 0, steps(a)[1], steps(a)[0], 0)
+    layout = Layout(1, depth, rows, 1, columns, steps(b)[0], 0, 0, columns, 0, 0, steps(a)[1], steps(a)[0], 0)
     weighted_sums(b, a, bias, y, layout, [Tap(0, 0, 1, 0, columns, 0)])
     return y
 
@@ -41,7 +41,7 @@ def _dot_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     a, b = _with_contiguous_rows(a), _with_contiguous_rows(b)
     (rows, depth), columns = a.shape, len(b)
     y = empty((rows, columns), a.dtype)
-    layout = Layout(1, columns, rows, 1, depth, steps(b)[0], 0, steps(a)[0], 0, 1, columns, 0)
+    layout = Layout(1, columns, rows, 1, depth, steps(b)[0], 0, 0, steps(a)[0], 0, 0, 1, columns, 0)
     correlations(b, a, y, None, 1, layout, [Tap(0, 0, 1, 0, depth, 0)])
     return y
 

@@ -66,8 +66,10 @@ class Layout(NamedTuple):
     places: int  # in one row
     x_plane: int
     x_row: int
+    x_group: int
     y_plane: int
     y_row: int
+    y_group: int
     w_channel: int
     w_filter: int
     w_group: int
@@ -167,7 +169,7 @@ def _weighted_sums(
                             bits |= _tap_bits(shifted(some_taps, 6 * t), rows[j], places[j], L) << j * L
                         masks[t] = bits & inside
                     for c in range(0, s.channels, depth):
-                        inputs = shifted(x, (g * s.channels + c) * s.x_plane)
+                        inputs = shifted(x, g * s.x_group + c * s.x_plane)
                         terms = (inputs, x_starts, s.x_plane, some_taps, masks, count, min(depth, s.channels - c))
                         following = depth * s.x_plane if c + depth < s.channels else COLUMNS * L - c * s.x_plane
                         for m in range(m0, m1, ROWS):
@@ -179,7 +181,14 @@ def _weighted_sums(
                             )
                             ahead = following + x_starts[m // ROWS % COLUMNS]
                             bias = shifted(b, f) if given(b) else no_bias
-                            output = (shifted(y, f * s.y_plane), y_starts, s.y_plane, inside, bias, c + t0 == 0)
+                            output = (
+                                shifted(y, g * s.y_group + m * s.y_plane),
+                                y_starts,
+                                s.y_plane,
+                                inside,
+                                bias,
+                                c + t0 == 0,
+                            )
                             if last >= 4:
                                 _outer_tile(six_rows(x), last, terms, weights, output, ahead)
                             elif last >= 2:
@@ -280,7 +289,7 @@ def _correlations(
             t, c, masked_for = top * COLUMNS // s.channels, top * COLUMNS % s.channels, -1
             for k in range(top * COLUMNS, bottom * COLUMNS, COLUMNS):
                 for j in range(COLUMNS):
-                    starts[j], tap_of[j] = (g * s.channels + c) * s.x_plane + taps[6 * t], t
+                    starts[j], tap_of[j] = g * s.x_group + c * s.x_plane + taps[6 * t], t
                     if k + j + 1 < terms:  # spare columns repeat the last term
                         t, c = (t, c + 1) if c + 1 < s.channels else (t + 1, 0)
                 if not (tap_of[0] == tap_of[COLUMNS - 1] == masked_for):
@@ -293,16 +302,14 @@ def _correlations(
                 for m in range(0, s.filters, ROWS):
                     f, last = g * s.filters + m, min(ROWS, s.filters - m) - 1
                     if turn < s.filters:  # each tile asks for one plane of the next stretch
-                        ahead = shifted(y, (g * s.filters + turn) * s.y_plane + y_next)
+                        ahead = shifted(y, g * s.y_group + turn * s.y_plane + y_next)
                     else:
-                        ahead = shifted(
-                            x, (g * s.channels + min(turn - s.filters, s.channels - 1)) * s.x_plane + x_next
-                        )
+                        ahead = shifted(x, g * s.x_group + min(turn - s.filters, s.channels - 1) * s.x_plane + x_next)
                     turn += 1
                     args = (
                         x,
                         starts,
-                        shifted(y, f * s.y_plane),
+                        shifted(y, g * s.y_group + m * s.y_plane),
                         s.y_plane,
                         table,
                         count,
@@ -318,9 +325,9 @@ def _correlations(
 
         if part % (parts // across) == 0:
             for f in range(s.groups * s.filters):
-                running = two_rows(y)[0]
+                running, plane = two_rows(y)[0], f // s.filters * s.y_group + f % s.filters * s.y_plane
                 for v in range(0, 6 * count, 6):
-                    running += load(y, f * s.y_plane + table[v + 1], mask_of(table[v + 2], y))
+                    running += load(y, plane + table[v + 1], mask_of(table[v + 2], y))
                 sums[f * width + width - 1] += total(running)
 
 

@@ -1,0 +1,66 @@
+"""What each tap of a convolution reads, in the terms of product.py. Strided columns come sorted into phases."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from deeplearn.ops.cpu.product import Layout, Tap
+from deeplearn.ops.window import Window
+
+Shape = tuple[int, ...]
+
+
+def shifts(window: Window) -> Iterator[tuple[int, int, int, int]]:
+    """Each tap (u, v), and the row and column that it reads at output position (0, 0)."""
+    for u, v in np.ndindex(window.size):
+        yield u, v, u * window.dilation[0] - window.padding[0], v * window.dilation[1] - window.padding[2]
+
+
+def _within(shift: int, stride: int, length: int, outputs: int) -> tuple[int, int]:
+    """The range of outputs i for which i*stride + shift lies in range(length)."""
+    return max(0, -(shift // stride)), min(outputs, -((shift - length) // stride))
+
+
+@functools.lru_cache(1024)
+def reading(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> tuple[Layout, list[Tap]]:
+    """For the forward pass and the weights' gradient."""
+    (C, H, W, N), (c, F), (row_stride, column_stride) = x_shape, w_shape[2:], window.stride
+    Ho, Wo = window.output_size(H, W)
+    phase_length = -(-W // column_stride) * N
+    row_length = min(column_stride, W) * phase_length
+    taps = []
+    for u, v, row, column in shifts(window):
+        left, right = _within(column, column_stride, W, Wo)
+        offset = row * row_length + column % column_stride * phase_length + column // column_stride * N
+        taps.append(Tap(offset, *_within(row, row_stride, H, Ho), left * N, right * N, u * w_steps[0] + v * w_steps[1]))
+    groups = C // c
+    sizes = groups, c, F // groups, Ho, Wo * N
+    weights = w_steps[2], w_steps[3], F // groups * w_steps[3]
+    x_steps = H * row_length, row_stride * row_length, c * H * row_length
+    return Layout(*sizes, *x_steps, Ho * Wo * N, Wo * N, F // groups * Ho * Wo * N, *weights), taps
+
+
+@functools.lru_cache(1024)
+def handing_back(
+    x_shape: Shape, dy_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window, row_phase: int, column_phase: int
+) -> tuple[Layout, list[Tap]]:
+    """For one phase of the input's gradient, which reads dy."""
+    (C, H, W, N), (F, Ho, Wo, _), (row_stride, column_stride) = x_shape, dy_shape, window.stride
+    rows, columns = len(range(row_phase, H, row_stride)), len(range(column_phase, W, column_stride))
+    taps = []
+    for u, v, row, column in shifts(window):
+        (i, other_row), (j, other_column) = (
+            divmod(row_phase - row, row_stride),
+            divmod(column_phase - column, column_stride),
+        )
+        if not (other_row or other_column):
+            left, right = _within(j, 1, Wo, columns)
+            taps.append(
+                Tap((i * Wo + j) * N, *_within(i, 1, Ho, rows), left * N, right * N, u * w_steps[0] + v * w_steps[1])
+            )
+    groups = C // w_shape[2]
+    sizes = groups, F // groups, C // groups, rows, columns * N
+    weights = w_steps[3], w_steps[2], F // groups * w_steps[3]
+    dx_steps = H * columns * N, row_stride * columns * N, C // groups * H * columns * N
+    return Layout(*sizes, Ho * Wo * N, Wo * N, F // groups * Ho * Wo * N, *dx_steps, *weights), taps
