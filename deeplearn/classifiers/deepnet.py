@@ -79,7 +79,8 @@ def deepnet(
     train, held_out = (_data(net, part) for part in examples.hold_out(tsfrac, validation, features, split_seed))
 
     def pipeline(net: Network) -> Pipeline:
-        return Pipeline([*steps_of(net), Decision(examples.classes.copy())], features, dtype=net.dtype)
+        steps = [*steps_of(net), Decision(examples.classes.copy())]
+        return Pipeline(steps, features, Result(split_seed=split_seed), net.dtype)
 
     with ops.using(device, work=3 * net.ready().operations * train.length * epochs):
         learner, bar = Learner(net, train, solver, batch, seed, {}), ProgressBar()

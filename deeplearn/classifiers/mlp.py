@@ -130,7 +130,7 @@ def mlp(
 
     def pipeline(net: Perceptron) -> Pipeline:
         steps = [*scaling, net.moved(ops.to_numpy), Decision(examples.classes)]
-        return Pipeline(copy.deepcopy(steps), features, dtype=dtype)
+        return Pipeline(copy.deepcopy(steps), features, Result(split_seed=split_seed), dtype)
 
     def step(samples: Sequence[Array], tick: Tick) -> list[Array]:
         x, labels = samples

@@ -1,4 +1,4 @@
-"""Print the class that a saved network gives each picture, and its score."""
+"""Print the class that a saved network gives each picture or each row of a table, and its score."""
 
 import argparse
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
+from deeplearn.cli import tables
 from deeplearn.cli.messages import complain
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
@@ -22,7 +23,7 @@ DARK = 0.25  # MNIST's mean pixel is 0.13
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("network", type=Path, metavar="NETWORK", help="a file from `deeplearn train` or dl.save")
-    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a picture, or a folder of them")
+    parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="a picture, a folder of them, or a table")
     parser.add_argument(
         "--digit",
         action=argparse.BooleanOptionalAction,
@@ -30,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: if the network was trained on digits in that form, and the picture is not in it)",
     )
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    tables.add_reading_arguments(parser)
 
 
 class _Classifier(NamedTuple):
@@ -42,7 +44,10 @@ class _Classifier(NamedTuple):
 
 
 def run(arguments: argparse.Namespace) -> int:
-    net = _load(arguments.network, arguments.device)
+    stored = dl.load(arguments.network)
+    if isinstance(stored, dl.Pipeline):
+        return tables.classify(stored, arguments)
+    net = _for_pictures(stored, arguments.network, arguments.device)
     mnist_size = (net.preparation.size, net.preparation.channels) == ((28, 28), 1)
     if arguments.digit and not mnist_size:
         raise ValueError(f"--digit needs a network for grey pictures of 28x28, which {arguments.network} is not.")
@@ -64,8 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _load(path: Path, device: str) -> _Classifier:
-    net = dl.load(path)
+def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
     if isinstance(net, dl.Network) and isinstance(net[0], L.ImageInput) and isinstance(net.classes, np.ndarray):
         H, W, C = net[0].size
         digits = set(map(str, net.classes)) <= DIGIT_LABELS and net[0].mean[0] < DARK

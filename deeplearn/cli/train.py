@@ -1,4 +1,4 @@
-"""Train a network on a folder that has a subfolder of pictures for each class."""
+"""Train a network on a folder that has a subfolder of pictures for each class, or on a table of measurements."""
 
 import argparse
 import itertools
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import deeplearn as dl
 from deeplearn import checks
-from deeplearn.cli import recipe
+from deeplearn.cli import recipe, tables
 from deeplearn.cli.messages import complain
 from deeplearn.io.atomic import check_writable
 from deeplearn.ops.devices import DEVICES
@@ -18,22 +18,51 @@ from deeplearn.training import Callback, Progress
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("folder", type=Path, metavar="FOLDER")
+    add("data", type=Path, metavar="DATA", help="a folder of pictures, or a CSV, TSV or Excel file")
     add("-o", "--output", type=Path, default=Path("net.npz"), metavar="FILE", help="default: net.npz")
     add("--overwrite", action="store_true", help="replace FILE if it exists")
-    add("--epochs", type=int, help="default: enough for about 1,000 steps, from 4 to 60")
+    add("--epochs", type=int, help="default: enough for about 1,000 steps, from 4 to 60; for a table, 1000")
     add("--size", type=int, metavar="PIXELS", help="longer side of the input (default: the pictures' own, up to 64)")
     add("--hold-out", type=float, default=0.15, metavar="SHARE", help="of each class, to test on (default: 0.15)")
     add("--reflect", action="store_true", help="also train on mirror images: good for photographs, bad for writing")
     add("--seed", type=int, default=0, help="default: 0")
     add("--device", choices=DEVICES, default="auto", help="default: auto")
+    tables.add_training_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     output = arguments.output.expanduser()
     _check_arguments(arguments, output)
-    images = dl.ImageFolder(arguments.folder)
-    _check_classes(images, arguments.folder)
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        net, report = (
+            tables.train(arguments) if arguments.data.expanduser().is_file() else _train_on_pictures(arguments)
+        )
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        path = _keep(net, output if arguments.overwrite else _free_name(output))
+    except KeyboardInterrupt as stop:
+        if not stop.args:  # training had not begun
+            raise
+        path = _keep(dl.interrupted(), _free_name(output.with_stem(f"{output.stem}-stopped")))
+        complain(f"stopped. The network so far is in {path}.")
+        return 130
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+    if report:
+        print(report)
+    if path != output:
+        raise OSError(f"{output} was taken or became unwritable during training, so the network is in {path}.")
+    print(f"Saved {path}. Next: deeplearn classify {shlex.quote(str(path))} FILE...")
+    return 0
+
+
+def _train_on_pictures(arguments: argparse.Namespace) -> tuple[dl.Network, str]:
+    """The network, and a line about the pictures held out."""
+    if given := [name for name in tables.TRAINING if getattr(arguments, name)]:
+        raise ValueError(f"--{given[0]} is for a table, but there is no file {arguments.data}.")
+    images = dl.ImageFolder(arguments.data)
+    _check_classes(images, arguments.data)
     training, held_out = images, None
     if arguments.hold_out:
         training, held_out = images.split_each_label(1 - arguments.hold_out, seed=arguments.seed)
@@ -45,26 +74,11 @@ def run(arguments: argparse.Namespace) -> int:
     print(
         f"Training {net.parameter_count:,} parameters on {len(training):,} pictures at {size[0]}x{size[1]}", flush=True
     )
-    handler = signal.getsignal(signal.SIGINT)
-    try:
-        options |= {"seed": arguments.seed, "device": arguments.device, "callbacks": [_IgnoreCtrlCAfterwards()]}
-        net = dl.train(net, training, validation=held_out or None, **options)
-        path = _keep(net, output if arguments.overwrite else _free_name(output))
-    except KeyboardInterrupt as stop:
-        if not stop.args:  # training had not begun
-            raise
-        path = _keep(dl.interrupted(), _free_name(output.with_stem(f"{output.stem}-stopped")))
-        complain(f"stopped. The network so far is in {path}.")
-        return 130
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-    if held_out:
-        print(f"Accuracy on the {len(held_out):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}")
-    if path != output:
-        raise OSError(f"{output} was taken or became unwritable during training, so the network is in {path}.")
-    print(f"Saved {path}. Next: deeplearn classify {shlex.quote(str(path))} FILE...")
-    return 0
+    options |= {"seed": arguments.seed, "device": arguments.device, "callbacks": [_IgnoreCtrlCAfterwards()]}
+    net = dl.train(net, training, validation=held_out or None, **options)
+    if not held_out:
+        return net, ""
+    return net, f"Accuracy on the {len(held_out):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}"
 
 
 class _IgnoreCtrlCAfterwards(Callback):
@@ -101,7 +115,7 @@ def _free_name(path: Path) -> Path:
     return next(name for name in itertools.chain([path], numbered) if not name.exists())
 
 
-def _keep(net: dl.Network, path: Path) -> Path:
+def _keep(net: dl.Network | dl.Pipeline, path: Path) -> Path:
     """Save the network, if need be in a temporary folder, and tell where it is."""
     try:
         dl.save(net, path)

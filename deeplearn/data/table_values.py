@@ -100,7 +100,7 @@ def _why_not_numbers(cells: Cells, bad: np.ndarray, mark: str) -> str:
 
 
 def labels(cells: Cells, exact: bool) -> np.ndarray:
-    """The one column as whole numbers if it has nothing else, or as text. Unless `exact`, doubtful labels are refused."""
+    """The one column, as whole numbers or else as text. Unless `exact`, doubtful labels are refused."""
     tidy = {cell: text_of(cell) for cell in dict.fromkeys(cells.values[:, 0])}
     texts = [tidy[cell] for cell in cells.values[:, 0]]
     spellings: dict[str, str] = {}

@@ -12,3 +12,4 @@ from deeplearn.plot.insides import activations, features, kernels, maps
 from deeplearn.plot.layer_graph import graph
 from deeplearn.plot.pictures import image, mistakes, montage, predictions
 from deeplearn.plot.progress import Progress
+from deeplearn.plot.scatter_plot import scatter

@@ -1,0 +1,106 @@
+"""Samples with two features, over what a classifier makes of the whole plane."""
+
+import math
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+from deeplearn import checks
+from deeplearn.data.labels import comparable
+from deeplearn.plot.curves import COLORS
+from deeplearn.plot.figures import INK, LITERAL, File, array_of, finished, label_list, new_figure, short
+
+GRID = 300  # points along each side of the plane
+MARKERS = "os^DvP*X<>"
+MOST_CLASSES = 60
+MOST_PANELS = 36
+
+
+@checks.suggests_options
+def scatter(
+    x: Any, labels: Any, classifier: Any = None, *, outputs: Any = None, title: str | None = None, file: File = None
+) -> Figure:
+    """The rows of x, (N, 2), by their labels; with a Pipeline or a Network, over its decision regions.
+
+    `outputs` draws soft outputs in their place, a panel each: True for all, or their numbers. A part of a pipeline has
+    no decision, so its outputs are drawn: for nnrbf's p[0], the single units.
+    """
+    names = list(getattr(x, "columns", ())) or ["Feature 0", "Feature 1"]
+    x = array_of("x", x, (2,), "(N, 2)")
+    if x.shape[1] != 2:
+        raise ValueError(f"A scatter plot shows two features, but x has {x.shape[1]}. Pass two, such as x[:, [0, 1]].")
+    checks.finite_range("x", x)
+    x = x / 255 if x.dtype == np.uint8 else x.astype(float)
+    labels, known = label_list("labels", labels, len(x)), getattr(classifier, "classes", None)
+    labels, decided = comparable(labels, labels if known is None else known)
+    classes = np.union1d(labels, decided)
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(f"A scatter plot shows up to {MOST_CLASSES} classes, not {len(classes)}. Are these scores?")
+    colors = _colors(len(classes))
+
+    margin = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0) / 12, 1)
+    (left, bottom), (right, top) = x.min(axis=0) - margin, x.max(axis=0) + margin
+    plane = np.stack(np.meshgrid(np.linspace(left, right, GRID), np.linspace(bottom, top, GRID)), axis=-1)
+    y = None if classifier is None else classifier.predict(plane.reshape(-1, 2)).reshape(GRID, GRID, -1)
+    chosen = _chosen(y, True if outputs is None and y is not None and known is None else outputs)
+
+    columns = len(chosen) if 0 < len(chosen) <= 3 else math.ceil(math.sqrt(1.5 * len(chosen))) if chosen else 1
+    rows, side = math.ceil(max(len(chosen), 1) / columns), 5 if len(chosen) < 2 else 3.2 if len(chosen) < 4 else 2.2
+    figure = new_figure(side * columns + 1.6 + 0.6 * bool(chosen), side * rows + 0.3, title, file)
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for unused in panels[max(len(chosen), 1) :]:
+        unused.set_visible(False)
+    panels = panels[: max(len(chosen), 1)]
+    placing: dict[str, Any] = {"extent": (left, right, bottom, top), "origin": "lower", "aspect": "auto"}
+    if y is not None and chosen:
+        low, high = (0, 1) if known is not None else (min(0, y[..., chosen].min()), y[..., chosen].max())
+        for axes, k in zip(panels, chosen, strict=True):
+            shades = axes.imshow(y[..., k], cmap="Greys", vmin=low, vmax=high, alpha=0.7, **placing)
+            axes.set_title(f"Output {k}" if known is None else short(known[k]), fontsize=10, **LITERAL)
+        figure.colorbar(shades, ax=panels, shrink=0.8, aspect=20 * rows)
+    elif y is not None:
+        panels[0].imshow(0.78 + 0.22 * colors[np.searchsorted(classes, decided)[y.argmax(axis=-1)]], **placing)
+
+    for axes in panels:
+        dots = _draw_samples(axes, x, np.searchsorted(classes, labels), colors, size=side**2)
+    figure.supxlabel(str(names[0]), fontsize=10, **LITERAL)
+    figure.supylabel(str(names[1]), fontsize=10, **LITERAL)
+    legend = figure.legend(
+        dots, ["?"] * len(dots), loc="outside right center", frameon=False, ncols=len(dots) // 21 + 1
+    )
+    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, classes, strict=True):
+        text.set(text=short(name), **LITERAL)
+        handle.set_sizes([30])  # type: ignore[union-attr]
+    return finished(figure, file)
+
+
+def _chosen(y: np.ndarray | None, outputs: Any) -> list[int]:
+    """The numbers of the outputs that get a panel."""
+    if outputs is None or outputs is False:
+        return []
+    if y is None:
+        raise ValueError("outputs needs a classifier. Give one after the labels.")
+    count = y.shape[-1]
+    chosen = list(range(count)) if outputs is True else np.ravel(outputs).tolist()
+    if not all(k in range(count) for k in chosen) or len(chosen) > MOST_PANELS:
+        raise ValueError(f"Choose up to {MOST_PANELS} of the outputs 0 to {count - 1}, such as outputs=[0, 1].")
+    return list(map(int, chosen))
+
+
+def _colors(count: int) -> np.ndarray:
+    if count <= len(COLORS):
+        return np.array([to_rgb(color) for color in COLORS[:count]])
+    return matplotlib.colormaps["turbo"](np.linspace(0.03, 0.97, count))[:, :3]
+
+
+def _draw_samples(axes: Axes, x: np.ndarray, y: np.ndarray, colors: np.ndarray, size: float) -> list[Any]:
+    size *= min(1, max(0.1, math.sqrt(500 / len(x))))
+    outline: dict[str, Any] = {"edgecolors": INK, "linewidths": 0.3 if size > 10 else 0}
+    return [
+        axes.scatter(*x[y == k].T, s=size, color=color, marker=MARKERS[k % len(MARKERS)], **outline)
+        for k, color in enumerate(colors)
+    ]

@@ -1,0 +1,125 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import deeplearn as dl
+from deeplearn.data import table_cells
+
+CLEAN = "size,weight,class\n1.5,1200,apple\n-2,30,pêche\n"
+X, LABELS = [[1.5, 1200], [-2, 30]], ["apple", "pêche"]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def written_and_read(text, label="class", saved_as="utf-8", **options):
+        (tmp_path / "t.csv").write_bytes(text.encode(saved_as))
+        return dl.read_table(tmp_path / "t.csv", label, **options)
+
+    return written_and_read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",\n") + ",,,\n\n",
+        CLEAN.replace("ê", "e\u0302").replace("-", "\N{MINUS SIGN}").replace("class", "CLASS"),
+        CLEAN.replace("1200", '"1,200"'),
+        "\n\nMy fruit, weighed\nclass,3b\n\n" + CLEAN,
+        "sep=;\nsize;weight;class\n1,5;1.200;apple\n \n-2;30;pêche",
+        ",size,weight,class\n7,1.5,1200,apple\n3,-2,30,pêche\n",
+    ],
+)
+def test_tables_as_people_save_them_read_alike(read, text):
+    x, labels = read(text)
+    assert (x.tolist(), list(x.columns), labels.tolist()) == (X, ["size", "weight"], LABELS)
+
+
+@pytest.mark.parametrize(("saved_as", "encoding"), [("utf-8-sig", None), ("utf-16", None), ("cp1252", "cp1252")])
+def test_encodings(read, saved_as, encoding):
+    assert read(CLEAN, saved_as=saved_as, encoding=encoding)[1].tolist() == LABELS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("30", ""), "missing in row 3, column 'weight'"),
+        ("Title\n\n" + CLEAN.replace("1.5", "n/a"), "missing in row 4, column 'size'"),
+        (CLEAN.replace("30", "30 g"), "'30 g' in row 3, column 'weight'"),
+        (CLEAN.replace("30", "inf"), "not a finite number"),
+        (CLEAN.replace("30", '"3,5"'), "decimal mark"),
+        (CLEAN.replace("1200", "1,200"), "Row 2 has 'apple' in column 4"),
+        (CLEAN.replace("apple", ""), "label is missing in row 2"),
+        (CLEAN.replace("apple", "NA"), "missing label"),
+        (CLEAN + "1,2,apple\n3,4,Apple\n", "'Apple' in row 5, column 'class' looks like 'apple'"),
+        (CLEAN + "-0.5,1230,Total\n", "summary row"),
+        (CLEAN.replace("weight", "size"), "Two columns are called 'size'"),
+        (CLEAN.replace("class", "clas"), "Did you mean 'clas'"),
+        (CLEAN.replace("apple", '"apple'), "quote"),
+        ("a;class\n1.200;x\n30;y\n", "Set decimal"),
+        ("a\tclass\n1,200\tx\n30\ty\n", "Set decimal"),
+        ("name,a,class\nAda,1,x\nBo,2,y\n", "Column 'name' holds no numbers"),
+        ("a,class\n", "no rows"),
+        ("class\nx\n", "no column of measurements"),
+        ("", "empty"),
+    ],
+)
+def test_what_is_doubtful_is_refused_with_its_place(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_doubtful(read):
+    assert [read("a;class\n1.200;x\n", decimal=mark)[0].item() for mark in ".,"] == [1.2, 1200]
+    assert read("a,class\n1,NA\n2,a\n3,A\n", exact_labels=True)[1].tolist() == ["NA", "a", "A"]
+    assert read("name,a,class\nAda,TRUE,x\n", ignore="Name")[0].tolist() == [[1]]
+    assert read(CLEAN, None, columns=["weight", "size"]).tolist() == [[1200, 1.5], [30, -2]]
+    assert read("1,2,x\n3,4,y\n", 2, header=False)[0].tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="header=False"):
+        read("1,2\n3,4\n", None)
+    with pytest.raises(ValueError, match="Line 3 is not UTF-8"):
+        read(CLEAN, saved_as="cp1252")
+
+
+def test_labels_are_numbers_only_if_nothing_is_lost(read):
+    assert read("400,410,class\n1,2,10\n3,4,2.0\n")[1].tolist() == [10, 2]
+    assert read("a,class\n1,007\n2,7\n")[1].tolist() == ["007", "7"]
+
+
+def test_a_table_beyond_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(table_cells, "MOST_CELLS", 5)
+    with pytest.raises(ValueError, match="up to 5 cells"):
+        read(CLEAN)
+
+
+def test_workbooks_are_searched_for_the_table(tmp_path):
+    frame, path = pd.DataFrame(X, columns=["size", "weight"]).assign(**{"class": LABELS}), tmp_path / "t.xlsx"
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame([["Weighed on Monday"]]).to_excel(book, sheet_name="notes", header=False, index=False)
+        frame.to_excel(book, sheet_name="fruit", index=False, startrow=2, startcol=1)
+    x, labels = dl.read_table(path, "class")
+    assert (x.tolist(), labels.tolist(), x.rows.tolist()) == (X, LABELS, [4, 5])
+    with pd.ExcelWriter(path, mode="a") as book:
+        frame.assign(size=[1, datetime.date(2020, 1, 2)]).to_excel(book, sheet_name="dated", index=False)
+    with pytest.raises(ValueError, match="'fruit', 'dated' all fit"):
+        dl.read_table(path, "class")
+    with pytest.raises(ValueError, match="row 3, column 'size'"):
+        dl.read_table(path, "class", sheet="dated")
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(ValueError, match="cannot be read as a workbook"):
+        dl.read_table(path, "class")
+
+
+def test_names_follow_rows_but_not_other_columns_or_arithmetic(read):
+    x, labels = read(CLEAN)
+    assert x[[1, 0]].columns == x[labels == "apple"].columns == ["size", "weight"]
+    assert not any(getattr(other, "columns", ()) for other in (x[:, ::-1], x.T, x * 2, x[0]))
+    assert type(x.sum()) is np.float64
+    p = dl.nnrbf(x, labels, 1)
+    assert p.classify(read("WEIGHT,size\n1200,1.5\n30,-2\n", None)).tolist() == LABELS
