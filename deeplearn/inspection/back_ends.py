@@ -107,6 +107,7 @@ def losses(draw: Draw, classes: int = 10, samples: int = 37) -> Iterator[Any]:
     yield ops.softmax_cross_entropy(z, labels, weights)
     yield ops.cross_entropy(p, labels)
     yield ops.squared_error(z, p, samples)
+    yield ops.target_entropy(z, draw.positive(classes, samples)), ops.sparsity_slope(p[:, 0], 0.05, 3)
 
 
 def arithmetic(draw: Draw, rows: int = 6, columns: int = 20) -> Iterator[Any]:

@@ -15,6 +15,7 @@ struct Softmax {
         each_class(column, M, [&](int, T z) { total += exp(z - largest); });
     }
     INLINE T p(T z) const { return exp(z - largest) * (1 / total); }
+    INLINE T log_p(T z) const { return z - largest - log(total); }
 };
 
 KERNEL softmax(const T* z, T* p, int M) {
@@ -70,7 +71,7 @@ KERNEL softmax_cross_entropy(const T* z, const int* labels, const T* class_weigh
             if (k == label) of_label = value;
             dz[k * M + m] = share * (column.p(value) - (k == label));
         });
-        return Verdict{of_label - column.largest - log(column.total), column.best};
+        return Verdict{column.log_p(of_label), column.best};
     });
 }
 
@@ -87,6 +88,18 @@ KERNEL cross_entropy(const T* p, const int* labels, const T* class_weights, T* p
         });
         return verdict;
     });
+}
+
+KERNEL target_entropy(const T* z, const T* t, T* partial, int M) {
+    wait_for_turn();
+    const int m = thread_number();
+    T sum[1] = {};
+    if (m < M) {
+        const Softmax column(z + m, M);
+        each_class(z + m, M, [&](int k, T value) { sum[0] -= t[k * M + m] * column.log_p(value); });
+    }
+    block_sums(sum);
+    if (threadIdx.x == 0) partial[blockIdx.x] = sum[0] / M;
 }
 
 KERNEL __launch_bounds__(1024) squared_error(const T* y, const T* t, T* partial, T* e, int size, T count) {
