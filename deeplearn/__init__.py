@@ -8,6 +8,8 @@ from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data import Augmenter, ImageFolder, conv2, datasets, imfilter, mat2gray, read_digit
 from deeplearn.data.scores import confusion_matrix, mean_class_error
 from deeplearn.data.sequences import cut
+from deeplearn.data.signals import cwt, spectrogram
+from deeplearn.data.sound_folder import SoundFolder, read_wav
 from deeplearn.data.splits import split
 from deeplearn.data.tables import read_table
 from deeplearn.data.vocabulary import Vocabulary, dummyvar

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.picture_files import find_pictures
+from deeplearn.data.picture_files import SUFFIXES, find_pictures
 from deeplearn.data.picture_reader import CACHE_BYTES, PictureReader
 from deeplearn.data.preparation import Preparation
 from deeplearn.data.splits import split_each_label
@@ -40,7 +40,7 @@ class ImageFolder:
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self._configure(size, color, fit, cache_bytes)
-        self._hold(*_list_folder(Path(path).expanduser().absolute()))
+        self._hold(*list_folder(Path(path).expanduser().absolute()))
 
     @classmethod
     def of_files(cls, files: Iterable[str | os.PathLike], labels: Any = None, **options: Any) -> "ImageFolder":
@@ -134,7 +134,9 @@ class ImageFolder:
                 f"The network takes {H}x{W}x{C}, but the ImageFolder was given size={own.size} and "
                 f"{own.channels or 'any number of'} channels. Leave size and color out, and the network sets them."
             )
-        preparation = dataclasses.replace(trained or own, size=(H, W), channels=C, fit=self._fit or (trained or own).fit)
+        preparation = dataclasses.replace(
+            trained or own, size=(H, W), channels=C, fit=self._fit or (trained or own).fit
+        )
         reader = self._reader
         if reader is None or reader.preparation != preparation:
             reader = self._reader = PictureReader(self.files, preparation, self._cache_bytes)
@@ -161,20 +163,21 @@ def as_folder(x: Any) -> ImageFolder | None:
     return None
 
 
-def _list_folder(root: Path) -> tuple[list[Path], list[str] | None]:
+def list_folder(root: Path, suffixes: set[str] = SUFFIXES, things: str = "pictures") -> tuple[list[Path], list[str] | None]:
     """The files and their labels."""
     if root.is_file():
-        raise NotADirectoryError(f"{root} is a file. Give a folder (unpack an archive), or use ImageFolder.of_files.")
+        other = "ImageFolder.of_files" if things == "pictures" else "dl.read_wav"
+        raise NotADirectoryError(f"{root} is a file. Give a folder (unpack an archive), or use {other}.")
     if not root.is_dir():
         raise FileNotFoundError(f"There is no folder {root}.")
-    files = find_pictures(root)
+    files = find_pictures(root, suffixes)
     if not files:
-        raise ValueError(f"There are no pictures in {root}. It should hold a subfolder of pictures for each class.")
+        raise ValueError(f"There are no {things} in {root}. It should hold a subfolder of {things} for each class.")
     loose = [file for file in files if file.parent == root]
     if len(loose) == len(files):
         return files, None
     if loose:
-        message = f"Left out {len(loose)} pictures that are in no class's subfolder, such as {loose[0]}."
+        message = f"Left out {len(loose)} {things} that are in no class's subfolder, such as {loose[0]}."
         warnings.warn(message, stacklevel=4)
     files = [file for file in files if file.parent != root]
     return files, [

@@ -30,7 +30,7 @@ class BrokenPicture(ValueError):
     """A file that cannot be read as a picture."""
 
 
-def find_pictures(root: Path) -> list[Path]:
+def find_pictures(root: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
     """The pictures in `root` and below it, sorted by name, without hidden files and files of other kinds."""
 
     def refuse(error: OSError) -> None:
@@ -43,12 +43,12 @@ def find_pictures(root: Path) -> list[Path]:
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in SYSTEM_FOLDERS)
-        found += [Path(folder, name) for name in sorted(names) if _names_a_picture(name)]
+        found += [Path(folder, name) for name in sorted(names) if _is_wanted(name, suffixes)]
     return found
 
 
-def _names_a_picture(name: str) -> bool:
-    return name[0] != "." and os.path.splitext(name)[1].lower() in SUFFIXES
+def _is_wanted(name: str, suffixes: set[str]) -> bool:
+    return name[0] != "." and os.path.splitext(name)[1].lower() in suffixes
 
 
 def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:

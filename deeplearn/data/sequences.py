@@ -51,7 +51,7 @@ class Sequences:
 
 
 def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
-    """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). With one feature, (T,) stands for (T, 1)."""
+    """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). (T,) stands for (T, 1)."""
     items, form = _items(name, x)
     arrays = [_steps(name, n, item, features, form) for n, item in enumerate(items)]
     if form == "list" and len(items) > 1 and all(isinstance(item, list) and np.shape(item) == (1,) for item in items):

@@ -33,7 +33,7 @@ def dummyvar(values: Any, categories: Sequence[Any] | str | None = None) -> np.n
 
 
 class Vocabulary:
-    """The sorted characters of some text, or its `words`. A network that starts with L.SequenceInput(vocabulary) reads text.
+    """The sorted characters of some text, or its `words`. With one, L.SequenceInput reads text.
 
     `unknown` is the rule for any other symbol: an "error" that names it, or "zeros", which gives it the number -1 and a
     one-hot row with no one.

@@ -43,7 +43,8 @@ class Embedding(Layer):
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays:
         if len(input_shapes[0]) != 2 or input_shapes[0][0] != 1:
             raise ValueError(
-                "it takes one number a step. Put it after L.SequenceInput(1) or L.SequenceInput(vocabulary, one_hot=False)."
+                "it takes one number a step. Put it after L.SequenceInput(1), or after "
+                "L.SequenceInput(vocabulary, one_hot=False)."
             )
         E = self.dimension
         return {"weights": first_weights(self.initializer, (E, self.symbols), E, E, rng)}

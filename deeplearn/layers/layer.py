@@ -1,7 +1,7 @@
 """What every layer is, and all that a layer of your own must be: `forward` and `backward`.
 
-Layers see the batch axis last: images are (C, H, W, N), features (F, N) and sequences (F, T, N). The shape of one sample
-leaves N out. A network is built for sequences of one step, and then takes any T.
+Layers see the batch axis last: images are (C, H, W, N), features (F, N) and sequences (F, T, N). The shape of one
+sample leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
 import inspect

@@ -1,7 +1,7 @@
 """Sequences cut into padded batches.
 
 Sequences of about the same length share a batch, so little work goes into padding. A batch's length is rounded up, so
-there are few shapes of batch and each can be replayed. Padding is masked, so neither choice changes a sequence's result.
+there are few shapes of batch and each can be replayed. Padding is masked, so it changes no sequence's result.
 """
 
 import dataclasses
@@ -56,7 +56,7 @@ def rounded_up(lengths: Any, bits: int) -> Any:
 
 
 class SequenceSamples(Samples):
-    """Columns of which some hold `Sequences`, all with the same lengths. Its samples are pieces, by default whole ones."""
+    """Columns of which some hold `Sequences`, all with the same lengths. A sample is a piece, or the whole."""
 
     def __init__(self, columns: Sequence[Column], batching: Batching) -> None:
         self.batching, self.is_sequence = batching, [isinstance(column.data, Sequences) for column in columns]

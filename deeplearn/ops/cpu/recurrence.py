@@ -71,8 +71,10 @@ def panels(w: np.ndarray) -> np.ndarray:
     packed = empty((D, whole + bool(rest), depth, wide), w.dtype)
     if whole:
         assign(packed[:, :whole], w[:, :, : whole * wide].reshape(D, depth, whole, wide).swapaxes(1, 2))
-    if rest:
-        assign(packed[:, whole, :, :rest], w[:, :, whole * wide :])
+    if rest:  # the last panel is only as many registers across as it needs
+        across = math.ceil(rest * COLUMNS / wide) * wide // COLUMNS
+        narrow = packed[:, whole].reshape(D, -1)[:, : depth * across].reshape(D, depth, across)
+        assign(narrow[:, :, :rest], w[:, :, whole * wide :])
     return packed
 
 
@@ -161,9 +163,18 @@ def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int,
     for turn in range(count):
         index = count - 1 - turn if t % 2 else turn
         panel, mask = shifted(w, (d * count + index) * depth * wide), first(columns - index * wide, a)
+        across = min(wide, (columns - index * wide + lanes(a) - 1) // lanes(a) * lanes(a))
         for top in range(0, rows, ROWS):
             last = min(ROWS, rows - top) - 1
-            args = shifted(a, top * depth), depth, panel, mask, shifted(y, top * columns + index * wide), columns
+            args = (
+                shifted(a, top * depth),
+                depth,
+                panel,
+                across,
+                mask,
+                shifted(y, top * columns + index * wide),
+                columns,
+            )
             if last >= 4:
                 _tile(six_rows(a), last, args)
             elif last >= 2:
@@ -176,9 +187,9 @@ def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int,
 
 @inner
 def _tile(tile: Any, last: int, args: tuple) -> None:
-    a, depth, panel, mask, y, y_step = args
+    a, depth, panel, across, mask, y, y_step = args
     for k in range(depth):
-        tile = add_outer(tile, a, k, depth, last, load(panel, k * COLUMNS * lanes(a), mask))
+        tile = add_outer(tile, a, k, depth, last, load(panel, k * across, mask))
     for i in range(len(tile)):
         if i <= last:
             store(y, i * y_step, tile[i], mask)
@@ -186,8 +197,12 @@ def _tile(tile: Any, last: int, args: tuple) -> None:
 
 @inner
 def _one_row(args: tuple) -> None:
-    a, depth, panel, mask, y, _ = args
-    running = full(0, a, mask)
-    for k in range(depth):
-        running += a[k] * load(panel, k * COLUMNS * lanes(a), mask)
-    store(y, 0, running, mask)
+    """Two running sums, so that an addition need not wait for the one before."""
+    a, depth, panel, across, mask, y, _ = args
+    even = odd = full(0, a, mask)
+    for k in range(0, depth - 1, 2):
+        even += a[k] * load(panel, k * across, mask)
+        odd += a[k + 1] * load(panel, (k + 1) * across, mask)
+    if depth % 2:
+        even += a[depth - 1] * load(panel, (depth - 1) * across, mask)
+    store(y, 0, even + odd, mask)

@@ -1,0 +1,97 @@
+"""WAV files, and a folder of them as a data set."""
+
+import math
+import os
+import struct
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.image_folder import list_folder
+
+# Only WAV can be read, but other recordings must not be left out in silence.
+SUFFIXES = {".wav", ".wave", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus", ".aif", ".aiff", ".wma"}
+MOST_RATE = 768_000
+
+
+def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarray, int]:
+    """A recording as float32 (T,), where full scale is 1, and its samples a second. Channels are averaged.
+
+    With `rate`, it is resampled to that.
+    """
+    from scipy.io import wavfile
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", wavfile.WavFileWarning)  # such as a chunk that names the artist
+            warnings.filterwarnings("error", "Reached EOF prematurely", wavfile.WavFileWarning)
+            recorded, samples = wavfile.read(Path(path).expanduser())
+        if not (samples.size and 0 < recorded <= MOST_RATE and np.isfinite(samples).all()):
+            raise ValueError(f"it must hold finite samples, 1 to {MOST_RATE:,} a second")
+    except (ValueError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
+        raise ValueError(
+            f"{path} cannot be read: {str(error).rstrip('.')}. Export it as an uncompressed WAV."
+        ) from None
+
+    x = samples.reshape(len(samples), -1).mean(axis=1, dtype=np.float64)
+    if samples.dtype.kind == "u":  # 8 bits, where silence is 128
+        x = x / 128 - 1
+    elif samples.dtype.kind == "i":
+        x /= 2 ** (8 * samples.itemsize - 1)
+    rate = recorded if rate is None else _checked_rate(rate)
+    if rate != recorded:
+        from scipy.signal import resample_poly
+
+        common = math.gcd(rate, recorded)
+        x = resample_poly(x, rate // common, recorded // common)
+    return x.astype(np.float32), rate
+
+
+class SoundFolder:
+    """The WAV files below `path`, each labelled with the name of the folder it is in. They are read when needed.
+
+    `files[i]`, `labels[i]` and `sounds[i]` belong together. Every recording is resampled to `rate`, which by default is
+    that of the first file.
+    """
+
+    @checks.suggests_options
+    def __init__(self, path: str | os.PathLike, rate: int | None = None) -> None:
+        files, labels = list_folder(Path(path).expanduser().absolute(), SUFFIXES, "recordings")
+        self.files, self.labels = tuple(files), None if labels is None else np.array(labels)
+        self.rate = read_wav(files[0])[1] if rate is None else _checked_rate(rate)
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.unique([] if self.labels is None else self.labels)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return read_wav(self.files[index], self.rate)[0]
+
+    def __repr__(self) -> str:
+        return (
+            f"<SoundFolder of {len(self):,} recordings in {len(self.classes)} classes, {self.rate:,} samples a second>"
+        )
+
+    def read_all(self, length: int | None = None) -> np.ndarray:
+        """(N, length): each recording in the middle of its row, with silence around it, or with its two ends cut off.
+
+        By default the rows are as long as the longest recording. list(sounds) gives each at its own length.
+        """
+        length = (
+            max(len(self[i]) for i in range(len(self))) if length is None else checks.whole_number("length", length)
+        )
+        rows = np.zeros((len(self), length), np.float32)
+        for i, row in enumerate(rows):
+            sound = self[i]
+            kept = min(len(sound), length)
+            row[(length - kept) // 2 :][:kept] = sound[(len(sound) - kept) // 2 :][:kept]
+        return rows
+
+
+def _checked_rate(rate: int) -> int:
+    return int(checks.number("rate", checks.whole_number("rate", rate), 1, MOST_RATE + 1))
