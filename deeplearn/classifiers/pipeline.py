@@ -123,7 +123,8 @@ class Pipeline:
 
     def outputs(self, rows: np.ndarray, device: str = "auto") -> np.ndarray:
         """`predict`, for rows that have been checked."""
-        functions = [f for kind, run in itertools.groupby(self, type) for f in kind.chained(list(run), device)]
+        runs = [list(run) for _, run in itertools.groupby(self, type)]
+        functions = [function for run in runs for function in run[0].chained(run, device)]
         widest = max([rows.shape[1], *(step.sizes[1][0] for step in self)])
         outputs = []
         with ops.using(device):
@@ -199,8 +200,8 @@ def size_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
 
 
-def table(lines: Sequence[tuple[str, str, str, str]]) -> str:
-    """A numbered line for each step: its title, the sizes of its input and its output, and a note."""
+def table(lines: Sequence[Sequence[str]]) -> str:
+    """A numbered line for each step: its title, its input's size, its output's size and a note."""
     rows = [("", "Step", "Input", "Output", ""), *((str(place), *line) for place, line in enumerate(lines))]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map("{:{}{}}".format, row, "><>><", widths)).rstrip() for row in rows)

@@ -50,7 +50,12 @@ def scatter(
 
     columns = len(chosen) if 0 < len(chosen) <= 3 else math.ceil(math.sqrt(1.5 * len(chosen))) if chosen else 1
     rows, side = math.ceil(max(len(chosen), 1) / columns), 5 if len(chosen) < 2 else 3.2 if len(chosen) < 4 else 2.2
-    figure = new_figure(side * columns + 1.6 + 0.6 * bool(chosen), side * rows + 0.3, title, file)
+    figure = new_figure(
+        side * columns + 0.08 * max(12, *(len(short(name)) for name in classes)) + 0.7 + 0.6 * bool(chosen),
+        side * rows + 0.3,
+        title,
+        file,
+    )
     panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
     for unused in panels[max(len(chosen), 1) :]:
         unused.set_visible(False)
@@ -59,7 +64,7 @@ def scatter(
     if y is not None and chosen:
         low, high = (0, 1) if known is not None else (min(0, y[..., chosen].min()), y[..., chosen].max())
         for axes, k in zip(panels, chosen, strict=True):
-            shades = axes.imshow(y[..., k], cmap="Greys", vmin=low, vmax=high, alpha=0.7, **placing)
+            shades = axes.imshow(y[..., k], cmap="Greys", vmin=low, vmax=high, alpha=0.5, **placing)
             axes.set_title(f"Output {k}" if known is None else short(known[k]), fontsize=10, **LITERAL)
         figure.colorbar(shades, ax=panels, shrink=0.8, aspect=20 * rows)
     elif y is not None:
@@ -101,6 +106,6 @@ def _draw_samples(axes: Axes, x: np.ndarray, y: np.ndarray, colors: np.ndarray, 
     size *= min(1, max(0.1, math.sqrt(500 / len(x))))
     outline: dict[str, Any] = {"edgecolors": INK, "linewidths": 0.3 if size > 10 else 0}
     return [
-        axes.scatter(*x[y == k].T, s=size, color=color, marker=MARKERS[k % len(MARKERS)], **outline)
+        axes.scatter(x[y == k, 0], x[y == k, 1], s=size, color=color, marker=MARKERS[k % len(MARKERS)], **outline)
         for k, color in enumerate(colors)
     ]
