@@ -1,0 +1,53 @@
+"""ONNX, the format in which frameworks exchange networks. The onnx package is imported only by these two calls.
+
+Reading:  files.py opens a model, constants.py works out all that does not depend on the input, operators.py makes
+          layers of the other nodes, and reading.py joins them into a network.
+Writing:  nodes.py collects nodes, layer_nodes.py and step_nodes.py say which ones each layer and each pipeline step
+          needs, and writing.py makes a model of them.
+"""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from deeplearn import checks
+from deeplearn.classifiers import Pipeline
+from deeplearn.network import Network
+
+
+@checks.suggests_options
+def from_onnx(
+    path: str | os.PathLike,
+    *,
+    classes: Sequence[Any] | None = None,
+    size: int | Sequence[int] | None = None,
+    scale: float = 1,
+    mean: float | Sequence[float] = 0,
+    std: float | Sequence[float] = 1,
+    bgr: bool = False,
+) -> Network:
+    """A network of our layers that computes what the file's graph does. It takes images as (N, H, W, C).
+
+    classes            the label of each output, such as dl.models.imagenet_classes(). Adds a softmax if there is none.
+    size               the input's side, or (rows, columns), where the file leaves them open
+    scale, mean, std   the graph is given (scale x - mean) / std. A file does not say how its input was prepared.
+    bgr                the graph takes blue, green, red; `mean` and `std` are then in that order too
+    """
+    _require_onnx()
+    from deeplearn.exchange.onnx.reading import Pixels, read_network
+
+    return read_network(path, classes, size, Pixels(scale, mean, std, bgr))
+
+
+def to_onnx(model: Network | Pipeline, path: str | os.PathLike) -> None:
+    """Write a float32 graph that computes `model.predict`, for any batch size. It takes images as (N, C, H, W)."""
+    _require_onnx()
+    from deeplearn.exchange.onnx.writing import write_model
+
+    write_model(model, path)
+
+
+def _require_onnx() -> None:
+    if importlib.util.find_spec("onnx") is None:
+        raise ImportError("ONNX files need the onnx package. Install deeplearn-toolbox with its extra [onnx].")

@@ -1,0 +1,74 @@
+"""Opening an ONNX file. It may keep its weights in other files, but only in its own folder or below."""
+
+from collections import Counter
+from collections.abc import Container
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+MOST_BYTES = 2**31 - 2**24  # a little under the most that one protobuf message holds
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+class Unsupported(ValueError):
+    """The file is valid, but holds something that our layers cannot compute."""
+
+
+def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
+    """A checked model with all its weights, whose nodes are all among `operators`."""
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"{path} is larger than the 2 GB that an ONNX file can be.")
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not (model.ir_version and model.graph.output):
+        raise ValueError(
+            f"{path} is not an ONNX model, or not a whole one. If it came from a Git repository, it may be only a "
+            "pointer to the real file: download that."
+        )
+    _require_operators(model, operators, path)
+    del model.functions[:]  # no node calls them
+    attached = [attribute.t for node in model.graph.node for attribute in node.attribute if attribute.HasField("t")]
+    total = 0
+    for tensor in (*model.graph.initializer, *attached):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            _load_beside(tensor, path)
+            total += len(tensor.raw_data)
+            if total + path.stat().st_size > MOST_BYTES:
+                raise Unsupported(f"{path} has more than 2 GB of weights, which is the most that can be imported.")
+    try:
+        onnx.checker.check_model(model)
+    except onnx.checker.ValidationError as error:
+        raise ValueError(f"{path} is not valid ONNX. {' '.join(str(error).split())}") from None
+    return model
+
+
+def _require_operators(model: onnx.ModelProto, operators: Container[str], path: Path) -> None:
+    kinds = Counter(
+        node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+        for node in model.graph.node
+    )
+    if unknown := [f"{kind} ({count}x)" for kind, count in kinds.items() if kind not in operators]:
+        raise Unsupported(
+            f"{path} uses operators that cannot be imported: {', '.join(unknown)}. To only run it, use onnxruntime."
+        )
+    sparse = (attribute.HasField("sparse_tensor") for node in model.graph.node for attribute in node.attribute)
+    if model.graph.sparse_initializer or any(sparse):
+        raise Unsupported(f"{path} holds sparse tensors, which cannot be imported.")
+
+
+def _load_beside(tensor: onnx.TensorProto, path: Path) -> None:
+    folder = path.parent.resolve()
+    for location in [entry.value for entry in tensor.external_data if entry.key == "location"]:
+        place = (folder / location).resolve()  # which follows links
+        if not place.is_relative_to(folder):
+            raise ValueError(f"{path} asks to read {location!r}, which is outside its folder. That is never done.")
+        if not place.is_file():
+            raise FileNotFoundError(f"{path} keeps its weights in {location!r}. Put that file beside it.")
+    try:
+        onnx.external_data_helper.load_external_data_for_tensor(tensor, str(folder))
+    except onnx.checker.ValidationError as error:
+        raise ValueError(f"The weights of {path} cannot be read. {error}") from None
+    tensor.data_location = onnx.TensorProto.DEFAULT

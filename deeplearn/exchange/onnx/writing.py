@@ -1,0 +1,87 @@
+"""From a network or a pipeline to an ONNX file: its inputs, its nodes, its outputs, and notes on how to use it."""
+
+import json
+import math
+import os
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from deeplearn import layers as L
+from deeplearn.classifiers import Pipeline
+from deeplearn.exchange.onnx.files import MOST_BYTES, Unsupported
+from deeplearn.exchange.onnx.layer_nodes import Symbol, masked, network_nodes
+from deeplearn.exchange.onnx.nodes import IR_VERSION, OPSET, Nodes
+from deeplearn.exchange.onnx.step_nodes import pipeline_nodes
+from deeplearn.io.atomic import replacing
+from deeplearn.network import Network
+
+
+def write_model(source: Network | Pipeline, path: str | os.PathLike) -> None:
+    nodes = Nodes()
+    if isinstance(source, Network):
+        _network(nodes, source)
+    elif isinstance(source, Pipeline):
+        _pipeline(nodes, source)
+    else:
+        raise TypeError(f"to_onnx takes a dl.Network or a pipeline, then a path, but it got a {type(source).__name__}.")
+    if sum(constant.ByteSize() for constant in nodes.constants) > MOST_BYTES:
+        raise Unsupported("Its weights take more than the 2 GB that an ONNX file holds. Use dl.save instead.")
+    graph = onnx.helper.make_graph(nodes.nodes, "deeplearn", nodes.inputs, nodes.outputs, nodes.constants)
+    opsets = [onnx.helper.make_opsetid("", OPSET)]
+    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="deeplearn")
+    notes = {f"deeplearn.{key}": value for key, value in nodes.notes.items() if value is not None}
+    onnx.helper.set_model_props(
+        model, {key: json.dumps(note, default=np.ndarray.tolist) for key, note in notes.items()}
+    )
+    content = model.SerializeToString()
+    try:
+        onnx.checker.check_model(content)
+    except onnx.checker.ValidationError as error:
+        raise ValueError(f"The graph is not valid ONNX. Check the to_onnx of your own layers. {error}") from None
+    with replacing(path) as file:
+        file.write(content)
+
+
+def _network(nodes: Nodes, net: Network) -> None:
+    net.ready()
+    nodes.reserve(*net.graph.inputs, *net.graph.ends)
+    inputs = {name: _network_input(nodes, name, layer) for name, layer in net.graph.inputs.items()}
+    for name, y in network_nodes(nodes, net, inputs).items():
+        if len(y.sample) == 2:
+            nodes.output(name, nodes.add("Transpose", masked(nodes, y), perm=(0, 2, 1)), ["N", "T", y.sample[0]])
+        else:
+            nodes.output(name, y.name, ["N", *y.sample])
+        nodes.notes[f"{name}.classes"] = getattr(net.graph.losses.get(name), "classes", None)
+
+
+def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
+    nodes.title, nodes.notes[f"{name}.credit"] = name, layer.credit or None
+    if isinstance(layer, L.SequenceInput):
+        return _sequence_input(nodes, name, layer)
+    if isinstance(layer, L.ImageInput):
+        nodes.notes[f"{name}.preparation"] = layer.preparation and layer.preparation.description()
+        nodes.notes[f"{name}.largest"] = layer.largest
+    return Symbol(nodes.input(name, ["N", *layer.shape]), layer.shape)
+
+
+def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Symbol:
+    """Padded steps (N, T, F), or for text the symbols' numbers (N, T); and the true lengths."""
+    if layer.vocabulary is None:
+        x = nodes.add("Transpose", nodes.input(name, ["N", "T", layer.shape[0]]), perm=(0, 2, 1))
+    else:
+        nodes.notes[f"{name}.vocabulary"] = layer.vocabulary.description()
+        x = nodes.add("Unsqueeze", nodes.input(name, ["N", "T"], TensorProto.INT64), [1])  # (N, 1, T)
+        x = nodes.add("Equal", x, np.arange(layer.shape[0])[:, None]) if layer.one_hot else x
+        x = nodes.add("Cast", x, to=TensorProto.FLOAT)
+    return Symbol(x, layer.shape, nodes.input(nodes.new_name("lengths"), ["N"], TensorProto.INT32))
+
+
+def _pipeline(nodes: Nodes, pipeline: Pipeline) -> None:
+    nodes.reserve("input", "output")
+    nodes.title = "pipeline"
+    x = nodes.input("input", ["N", math.prod(pipeline.features.shape)])
+    width = math.prod(pipeline[-1].sizes[1]) if pipeline.classes is None else len(pipeline.classes)
+    nodes.output("output", pipeline_nodes(nodes, pipeline, x), ["N", width])
+    nodes.notes |= {"input.columns": pipeline.features.names, "output.classes": pipeline.classes}

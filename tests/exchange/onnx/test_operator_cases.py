@@ -1,0 +1,76 @@
+"""ONNX's own test cases for the operators that we import. Each passes, or is refused for a documented reason."""
+
+import re
+import warnings
+from collections import Counter
+
+import numpy as np
+import pytest
+
+onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxruntime")
+
+from deeplearn.exchange.onnx.operators import OPERATORS  # noqa: E402
+from tests.exchange.onnx.support import channels_last, imported  # noqa: E402
+
+# For each operator, what the messages of its refusals may say. docs/onnx.md lists the same limits.
+ANYWHERE = "has [56] axes|further output|must be batches of float32 or float64"
+LIMITS = {
+    "AveragePool": "dilations",
+    "MaxPool": "dilations",
+    "Concat": "axis=[02]",
+    "Div": "does not broadcast to a sample",
+    "Dropout": "training_mode",
+    "Flatten": "samples apart",
+    "Gather": "axis=0",
+    "Gemm": "transA|not rows by a matrix|does not broadcast to a sample|leaves the size",
+    "MatMul": "not rows by a matrix",
+    "Pad": "constant_value|mode=|only rows and columns",
+    "ReduceMean": r"axes=\[1?\]",
+    "Reshape": "apart",
+    "Softmax": "axis=[02]",
+    "Squeeze": "apart",
+    "Transpose": "only axes of length 1",
+    "Unsqueeze": "apart",
+}
+WITHOUT_A_CASE_IN_OUR_LIMITS = {"Pad", "ReduceMean"}  # test_reading.py compares these with onnxruntime
+
+
+@pytest.mark.slow
+def test_each_case_passes_or_is_refused_for_a_documented_reason(tmp_path):
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = collect_testcases(None)
+    passed, refused = Counter(), Counter()
+    for case in cases:
+        node, *others = case.model.graph.node
+        if others or node.domain or node.op_type not in OPERATORS:
+            continue
+        inputs, outputs = case.data_sets[0]
+        model, count = with_constant_weights(case.model, inputs)
+        try:
+            net = imported(model, tmp_path)
+        except ValueError as error:
+            assert re.search(f"{ANYWHERE}|{LIMITS.get(node.op_type, ANYWHERE)}", str(error)), case.name
+            refused[node.op_type] += 1
+            continue
+        x = tuple(map(channels_last, inputs[:count]))
+        y, wanted = net.predict(x if count > 1 else x[0]).squeeze(), channels_last(outputs[0]).squeeze()
+        assert y.shape == wanted.shape, case.name
+        np.testing.assert_allclose(y, wanted, rtol=case.rtol, atol=1e-6, equal_nan=False, err_msg=case.name)
+        passed[node.op_type] += 1
+    print(f"{passed.total()} cases passed and {refused.total()} were refused")
+    assert set(OPERATORS) - set(passed) <= WITHOUT_A_CASE_IN_OUR_LIMITS
+
+
+def with_constant_weights(original, inputs):
+    """The cases feed even weights as inputs. Gives a model that holds those, and the number of inputs that remain."""
+    model = onnx.ModelProto()
+    model.CopyFrom(original)
+    joins = model.graph.node[0].op_type in ("Add", "Sum", "Sub", "Mul", "Concat")
+    count = len(inputs) if joins and len({x.ndim for x in inputs}) == 1 else 1
+    for declared, value in list(zip(model.graph.input, inputs, strict=True))[count:]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), declared.name))
+    return model, count
