@@ -49,7 +49,7 @@ setup(
         "dev": ["ruff", "mypy", "import-linter", "build"],
         "gpu": ["cupy-cuda13x[ctk]>=14"],
         "sklearn": ["scikit-learn>=1.6"],
-        "labs": ["scikit-learn>=1.6"],
+        "labs": ["scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
         "onnx": ["onnx>=1.17"],
         "pretrained": ["huggingface_hub>=0.24", "safetensors>=0.4"],
         "bench": ["torch==2.13.0", "scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
