@@ -86,10 +86,17 @@ def weighted_sums(
 ) -> None:
     registers, work = _size(layout, len(taps), x.dtype)
     tiles = math.ceil(registers / COLUMNS)
-    parts = part_count(work, max(tiles * (layout.filters // 48 or 1), min(4, tiles * math.ceil(layout.filters / ROWS))))
+    if layout.rows == 1 and layout.filters >= max(64, layout.places / 8) and layout.channels * layout.places <= 2**17:
+        # A dense layer: cut it by filters, as `update` cuts the weights, and they stay in one core's cache.
+        parts, across = part_count(work, max(2, layout.filters // 48)), 1
+    else:
+        parts = part_count(
+            work, max(tiles * (layout.filters // 48 or 1), min(4, tiles * math.ceil(layout.filters / ROWS)))
+        )
+        across = column_blocks(parts, tiles, 1)
     table = [number for tap in taps for number in tap]
     arrays = Strided(x), Strided(w), optional(b, x.dtype), Strided(y)
-    _weighted_sums(*arrays, layout, table, len(taps), column_blocks(parts, tiles, 1), work=work, parts=parts)
+    _weighted_sums(*arrays, layout, table, len(taps), across, work=work, parts=parts)
 
 
 @inner
