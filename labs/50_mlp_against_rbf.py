@@ -4,6 +4,10 @@
 # Both have one hidden layer. An MLP's unit responds to the side of a line that a sample is on, and an RBF unit to how
 # near a centre it is. With only two features, you can see all that either has learnt.
 #
+# **Aim:** Compare an MLP's and an RBF network's decisions, and recompute the RBF network by hand.
+#
+# **Time:** 45 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

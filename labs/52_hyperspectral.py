@@ -4,6 +4,10 @@
 # An aircraft measured the light from farmland in Indiana in 200 bands. 10,249 pixels of the scene are labelled with
 # one of 16 land covers. You will classify them, and then ask how far the accuracy can be believed.
 #
+# **Aim:** Classify spectra, score uneven classes, and see how a random split flatters.
+#
+# **Time:** 45 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

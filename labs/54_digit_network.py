@@ -4,6 +4,10 @@
 # `dl.deepnet` takes a flat list of layers and pads nothing, so every layer shrinks the image. You will grow that list
 # step by step until it ends in 1x1x10, train it on 1,000 digits, and take it apart.
 #
+# **Aim:** Grow a deepnet layer by layer, train it, and fold its batch normalisation away.
+#
+# **Time:** 60 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

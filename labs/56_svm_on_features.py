@@ -4,6 +4,10 @@
 # The lab CNN turns a digit into `fv`, 192 numbers, and then decides with one simple layer. You will hand `fv` to a
 # support vector machine instead, and compare that with an SVM on the pixels. This lab needs scikit-learn.
 #
+# **Aim:** Train an SVM on a CNN's feature vectors, and measure what learning them adds.
+#
+# **Time:** 40 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

@@ -11,6 +11,7 @@ import numpy as np
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+TWO_READINGS = "could have a decimal mark or a thousands mark. Set decimal to '.' or ','."
 TRUTH = {"true": 1.0, "false": 0.0}
 NUMBER_FORMS = {  # by the decimal mark. Thousands may be set off by the other mark, a space or an apostrophe.
     mark: re.compile(rf"[+-]?(?=\{mark}?\d)([1-9]\d{{0,2}}([{other} '’]\d{{3}})+|\d*)(\{mark}\d*)?(e[+-]?\d+)?")  # noqa: RUF001
@@ -42,18 +43,33 @@ def key_of(cell: Any) -> str:
 
 def numbers(cells: Cells, decimal: str | None, separator: str) -> np.ndarray:
     """float64 (N, columns)."""
+    x, mark = None, "."
     if decimal == "." or (decimal is None and separator != ";"):
         with contextlib.suppress(ValueError, TypeError):  # the usual table, at once
-            if np.isfinite(x := cells.values.astype(float)).all():
-                return x
-    texts = {cell: _number_text(cell) for cell in dict.fromkeys(cells.values.flat) if isinstance(cell, str)}
-    mark = decimal or _decimal_mark(cells, texts, separator)
-    parsed = {cell: _number(text, mark) for cell, text in texts.items()}
-    x = np.array([cell if isinstance(cell, int | float) else parsed.get(cell, math.nan) for cell in cells.values.flat])
-    x = x.astype(float).reshape(cells.values.shape)
+            x = cells.values.astype(float)
+    if x is None or not np.isfinite(x).all():
+        texts = {cell: _number_text(cell) for cell in dict.fromkeys(cells.values.flat) if isinstance(cell, str)}
+        mark = decimal or _decimal_mark(cells, texts, separator)
+        parsed = {cell: _number(text, mark) for cell, text in texts.items()}
+        flat = [cell if isinstance(cell, int | float) else parsed.get(cell, math.nan) for cell in cells.values.flat]
+        x = np.array(flat, float).reshape(cells.values.shape)
     if not np.isfinite(x).all():
         raise ValueError(_why_not_numbers(cells, ~np.isfinite(x), mark))
+    if decimal is None and separator != ",":
+        _refuse_hidden_thousands(cells, mark)
     return x
+
+
+def _refuse_hidden_thousands(cells: Cells, mark: str) -> None:
+    """Whatever the other columns do, one of 30, 2.500 and 41.000 looks like whole numbers. As fractions they would all
+    have three places, or none would end in 0."""
+    thousands = re.compile(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}")
+    for j, column in enumerate(cells.values.T):
+        if all(thousands.fullmatch(cell.strip()) for cell in column if isinstance(cell, str) and mark in cell):
+            texts = [cell.strip() if isinstance(cell, str) else "" for cell in column]
+            padded = [i for i, text in enumerate(texts) if mark in text and text.endswith("0")]
+            if padded and any(text.isdigit() for text in texts):
+                raise ValueError(f"{texts[padded[0]]!r} in {cells.place(padded[0], j)} {TWO_READINGS}")
 
 
 def _number_text(cell: str) -> str:
@@ -77,10 +93,7 @@ def _decimal_mark(cells: Cells, texts: dict[str, str], separator: str) -> str:
             if marks and ("," in text or separator == ";"):
                 unsure = unsure or cell
     if unsure:
-        raise ValueError(
-            f"{unsure!r} in {cells.place(*np.argwhere(cells.values == unsure)[0])} could have a decimal mark or a "
-            "thousands mark. Set decimal to '.' or ','."
-        )
+        raise ValueError(f"{unsure!r} in {cells.place(*np.argwhere(cells.values == unsure)[0])} {TWO_READINGS}")
     return "."
 
 

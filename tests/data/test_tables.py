@@ -62,6 +62,8 @@ def test_encodings(read, saved_as, encoding):
         (CLEAN.replace("weight", "size"), "Two columns are called 'size'"),
         (CLEAN.replace("class", "clas"), "Did you mean 'clas'"),
         (CLEAN.replace("apple", '"apple'), "quote"),
+        ("a;b;class\n0,5;2,500;x\n1;30;y\n", "'2,500' in row 2, column 'b'"),
+        ("a\tclass\n1.200\tx\n30\ty\n", "Set decimal"),
         ("a;class\n1.200;x\n30;y\n", "Set decimal"),
         ("a\tclass\n1,200\tx\n30\ty\n", "Set decimal"),
         ("name,a,class\nAda,1,x\nBo,2,y\n", "Column 'name' holds no numbers"),
