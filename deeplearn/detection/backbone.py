@@ -19,7 +19,7 @@ COARSEST_STRIDE = 16  # a coarser map has too few cells for most objects
 
 def small_backbone(images: Sequence[np.ndarray], seed: int) -> Network:
     """Six convolutions with a stride of 8 in all. Its input is standardised by the pixels of `images`."""
-    pixels = np.concatenate([image[::4, ::4].reshape(-1, image.shape[2]) / _white(image) for image in images[:200]])
+    pixels = np.concatenate([image[::4, ::4].reshape(-1, image.shape[2]) / _white(image) for image in images])
     layers: list[L.Layer] = [L.ImageInput((64, 64, pixels.shape[1]), mean=pixels.mean(0), std=pixels.std(0) + 1e-3)]
     for size, filters, stride in (4, 16, 2), (4, 32, 2), (4, 64, 2), (3, 64, 1), (3, 64, 1), (3, 64, 1):
         layers += [L.Conv2d(size, filters, stride=stride, padding=1, initializer="he"), L.ReLU()]

@@ -70,7 +70,7 @@ class RegionDetector:
     def detect(self, image: Any, *, threshold: float = 0.5, overlap: float = 0.4, device: str = "auto") -> Detections:
         """The boxes, scores and labels of the objects in a file or an array. A box is dropped if its score is below
         `threshold`, or if its IoU with a surer box of its class is above `overlap`."""
-        threshold, overlap = checks.number("threshold", threshold), checks.number("overlap", overlap)
+        threshold, overlap = checks.number("threshold", threshold, below=1), checks.number("overlap", overlap)
         _, scores, refined = self.classify_regions(image, device=device)
         region, place = np.nonzero((scores[:, 1:] >= threshold) & (refined[:, 2:].min(axis=1) > 0)[:, None])
         found = Detections(refined[region], scores[region, 1 + place], self.classes[place])

@@ -42,7 +42,7 @@ class DigitDetector:
 
         `smallest` is the least height in pixels to look for: by default 20, or 1/100 of a very large image's length.
         """
-        threshold, grey = checks.number("threshold", threshold), as_image(image, channels=1, largest=1)
+        threshold, grey = checks.number("threshold", threshold, below=1), as_image(image, channels=1, largest=1)
         least = max(DIGIT, max(grey.shape) / 100) if smallest is None else checks.number("smallest", smallest, least=4)
         page, factors = resized(as_bytes(grey), DIGIT / least)
         boxes = self.candidates(page, device)

@@ -64,8 +64,8 @@ class Scan:
         heat = np.zeros(self.size, np.float32)
         for level in self.levels:
             best, (x, y) = np.pad(_best(level, objects), 1), centres(level.first[None])[0]
-            rows = np.rint((np.arange(self.size[0]) + 0.5 - y) / level.jump[1]).astype(int) + 1
-            columns = np.rint((np.arange(self.size[1]) + 0.5 - x) / level.jump[0]).astype(int) + 1
+            rows = np.floor((np.arange(self.size[0]) + 0.5 - y) / level.jump[1] + 0.5).astype(int) + 1
+            columns = np.floor((np.arange(self.size[1]) + 0.5 - x) / level.jump[0] + 0.5).astype(int) + 1
             heat = np.maximum(heat, best.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip"))
         return heat
 

@@ -1,7 +1,14 @@
-"""Overlaps a pair at a time, with no arrays in between. Suppression compares a box only with the survivors so far."""
+"""Overlaps a pair at a time, with no arrays in between.
+
+For suppression the image is cut into cells of about one box's size, and each cell lists the survivors that touch it. A
+box meets only those in its own cells, so a million windows take a million steps and not its square.
+"""
+
+import math
 
 import numpy as np
 
+from deeplearn.ops.capture import ran_plain_code
 from deeplearn.ops.cpu.kernel import Pointer, kernel, share
 from deeplearn.ops.cpu.native import inner, shifted
 from deeplearn.ops.memory import empty
@@ -14,10 +21,24 @@ def overlap(a: np.ndarray, b: np.ndarray, over_smaller: bool) -> np.ndarray:
 
 
 def survivors(boxes: np.ndarray, groups: np.ndarray, limit: float, over_smaller: bool) -> np.ndarray:
-    M = len(boxes)
-    stays, kept = empty((M,), np.int32), empty((M,), np.int32)
-    _in_turn(boxes, groups, stays, kept, M, float(limit), int(over_smaller), work=M * M, parts=1)
+    ran_plain_code()
+    M, side = len(boxes), math.isqrt(len(boxes)) + 1
+    x, y, w, h = np.nan_to_num(boxes.T.astype(float), posinf=0, neginf=0)
+    spans = np.stack([*_cells(x, w, side), *_cells(y, h, side)], axis=1)  # (M, 4)
+    touched = int(((spans[:, 1] - spans[:, 0]) * (spans[:, 3] - spans[:, 2])).sum())
+    lists = np.empty((side * side + touched, 2), np.int64)  # (next entry, box); each cell's list starts at its own row
+    lists[: side * side] = -1
+    stays = empty((M,), np.int32)
+    _in_turn(boxes, groups, spans, lists, stays, M, side, float(limit), int(over_smaller), work=100 * M, parts=1)
     return stays
+
+
+def _cells(start: np.ndarray, length: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis, the range of cells that each box touches."""
+    start, length = start - start.min(), abs(length)
+    cell = max(np.sqrt((length**2).mean()), start.max() / side, 1e-30)
+    first, last = (np.clip((edge / cell).astype(np.int64), 0, side - 1) for edge in (start, start + length))
+    return first, np.maximum(first, last) + 1
 
 
 @inner
@@ -44,19 +65,26 @@ def _in_turn(
     parts: int,
     boxes: Pointer,
     groups: Pointer,
+    spans: Pointer,
+    lists: Pointer,
     stays: Pointer,
-    kept: Pointer,
     M: int,
+    side: int,
     limit: float,
     over_smaller: int,
 ) -> None:
-    count = 0
+    free = side * side
     for i in range(M):
-        stays[i] = 1
-        for place in range(count):
-            k = kept[place]
-            if groups[k] == groups[i] and _ratio(shifted(boxes, 4 * k), shifted(boxes, 4 * i), over_smaller) > limit:
-                stays[i] = 0
-                break
-        kept[count] = i
-        count += stays[i]
+        box, span, covered = shifted(boxes, 4 * i), shifted(spans, 4 * i), False
+        for row in range(span[2], span[3]):
+            for cell in range(row * side + span[0], row * side + span[1]):
+                entry = lists[2 * cell]
+                while entry >= 0 and not covered:
+                    entry, k = lists[2 * entry], lists[2 * entry + 1]
+                    covered = groups[k] == groups[i] and _ratio(shifted(boxes, 4 * k), box, over_smaller) > limit
+        stays[i] = 0 if covered else 1
+        for row in range(span[2], span[2] if covered else span[3]):
+            for cell in range(row * side + span[0], row * side + span[1]):
+                lists[2 * free], lists[2 * free + 1] = lists[2 * cell], i
+                lists[2 * cell] = free
+                free += 1
