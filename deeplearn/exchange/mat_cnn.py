@@ -38,7 +38,7 @@ def _read_layer(struct: Tree) -> Layer:
     if kind not in TYPES:
         raise ValueError(f"It has a layer of type {kind!r}, and only {', '.join(TYPES)} are known.")
     if kind == "c":
-        arrays = {name: np.array(struct[name]) for name in ("k", "vk") if name in struct}
+        arrays: Tree = {name: np.array(struct[name]) for name in ("k", "vk") if name in struct}
         arrays |= {name: np.ravel(struct[name]) for name in ("b", "vb") if name in struct}
         sizes = {name: number(struct[name]) for name in ("outputmaps", "kernelsize")}
         return Layer(type=kind, activation=struct.get("activation", "sigmoid"), **sizes, **arrays)

@@ -77,16 +77,13 @@ def _read_cae(struct: Tree, options: Options) -> CAE:
 
 
 def _write_cae(cae: CAE, transposed: bool | None) -> Tree:
-    """The original also keeps `edgemask` and its pooling table `M` for one batch size: here, that of one image."""
+    """The original's pooling table `M` is left out, since it holds for one batch size only."""
     require_transposed(transposed)
     cae = _transposed_cae(cae) if transposed else cae
     struct: Tree = {name: np.array(getattr(cae, name), float) for name in (*CAE_SETTINGS, "alpha")}
     struct |= {name: cells(getattr(cae, name)[:, :, None], 2) for name in CAE_KERNELS}
     struct |= {name: cells(getattr(cae, name), 1) for name in CAE_BIASES}
-    (_, H, W), (h, w) = cae.code_shape(), cae.blocks.size
-    places = np.arange(1.0, H * W + 1).reshape(W // w, w, H // h, h)  # MATLAB's indexes, by block
-    M = places.transpose(1, 3, 0, 2).reshape(1, h * w, -1)
-    return struct | {"edgemask": cae.edgemask[None], "M": M} | our_notes(cae)
+    return struct | {"edgemask": cae.edgemask[None]} | our_notes(cae)
 
 
 def _transposed_cae(cae: CAE) -> CAE:

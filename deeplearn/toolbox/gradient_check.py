@@ -3,7 +3,8 @@
     dL/dw = (L(w + h) - L(w - h)) / 2h        for a small step h, in float64
 
 ReLU and max pooling put kinks in L, and a step across one measures neither slope. So where that difference disagrees,
-smaller steps are tried, also to one side only. A gradient is wrong if it agrees with none of them.
+smaller steps are tried, also to one side only. A gradient is wrong if it agrees with none of them. A new network's
+biases of exactly 0 would leave a blank background right on a kink, so the check moves those a little first.
 """
 
 from collections.abc import Callable, Iterator
@@ -44,6 +45,9 @@ def check_gradients(net: M, passes: Callable[[M], M], device: str, loss: Callabl
     copy.dtype = np.float64
     with on_host(device):
         copy = copy.working_copy()
+        stored_faults = list(_stored_faults(net, passes(copy.without_results())))
+        for w in (parameter.get() for parameter in copy.parameters()):
+            w[w == 0] = np.random.default_rng(0).uniform(1e-3, 2e-3, w.shape)[w == 0]
         computed = passes(copy.without_results())
 
         def current_loss() -> float:
@@ -55,7 +59,7 @@ def check_gradients(net: M, passes: Callable[[M], M], device: str, loss: Callabl
             numerical = _numerical_gradient(w, dw, current_loss)
             differences.append(float(abs(dw - numerical).max()))
             faults += _faults(parameter.label, dw, numerical, _tolerance(numerical, computed.L))
-    faults = faults or list(_stored_faults(net, computed))
+    faults = faults or stored_faults
     if faults:
         raise WrongGradient("\n  ".join(["Wrong gradients (look first at the one nearest the output):", *faults]))
     return max(differences)

@@ -121,7 +121,13 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Calla
 
     @functools.wraps(body)
     def call(net: M, *args: Any, **options: Any) -> M:
-        return (body if getattr(net, "_working", None) is not None else for_user)(net, *args, **options)
+        if getattr(net, "_working", None) is not None:
+            return body(net, *args, **options)
+        try:
+            signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
+        except TypeError as error:
+            raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
+        return for_user(net, *args, **options)
 
     signature = inspect.signature(model or body).replace(return_annotation=inspect.signature(body).return_annotation)
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")

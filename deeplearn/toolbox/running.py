@@ -1,8 +1,9 @@
 """Running a network over a whole data set, to train it or to score it. Call these inside `ops.using`."""
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -12,8 +13,23 @@ from deeplearn.toolbox.model import Model
 from deeplearn.training import Callback, Column, Diverged, Evaluator, Progress, ProgressBar, Samples, Tick, fit
 
 M = TypeVar("M", bound=Model)
+P = ParamSpec("P")
+T = TypeVar("T")
 
+BATCH_WORK = 6e7  # operations in one batch of scoring: enough to hide its Python, and little enough to stay in cache
 MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every squashed unit at one end of its range
+
+
+def trainer(function: Callable[P, T]) -> Callable[P, T]:
+    """Explain a mistyped option, and the original's habit of passing the options as one struct."""
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        if any(isinstance(argument, dict) for argument in args[1:]):
+            raise TypeError(f"{function.__name__} takes its options as keywords, such as batchsize=50. Pass **opts.")
+        return function(*args, **options)
+
+    return checks.suggests_options(checked)
 
 
 def train(
@@ -86,8 +102,8 @@ def masked(x: Array, fraction: float, tick: Tick) -> Array:
 
 def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column, replay: bool = True) -> Evaluator:
     """Applies function(net, *batch) to the data in pieces that suit the device."""
-    most = 8192 if ops.current_device() == "gpu" else 128
-    batch_size = int(np.clip(most * 2e7 / net.work(), most / 8, most))  # fewer samples of a large network
+    batch_size = 2 ** int(np.clip(np.log2(BATCH_WORK / net.work()).round(), 4, 9))  # 128 for the lab's CNN
+    batch_size *= 32 if ops.current_device() == "gpu" else 1
     return Evaluator(
         lambda batch: function(net.without_results(), *batch), Samples(*columns), batch_size, replay=replay
     )

@@ -33,15 +33,14 @@ def problems(draw):
 @given(problems())
 def test_gradients_agree_with_differences_for_any_architecture(problem):
     net, x, y = problem
-    for layer in net.layers:
-        if layer.type == "c":
-            layer.b += 0.01  # off the kink that a ReLU above dead units would sit on exactly
     assert dl.cnnnumgradcheck(net, x, y) < 1e-6
 
 
 def test_kinks_on_blank_backgrounds_are_no_false_alarm():
     x = np.pad(rng.random((6, 6, 2)), ((4, 4), (4, 4), (0, 0)))
-    assert dl.cnnnumgradcheck(dl.cnnsetup("2c3-2m-2c3-2m", x, [0, 1], activation="relu", seed=0), x, [0, 1]) < 1e-6
+    net = dl.cnnsetup("2c3-2m-4c3-2m", x, [0, 1], activation="relu", seed=0)
+    for net.layers[1].activation in ("relu", "tanh"):
+        assert dl.cnnnumgradcheck(net, x, [0, 1]) < 1e-6
 
 
 @pytest.mark.parametrize(

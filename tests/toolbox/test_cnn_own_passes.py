@@ -91,6 +91,15 @@ def test_a_plain_function_serves_as_a_pass_and_sees_every_batch_as_numpy(device)
     assert seen == [(np.ndarray, (1, 10, 10, 4))] * 9
 
 
+def test_a_function_around_cnnff_runs_once_when_called_directly():
+    def halved(net, x):
+        return dl.cnnff(net, x / 2)
+
+    net = dl.cnntrain(dl.cnnsetup("2c3", X, Y, seed=0), X, Y, ff=halved, **OPTIONS)
+    for passed in (halved(net, X), dl.cnnff(net, X)):
+        np.testing.assert_allclose(passed.layers[0].a[0], X / 2, atol=1e-7)
+
+
 def test_a_missing_rule_or_return_is_named():
     with pytest.raises(ValueError, match=r"type 'g'.*ff="):
         dl.cnnsetup(LAYERS, X, Y)

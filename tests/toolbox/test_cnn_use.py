@@ -145,6 +145,8 @@ TABLE = X.reshape(144, 23).T
         (lambda: trained(batchsize=0), "batchsize must be"),
         (lambda: trained(momentum=1), "momentum must be"),
         (lambda: trained(batch_size=5), "Did you mean 'batchsize'"),
+        (lambda: dl.cnntrain(NET, X, Y, {"alpha": 1}), r"Pass \*\*opts"),
+        (lambda: dl.cnnff(NET), r"cnnff\(net, x\): missing"),
         (lambda: dl.cnnapplygrads(NET, alfa=1), "Did you mean 'alpha'"),
         (lambda: dl.cnntest(trained(), 255 * X, Y), "Divide by 255"),
         (lambda: dl.cnntest(X, NET, Y), "first argument"),

@@ -16,7 +16,7 @@ from deeplearn.toolbox.cae.network import CAE, SCAE
 from deeplearn.training import Column, Tick
 
 
-@checks.suggests_options
+@running.trainer
 def caetrain(
     cae: CAE,
     x: Any,
@@ -33,7 +33,7 @@ def caetrain(
     return _train(cae, [], cae.read("x", x), batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
 
 
-@checks.suggests_options
+@running.trainer
 def scaetrain(
     scae: SCAE,
     x: Any,

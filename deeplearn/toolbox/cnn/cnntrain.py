@@ -18,7 +18,7 @@ from deeplearn.toolbox.model import on_device
 from deeplearn.training import Column, Tick
 
 
-@checks.suggests_options
+@running.trainer
 def cnntrain(
     net: CNN,
     x: Any,

@@ -1,5 +1,7 @@
 """What surrounds cnnff and cnnbp, and students' copies of them: checking the data, and choosing whose pass to run."""
 
+import inspect
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -82,4 +84,12 @@ def _is_own(body: Pass) -> bool:
 
 def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device: str) -> CNN:
     with device_for(net, device):
-        return run_pass(net.working_copy(), role, built_in, ops.copy(on_device(data, net.dtype))).finished()
+        net, data = net.working_copy(), ops.copy(on_device(data, net.dtype))
+        if _is_caller(getattr(net, role)):  # a student's pass that builds on ours must not run twice
+            return built_in(net, data).finished()
+        return run_pass(net, role, built_in, data).finished()
+
+
+def _is_caller(function: Any) -> bool:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return code is not None and any(frame.f_code is code for frame, _ in traceback.walk_stack(None))

@@ -17,7 +17,7 @@ class Pictures:
 
     def plot_kernels(self: Any, layer: int | None = None, **options: Any) -> Any:
         """The kernels of one layer, by default the first that has any."""
-        convolutions = [i for i, each in enumerate(self.layers) if each.type == "c"] or [None]
+        convolutions: list[Any] = [i for i, each in enumerate(self.layers) if each.type == "c"] or [None]
         layer = convolutions[0] if layer is None else layer
         if layer is None or layer not in convolutions:
             raise ValueError(f"Only convolution layers have kernels: choose layer from {convolutions}, not {layer!r}.")

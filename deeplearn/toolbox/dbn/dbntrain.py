@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from deeplearn import checks
+from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import DBN, RBM
 from deeplearn.toolbox.dbn.rbmtrain import rbmtrain
 from deeplearn.toolbox.dbn.rbmup import rbmup
 
 
-@checks.suggests_options
+@running.trainer
 def dbntrain(
     dbn: DBN,
     x: Any,

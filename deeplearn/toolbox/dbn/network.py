@@ -41,6 +41,18 @@ class RBM(Model):
         for parameter, shape in zip(self.parameters(), [(hidden, visible), (visible,), (hidden,)], strict=True):
             check_weights(parameter, shape)
 
+    def working_copy(self) -> "RBM":
+        return Model.working_copy(self._with_velocities_negated())
+
+    def finished(self) -> "RBM":
+        return super().finished()._with_velocities_negated()
+
+    def _with_velocities_negated(self) -> "RBM":
+        """The original adds its velocities to the weights, and `ops.update` subtracts them."""
+        rbm = self.mapped(lambda array: array)
+        vars(rbm).update(vW=-self.vW, vb=-self.vb, vc=-self.vc)
+        return rbm
+
     def read(self, name: str, x: Any, units: int) -> np.ndarray:
         x = inputs.table(name, x, units)
         inputs.check_probabilities(name, x)

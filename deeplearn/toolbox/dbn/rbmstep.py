@@ -15,11 +15,12 @@ from deeplearn.training import chosen_seed
 def _read(rbm: RBM, x: Any, *, u_h: Any = None, u_v: Any = None, seed: int | None = None) -> tuple:
     x, rng = rbm.read("x", x, len(rbm.b)), np.random.default_rng(chosen_seed(seed))
     given = [("u_h", u_h, (len(x), len(rbm.c))), ("u_v", u_v, x.shape)]
-    return x, *(rng.random(shape) if u is None else weights(name, u, shape) for name, u, shape in given)
+    u_h, u_v = (rng.random(shape) if u is None else weights(name, u, shape) for name, u, shape in given)
+    return x, u_h, u_v, np.array([rbm.alpha])
 
 
 @step(RBM, _read)
-def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array) -> RBM:
+def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array, alpha: Array) -> RBM:
     """An RBM that has learnt from the batch x: it makes the data more likely, and its own reconstruction less so.
 
         v1 = x        h1 = [up(v1) > u_h]        v2 = [down(h1) > u_v]        h2 = up(v2)
@@ -34,13 +35,13 @@ def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array) -> RBM:
     v2 = ops.exceeds(down(rbm, h1), u_v.T)  # (visible, N)
     h2 = up(rbm, v2)
 
-    rbm.L, difference = ops.squared_error(v1, v2, N / 2)
+    rbm.L, e = ops.squared_error(v2, v1, N / 2)  # e = v2 - v1
     data_W, data_c = ops.dense_backward_weights(v1, h1)  # the sums of h1 v1 and of h1
     model_W, model_c = ops.dense_backward_weights(v2, h2)
-    sums = [ops.combine(data_W, 1, model_W, -1), ops.row_sums(difference), ops.combine(data_c, 1, model_c, -1)]
-    for parameter, direction in zip(rbm.parameters(), sums, strict=True):
-        w, velocity = parameter.get(), parameter.get("v")
-        ops.assign(velocity, ops.combine(velocity, rbm.momentum, direction, rbm.alpha / N))
-        ops.assign(w, ops.add(w, velocity))
+    dW, db, dc = ops.combine(model_W, 1, data_W, -1), ops.row_sums(e), ops.combine(model_c, 1, data_c, -1)
+
+    # These are the directions negated, so they point uphill, as gradients do.
+    changes = (rbm.W, dW, rbm.vW), (rbm.b, db, rbm.vb), (rbm.c, dc, rbm.vc)
+    ops.update([ops.Slot(*change, rate_factor=1 / N) for change in changes], ops.Rule("sgdm", rbm.momentum), alpha)
     rbm.trained = True
     return rbm

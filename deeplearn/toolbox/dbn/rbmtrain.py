@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from deeplearn import checks, ops
 from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import RBM
 from deeplearn.toolbox.dbn.rbmstep import rbmstep
+from deeplearn.toolbox.model import on_device
 from deeplearn.training import Column, Tick
 
 
-@checks.suggests_options
+@running.trainer
 def rbmtrain(
     rbm: RBM,
     x: Any,
@@ -30,10 +33,11 @@ def rbmtrain(
     def one_batch(rbm: RBM, batch: Sequence[ops.Array], tick: Tick) -> tuple[RBM, ops.Array]:
         (v,) = batch  # (visible, N)
         u_h, u_v = (ops.uniform(*tick.noise(), (len(units), v.shape[1]), rbm.dtype) for units in (rbm.c, rbm.b))
-        rbm = rbmstep(rbm, v.T, u_h.T, u_v.T)
+        rbm = rbmstep(rbm, v.T, u_h.T, u_v.T, alpha)
         return rbm, rbm.L
 
     with ops.using(device, work=5 * rbm.work() * len(x) * numepochs):
+        alpha = on_device(np.array([rbm.alpha]), rbm.dtype)
         rbm, errors = running.train(
             rbm.working_copy(),
             one_batch,

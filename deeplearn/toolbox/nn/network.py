@@ -55,6 +55,7 @@ class NN(Model):
 
     NAME, KIND = "NN", "nn"
     PARTS: ClassVar = {"loss": Loss}
+    p: list[Any]
     FIELDS: ClassVar = {
         "size": Field("units in each layer", lambda name, value: sizes(name, value, least=2)),
         **{name: field for name, (_, field) in SETTINGS.items()},

@@ -37,10 +37,14 @@ def nnsetup(size: Sequence[int], *, seed: int | None = None, dtype: DTypeLike = 
 
 
 def unfolded(layers: Sequence[np.ndarray], outputsize: int | None, like: Any, **options: Any) -> NN:
-    """An NN that starts with pre-trained layers, each (units, 1 + inputs), and perhaps ends in a new output layer."""
+    """An NN that starts with pre-trained layers, each (units, 1 + inputs), and perhaps ends in a new output layer.
+
+    That layer starts at a quarter of nnsetup's size. At the full size some outputs often saturate and never learn.
+    """
     size = [layers[0].shape[1] - 1, *map(len, layers)]
     size += [] if outputsize is None else [checks.whole_number("outputsize", outputsize)]
     nn = nnsetup(size, **{"dtype": like.dtype} | options)
+    nn.W[-1] /= 4
     nn.W[: len(layers)] = [W.astype(nn.dtype) for W in layers]
     nn.trained, nn.largest = like.trained and outputsize is None, like.largest
     return nn

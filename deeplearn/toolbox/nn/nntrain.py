@@ -18,7 +18,7 @@ from deeplearn.toolbox.nn.nnff import nnff
 from deeplearn.training import Column, Tick
 
 
-@checks.suggests_options
+@running.trainer
 def nntrain(
     nn: NN,
     x: Any,

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from deeplearn import checks
+from deeplearn.toolbox import running
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nntest import nnoutput
 from deeplearn.toolbox.nn.nntrain import nntrain
 from deeplearn.toolbox.sae.network import SAE
 
 
-@checks.suggests_options
+@running.trainer
 def saetrain(
     sae: SAE,
     x: Any,
