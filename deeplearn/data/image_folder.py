@@ -163,7 +163,9 @@ def as_folder(x: Any) -> ImageFolder | None:
     return None
 
 
-def list_folder(root: Path, suffixes: set[str] = SUFFIXES, things: str = "pictures") -> tuple[list[Path], list[str] | None]:
+def list_folder(
+    root: Path, suffixes: set[str] = SUFFIXES, things: str = "pictures"
+) -> tuple[list[Path], list[str] | None]:
     """The files and their labels."""
     if root.is_file():
         other = "ImageFolder.of_files" if things == "pictures" else "dl.read_wav"

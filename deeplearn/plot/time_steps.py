@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from deeplearn import checks
 from deeplearn.plot.curves import COLORS
@@ -25,13 +25,13 @@ def sequence(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """One sequence, (T,) or (T, F). With `names`, each feature has its own panel. `labels` is {name: a label a step}."""
+    """One sequence, (T,) or (T, F). With `names`, each feature has a panel. `labels` is {name: a label a step}."""
     x = _by_step("x", x)
     if names is not None and not len(names) == x.shape[1] <= MOST_PANELS:
         raise ValueError(f"Give a name for each of up to {MOST_PANELS} features, not {len(names)} for {x.shape[1]}.")
     panels = {"": x} if names is None else dict(zip(names, x.T, strict=True))
     rows = {name: label_list(name, steps, len(x)) for name, steps in (labels or {}).items()}
-    heights = [2.8 if names is None else 1.0] * len(panels) + [0.7] * len(rows)
+    heights = [2.8 if len(panels) == 1 else 1.0] * len(panels) + [0.7] * len(rows)
     figure = new_figure(8, 0.6 + sum(heights), title, file)
     axes = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for panel, (name, values) in zip(axes, panels.items(), strict=False):
@@ -143,7 +143,7 @@ def spectrogram(S: Any, frequencies: Any, times: Any = None, *, title: str | Non
     figure.colorbar(axes.pcolormesh(t, f, decibels, cmap="magma", rasterized=True), label="dB", pad=0.02)
     if f[0] > f[-1] > 0:  # a wavelet transform's rows are evenly spaced in octaves
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(ScalarFormatter())
+        axes.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
     axes.set(xlabel="Sample" if times is None else "Time", ylabel="Frequency")
     return finished(figure, file)
 

@@ -28,7 +28,7 @@ def test_speakers_are_told_from_their_vowels():
     x, y, test_x, test_y = dl.datasets.japanese_vowels()
 
     def accuracy(seed):
-        layers = [L.SequenceInput(12), L.BiLSTM(100, output="last"), *classes(9)]
+        layers = [L.SequenceInput(12, normalization="zscore"), L.BiLSTM(100, output="last"), *classes(9)]
         return np.mean(trained(layers, x, y, seed, batch_size=27, epochs=100).classify(test_x) == test_y)
 
     assert mean_of_seeds("vowels", accuracy) >= 0.965
