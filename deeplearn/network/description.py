@@ -31,7 +31,7 @@ class Writer:
             return {"vocabulary": value.description()}
         if isinstance(value, dict):
             return {"dict": [[self.plain(key), self.plain(item)] for key, item in value.items()]}
-        if isinstance(value, tuple | list):
+        if isinstance(value, tuple | list | range):
             items = [self.plain(item) for item in value]
             return {"tuple": items} if isinstance(value, tuple) else items
         if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
