@@ -134,11 +134,17 @@ def overfitting(best_epoch, plain):
 # four, and change them until at least two networks make fewer validation errors than the plain one.
 
 # %%
-strengths = {}
-strengths["weightPenaltyL2"] = 0.001  # ANSWER
-strengths["dropoutFraction"] = 0.3  # ANSWER
-strengths["inputZeroMaskedFraction"] = 0.3  # ANSWER
-strengths["nonSparsityPenalty"] = 0.001  # ANSWER
+decay = 0.001  # ANSWER
+dropout = 0.3  # ANSWER
+masking = 0.3  # ANSWER
+sparsity = 0.001  # ANSWER
+
+strengths = {
+    "weightPenaltyL2": decay,
+    "dropoutFraction": dropout,
+    "inputZeroMaskedFraction": masking,
+    "nonSparsityPenalty": sparsity,
+}
 nets = {name: train(**{name: strength}) for name, strength in strengths.items() if answered(strength)}
 
 everything = {"plain": plain} | nets
