@@ -4,6 +4,10 @@
 # You will train the network 6c-2s-12c-2s on handwritten digits, open it up, and redo its work one stage at a time,
 # until your own few lines of NumPy read digits exactly as it does.
 #
+# **Aim:** Know what every stored number of a CNN means, by computing it yourself.
+#
+# **Time:** 90 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

@@ -4,6 +4,10 @@
 # You will build a network from layers, train it on 750 picture files of each digit, compare three solvers, and then
 # give it a digit that you have drawn yourself.
 #
+# **Aim:** Build and train a layer network on picture files, and see what each solver does.
+#
+# **Time:** 60 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

@@ -4,6 +4,10 @@
 # This time the answer is a number and not a class: that is regression. You will turn digits by random angles, train a
 # network to name the angle, and use its answers to set the digits upright again.
 #
+# **Aim:** Train a regression network, and judge its error against not looking at all.
+#
+# **Time:** 45 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

@@ -4,6 +4,10 @@
 # A residual block adds a correction to its input: y = relu(x + main(x)). You will train a network of six such blocks on
 # photographs of five kinds of flower, and then take the corrections away, one at a time.
 #
+# **Aim:** Train a residual network on augmented photographs, and see what its skips are for.
+#
+# **Time:** 75 minutes.
+#
 # Replace each `...` with your answer. The `check` line under a task tells you at once whether it is right.
 
 # %%

@@ -1,7 +1,7 @@
 """Taking the answers out of a solution.
 
 An answer is the lines between `# BEGIN ANSWER` and `# END ANSWER`, or one line that ends in `# ANSWER`. If its last
-statement assigns or returns, the handout keeps the left side, so that the student sees which name to fill in.
+statement assigns, defines or returns, the handout keeps the left side, so that the student sees which name to fill in.
 """
 
 import ast
@@ -44,6 +44,8 @@ def _stub(answer: str) -> str:
             return "return ...  # your answer"
         case ast.Assign(targets=[ast.Name(id=name)]):
             return f"{name} = ...  # your answer"
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return f"{name} = ...  # replace this line with your definition"
         case ast.Assign(targets=[ast.Tuple(elts=names)]):
             return f"{', '.join(map(ast.unparse, names))} = {', '.join(['...'] * len(names))}  # your answers"
     return "...  # your code"

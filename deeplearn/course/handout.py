@@ -1,4 +1,8 @@
-"""What a student gets: the solution without its answers, and with a call of `check` in place of each check."""
+"""What a student gets: the solution without its answers, and with one line in place of each check.
+
+That line is `check(...)` for a lab that comes with deeplearn. Students do not have an instructor's own lab, so there it
+is `graded(...)`, which only marks the place, and they get just the checks that stand in `# %% [public]` cells.
+"""
 
 import ast
 import re
@@ -7,24 +11,27 @@ from pathlib import Path
 from deeplearn.course import cells
 from deeplearn.course.answers import without_answers
 from deeplearn.course.cells import Cell
-from deeplearn.course.lab import Lab
+from deeplearn.course.lab import CHECK_KINDS, Lab
 
 FORMS = {".py": cells.to_script, ".ipynb": cells.to_notebook}
-_COURSE_IMPORT = re.compile(r"^from deeplearn\.course import [\w, ]+$", re.MULTILINE)
+_COURSE_IMPORT = re.compile(r"^from deeplearn\.course import (\([^)]*\)|.+)$", re.MULTILINE)
 
 
 def handout(lab: Lab, *, solved: bool = False) -> list[Cell]:
     """The handout's cells. With `solved`, as a student who got everything right would hand them in."""
+    verb = "check" if lab.built_in else "graded"
     result = []
     for cell in lab.cells:
-        if cell.kind == "check":
+        if cell.kind not in CHECK_KINDS and re.search(r"^@.*\btask\(", cell.text, re.MULTILINE):
+            raise ValueError(f"{lab.path}: the cell at line {cell.line} holds a check. Open it with `# %% [check]`.")
+        if cell.kind != "check":
+            given = cell._replace(kind="code") if cell.kind == "public" else cell
+            result.append(given if solved else without_answers(given))
+        if cell.kind in CHECK_KINDS:
             names = [node.name for node in lab.parse(cell) if isinstance(node, ast.FunctionDef)]
-            cell = Cell("code", "\n".join(f'check("{lab.name}", "{name}")' for name in names if name in lab.tasks))
-        elif not solved:
-            cell = without_answers(cell)
-        if cell.text:
-            result.append(cell._replace(text=_COURSE_IMPORT.sub(_import_for_students, cell.text)))
-    return result
+            lines = [f'{verb}("{lab.name}", "{name}")' for name in names if name in lab.tasks]
+            result.append(Cell("code", "\n".join(lines)))
+    return _with_course_import([cell for cell in result if cell.text], verb)
 
 
 def write_handout(lab: Lab, folder: Path) -> dict[Path, bool]:
@@ -43,5 +50,14 @@ def write_handout(lab: Lab, folder: Path) -> dict[Path, bool]:
     return written
 
 
-def _import_for_students(line: re.Match[str]) -> str:
-    return "from deeplearn.course import " + ("answered, check" if "answered" in line[0] else "check")
+def _with_course_import(content: list[Cell], verb: str) -> list[Cell]:
+    """Import `verb` from deeplearn.course, and of the solution's other names only those that the handout calls."""
+    code = "\n".join(cell.text for cell in content if cell.kind == "code")
+
+    def narrowed(line: re.Match[str]) -> str:
+        called = {name for name in re.findall(r"\w+", line[1]) if re.search(rf"\b{name}\(", code)}
+        return "from deeplearn.course import " + ", ".join(sorted({verb, *called}))
+
+    if not _COURSE_IMPORT.search(code):
+        raise ValueError("A lab's first code cell needs a line such as `from deeplearn.course import expect, task`.")
+    return [cell._replace(text=_COURSE_IMPORT.sub(narrowed, cell.text)) for cell in content]

@@ -1,51 +1,96 @@
-"""A lab is one solution script, `<place in the course>_<name>.py`. docs/labs.md describes the format."""
+"""A lab is one solution script, `<place in the course>_<name>.py`. docs/teaching.md describes the format."""
 
 import ast
 import functools
+import re
 from pathlib import Path
 from typing import Any
 
 from deeplearn import checks
 from deeplearn.course import cells
-from deeplearn.course.tasks import Task
+from deeplearn.course.tasks import Task, describe
 from deeplearn.data.bundled import bundled
+
+CHECK_KINDS = ("check", "public")
+_FILE_NAME = re.compile(r"(\d+)_(\w+)\.py")
 
 
 class Lab:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.name = path.stem.lstrip("0123456789_")
-        self.cells = cells.from_script(path.read_text(encoding="utf-8"))
+        parts = _FILE_NAME.fullmatch(path.name)
+        if not parts:
+            raise ValueError(f"Name {path} like 01_my_lab.py: a number, then letters, digits and underscores.")
+        self.path, self.place, self.name = path.resolve(), int(parts[1]), parts[2]
+        self.cells = cells.from_script(path.read_text(encoding="utf-8-sig"))
+        kinds = [cell.kind for cell in self.cells]
+        if kinds[:1] != ["markdown"] or "code" not in kinds:
+            raise ValueError(f"{path} must begin with a `# %% [markdown]` cell, and have a `# %%` cell of code.")
+        for kind in kinds:
+            checks.one_of(f"In {path.name}, a cell's kind", kind, ["code", "markdown", *CHECK_KINDS])
 
     def __repr__(self) -> str:
         return f"Lab({self.name}: {self.question})"
 
     @property
+    def built_in(self) -> bool:
+        """Whether it comes with deeplearn, so that students have its checks."""
+        return self.path.parent == bundled("labs").resolve()
+
+    @property
     def question(self) -> str:
         """The lab's first heading."""
-        return cells.prose(self.cells[0]).splitlines()[0].lstrip("# ")
+        return cells.prose(self.cells[0]).strip().splitlines()[0].lstrip("# ")
+
+    @property
+    def aim(self) -> str:
+        return self._stated(r"\*\*Aim:\*\* (.+(?:\n[^*\n].*)*)", "**Aim:** What a student learns.")
+
+    @property
+    def minutes(self) -> int:
+        """How long a student may expect to work on it."""
+        return int(self._stated(r"\*\*Time:\*\* (\d+) minutes", "**Time:** 60 minutes."))
 
     @functools.cached_property
     def tasks(self) -> dict[str, Task]:
         """The tasks in order, by their checks' names. This runs only the first code cell's imports and the checks."""
         first = next(cell for cell in self.cells if cell.kind == "code")
         imports = [node for node in self.parse(first) if isinstance(node, ast.Import | ast.ImportFrom)]
-        definitions = [node for cell in self.cells if cell.kind == "check" for node in self.parse(cell)]
+        definitions = [node for cell in self.cells if cell.kind in CHECK_KINDS for node in self.parse(cell)]
         variables: dict[str, Any] = {"__name__": f"checks of {self.name}"}
-        exec(compile(ast.Module([*imports, *definitions], []), self.path, "exec"), variables)
-        return {name: value for name, value in variables.items() if isinstance(value, Task)}
+        try:
+            exec(compile(ast.Module([*imports, *definitions], []), self.path, "exec"), variables)
+        except Exception as error:
+            raise ValueError(f"The checks of {self.name} cannot be loaded. {describe(error, variables)}") from error
+        tasks = {name: value for name, value in variables.items() if isinstance(value, Task)}
+        if not tasks:
+            raise ValueError(f"{self.path} has no task. Put a function with @task(...) in a `# %% [check]` cell.")
+        return tasks
 
     def parse(self, cell: cells.Cell) -> list[ast.stmt]:
-        return cells.statements(cell, str(self.path))
+        try:
+            return cells.statements(cell, str(self.path))
+        except SyntaxError as error:
+            raise ValueError(f"{self.path}, line {error.lineno}: {error.msg}") from None
+
+    def _stated(self, pattern: str, example: str) -> str:
+        if found := re.search(pattern, cells.prose(self.cells[0])):
+            return " ".join(found[1].split())
+        raise ValueError(f"The first cell of {self.path} needs a paragraph such as: {example}")
 
 
 def labs(folder: Path | None = None) -> list[Lab]:
     """The labs in `folder`, by default those that come with deeplearn, in the order of the course."""
-    return [Lab(path) for path in sorted((folder or bundled("labs")).glob("[0-9]*_*.py"))]
+    found = [Lab(path) for path in sorted(Path(folder or bundled("labs")).glob("[0-9]*_*.py"))]
+    if not found:
+        raise FileNotFoundError(f"There is no lab in {folder}. Name a folder of solution scripts like 01_my_lab.py.")
+    names = [lab.name for lab in found]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"Two labs in {found[0].path.parent} are called {twice[0]!r}. Rename one.")
+    return sorted(found, key=lambda lab: lab.place)
 
 
-def find_lab(name: str) -> Lab:
-    by_name = {lab.name: lab for lab in labs()}
+def find_lab(name: str, folder: Path | None = None) -> Lab:
+    by_name = {lab.name: lab for lab in labs(folder)}
     if name not in by_name:
         raise ValueError(f"There is no lab {name!r}. {checks.suggestion(name, by_name)}")
     return by_name[name]

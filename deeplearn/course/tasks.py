@@ -8,12 +8,15 @@ from typing import Any
 
 from deeplearn.course.expectations import Unanswered, answered, expect
 
+LONGEST_MESSAGE = 2000  # an exception may quote a whole data set
+
 
 @dataclass(frozen=True)
 class Verdict:
     title: str
     state: str  # "pass", "FAIL" or "to do"
     message: str = ""
+    task: str = ""  # the name of its check, when a whole file was checked
 
     @property
     def passed(self) -> bool:
@@ -41,7 +44,7 @@ class Task:
         except Unanswered as error:
             return Verdict(self.title, "to do", str(error))
         except AssertionError as error:
-            return Verdict(self.title, "FAIL", str(error))
+            return Verdict(self.title, "FAIL", str(error)[:LONGEST_MESSAGE] or describe(error, variables))
         except (Exception, SystemExit) as error:
             return Verdict(self.title, "FAIL", describe(error, variables))
         return Verdict(self.title, "pass")
@@ -61,7 +64,7 @@ def task(title: str) -> Callable[[Callable[..., None]], Task]:
 
 def describe(error: BaseException, variables: Mapping[str, Any]) -> str:
     """An exception in a sentence, with the last line of the student's own code that it passed through."""
-    what = f"{type(error).__name__}: {error}"
+    what = f"{type(error).__name__}: {error}"[:LONGEST_MESSAGE]
     own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is variables]
     if not own:
         return f"The check could not use your answer. {what}"

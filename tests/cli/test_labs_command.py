@@ -27,3 +27,19 @@ def test_mistakes_are_named(refused):
     assert "Did you mean 'rotation'" in refused("labs", "start", "rotations")
     assert "no file rotation" in refused("labs", "check", "rotation")
     assert "which lab" in refused("labs", "check", "other.py")
+
+
+def test_grading_refuses_at_once_what_cannot_work(refused):
+    Path("empty").mkdir()
+    Path("own.py").write_text("graded('tiny', 'predict')")
+    assert "not a folder" in refused("labs", "grade", "own.py")
+    assert "nothing to grade" in refused("labs", "grade", "empty")
+    assert "no lab in empty" in refused("labs", "grade", ".", "--course", "empty")
+    assert "no folder" in refused("labs", "grade", ".", "-o", "missing/marks.csv")
+    assert ".csv" in refused("labs", "grade", ".", "-o", "own.py", "--overwrite")
+    assert "--seconds" in refused("labs", "grade", ".", "--seconds", "nan")
+    assert "--course" in refused("labs", "check", "own.py")
+
+
+def test_the_help_says_that_grading_runs_code(cli):
+    assert "RUNS the students' code" in " ".join(cli("labs", "grade", "--help")[1].split())

@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,52 +12,6 @@ from deeplearn.course import cells
 from deeplearn.course.answers import without_answers
 from deeplearn.course.cells import Cell
 from deeplearn.course.handout import FORMS, handout
-
-SOLUTION = """\
-# %% [markdown]
-# # How large is a map?
-
-# %%
-import numpy as np
-
-from deeplearn.course import expect, expect_close, task
-
-side = 28 - 5 + 1  # ANSWER
-
-
-# %% [check]
-@task("Predict the side")
-def predict(side):
-    expect_close("side", side, 24, slips={"Count the first position too.": 23})
-
-
-# %%
-def area(n):
-    # BEGIN ANSWER
-    secret = n * n
-    return secret
-    # END ANSWER
-
-
-# %% [check]
-@task("Compute the area")
-def implement(area):
-    expect_close("area(n)", area(np.arange(3)), [0, 1, 4])
-
-
-# %% [markdown]
-# Why?
-# BEGIN ANSWER
-# A secret reason.
-# END ANSWER
-"""
-
-
-@pytest.fixture
-def lab(tmp_path):
-    (tmp_path / "10_tiny.py").write_text(SOLUTION)
-    [lab] = course.labs(tmp_path)
-    return lab
 
 
 @pytest.fixture(params=FORMS)
@@ -155,8 +110,8 @@ def test_a_missing_return_is_named(hand_in):
 
 def test_removing_or_replacing_the_checks_gains_nothing(hand_in):
     wrong = ("28 - 5 + 1", "7")
-    assert states(hand_in(wrong, ('check("tiny", "predict")', ""))) == ["pass", "FAIL"]
-    assert states(hand_in(wrong, ("import numpy as np", "check = expect_close = print"))) == ["FAIL", "pass"]
+    assert states(hand_in(wrong, ('graded("tiny", "predict")', ""))) == ["pass", "FAIL"]
+    assert states(hand_in(wrong, ("import numpy as np", "graded = expect_close = print"))) == ["FAIL", "pass"]
 
 
 def test_a_task_is_judged_before_later_cells_reuse_its_names(hand_in):
@@ -183,8 +138,10 @@ def test_a_script_saved_on_windows_passes(lab, tmp_path):
 
 def test_a_notebook_saved_by_jupyter_with_magics_passes(lab, tmp_path):
     notebook = json.loads(cells.to_notebook(handout(lab, solved=True)))
+    commands = ["%%time\n", "%matplotlib inline\n", "! ls\n", "files = !ls\n", "np.mean?\n"]
     for cell in notebook["cells"]:
-        cell["source"] = ["%%time\n", "%matplotlib inline\n", "!ls\n", *cell["source"].splitlines(keepends=True)]
+        cell["source"] = [*commands, *cell["source"].replace("side =", "%time side =").splitlines(keepends=True)]
+    notebook["cells"].insert(2, {"cell_type": "code", "source": "%%writefile notes.py\nside = 0"})
     (tmp_path / "work.ipynb").write_text(json.dumps(notebook))
     assert states(course.check_work(tmp_path / "work.ipynb", lab)) == ["pass", "pass"]
 
@@ -194,3 +151,58 @@ def test_a_damaged_notebook_is_refused(content, tmp_path):
     (tmp_path / "work.ipynb").write_bytes(content)
     with pytest.raises(ValueError, match="not a Python script or Jupyter notebook"):
         list(course.check_work(tmp_path / "work.ipynb"))
+
+
+def test_input_fails_at_once_and_spares_other_tasks(hand_in):
+    first, second = hand_in(("28 - 5 + 1", "int(input('side? '))"))
+    assert "EOFError" in first.message and second.passed
+
+
+def test_work_is_the_main_program_only_while_it_runs(hand_in):
+    before = sys.modules["__main__"]
+    answer = "0\nimport pickle\nclass Own: size = 24\nside = pickle.loads(pickle.dumps(Own())).size"
+    assert states(hand_in(("28 - 5 + 1", answer))) == ["pass", "pass"]
+    assert sys.modules["__main__"] is before
+
+
+def edited(lab, old, new):
+    assert old in lab.path.read_text()
+    lab.path.write_text(lab.path.read_text().replace(old, new, 1))
+    return course.Lab(lab.path)
+
+
+def test_an_own_handout_runs_without_the_lab_and_shows_only_public_checks(lab, tmp_path, capsys):
+    lab = edited(lab, '[check]\n@task("Compute', '[public]\n@task("Compute')
+    script, _ = course.write_handout(lab, tmp_path)
+    assert "Compute the area" in script.read_text() and "24" not in script.read_text()
+    assert states(course.check_work(script, lab)) == ["to do", "to do"]
+    lab.path.unlink()
+    runpy.run_path(str(script), run_name="__main__")
+    out = capsys.readouterr().out
+    assert "to do  Compute the area" in out and "instructor grades 'predict'" in out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("# %% [check]", "# %% [chek]", "Did you mean 'check'"),
+        ("# %% [check]", "# %% [private check]", "holds a check"),
+        ("# %% [check]", "#%% [check]", "holds a check"),
+        ("def predict(side):", "def predict(side)", r"10_tiny.py, line \d+"),
+        ("import numpy", "import nunpy", "cannot be loaded.*nunpy"),
+        ("# %% [markdown]", "", "must begin with"),
+    ],
+)
+def test_a_mistake_in_an_own_lab_is_named_and_writes_no_handout(lab, tmp_path, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        course.write_handout(edited(lab, old, new), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_syllabus_follows_the_numbers_and_needs_an_aim(lab):
+    lab.path.with_name("9_earlier.py").write_text(lab.path.read_text())
+    rows = course.syllabus(lab.path.parent).splitlines()[-2:]
+    assert "earlier" in rows[0]
+    assert rows[1] == "| 10 | `tiny` | How large is a map? | Count positions, and areas. | 45 |"
+    with pytest.raises(ValueError, match="Aim"):
+        course.syllabus(edited(lab, "**Aim:**", "").path.parent)
