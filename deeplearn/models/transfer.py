@@ -1,5 +1,7 @@
 """Giving a trained network a new task."""
 
+from typing import Any
+
 from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.network import Network
@@ -45,7 +47,7 @@ def replace_head(
     return seeded.remove_layers(*(layer.name for layer in after)).replace_layer(old_head.name, [head, *pools, *ending])
 
 
-def _old_head(net: Network) -> list[L.Layer]:
+def _old_head(net: Network) -> list[Any]:
     """The last FullyConnected or Conv2d, and the chain that follows it."""
     net.ready()
     [name, *others] = net.graph.ends

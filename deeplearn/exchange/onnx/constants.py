@@ -32,7 +32,7 @@ class Constants:
         if node.op_type == "Unsqueeze" and self.opset < 13:  # the reference inserts several axes one by one
             return np.expand_dims(inputs[0], tuple(node.attribute[0].ints))
         evaluator = ReferenceEvaluator(node, opsets={"": self.opset})
-        [output] = evaluator.run(None, dict(zip(node.input, inputs, strict=True)))  # type: ignore[misc]
+        [output] = evaluator.run(None, dict(zip(node.input, inputs, strict=True)))
         return np.asarray(output)
 
 

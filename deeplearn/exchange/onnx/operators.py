@@ -65,7 +65,7 @@ def _window(x: Tensor, size: Ints, strides: Ints, pads: Ints, dilations: Ints, a
     return ops.Window(size, strides, (before[0], after[0], before[1], after[1]), dilations)  # type: ignore[arg-type]
 
 
-def _slid(draft: Draft, layer: L.Layer, x: Tensor, **arrays: np.ndarray) -> Tensor:
+def _slid(draft: Draft, layer: L.Layer, x: Tensor, **arrays: Any) -> Tensor:
     y = draft.add(layer, draft.shaped(x), **arrays)
     return y._replace(dims=y.dims[: len(x.dims)])
 
@@ -108,6 +108,12 @@ def _rounded_up(window: ops.Window, x: Tensor) -> tuple[int, ...]:
     return tuple(padding)
 
 
+def _pooled(draft: Draft, kind: Callable[..., L.Layer], x: Tensor, window: ops.Window, round_up: bool) -> Tensor:
+    _only("dilations", window.dilation, (1, 1))
+    padding = _rounded_up(window, x) if round_up else window.padding
+    return _slid(draft, kind(window.size, stride=window.stride, padding=padding), x)
+
+
 @reads("MaxPool")
 def max_pool(
     draft: Draft,
@@ -122,9 +128,7 @@ def max_pool(
     storage_order: int = 0,  # concerns only the second output, which is refused
 ) -> Tensor:
     window = _window(x, kernel_shape, strides, pads, dilations, auto_pad)
-    _only("dilations", window.dilation, (1, 1))
-    padding = _rounded_up(window, x) if ceil_mode and auto_pad == "NOTSET" else window.padding
-    return _slid(draft, L.MaxPool2d(window.size, stride=window.stride, padding=padding), x)
+    return _pooled(draft, L.MaxPool2d, x, window, round_up=bool(ceil_mode) and auto_pad == "NOTSET")
 
 
 @reads("AveragePool")
@@ -142,9 +146,7 @@ def average_pool(
 ) -> Tensor:
     """Our layer always divides by the window's size. Where ONNX counts fewer values, a Scaling makes up for that."""
     window = _window(x, kernel_shape, strides, pads, dilations, auto_pad)
-    _only("dilations", window.dilation, (1, 1))
-    padding = _rounded_up(window, x) if ceil_mode and auto_pad == "NOTSET" else window.padding
-    y = _slid(draft, L.AveragePool2d(window.size, stride=window.stride, padding=padding), x)
+    y = _pooled(draft, L.AveragePool2d, x, window, round_up=bool(ceil_mode) and auto_pad == "NOTSET")
     factors = []
     for axis, (length, count) in enumerate(zip(layer_shape(x.dims)[1:], layer_shape(y.dims)[1:], strict=True)):
         before, after = window.padding[2 * axis : 2 * axis + 2]

@@ -22,7 +22,7 @@ from deeplearn.network import Network
 
 OLDEST_OPSET = 7
 ANY_BATCH = 7919  # stands for a batch size that the file leaves open. No other length is likely to be this prime.
-FLOATS = {onnx.TensorProto.FLOAT: np.dtype(np.float32), onnx.TensorProto.DOUBLE: np.dtype(np.float64)}
+FLOATS: dict[int, Any] = {onnx.TensorProto.FLOAT: np.float32, onnx.TensorProto.DOUBLE: np.float64}
 # Old opsets have these as attributes, and new ones as the inputs that follow x.
 FORMER_ATTRIBUTES = {
     "Dropout": ["ratio"],
@@ -153,7 +153,7 @@ class Reader:
         return draft.add(layer, y).layer
 
     def _result(self, node: onnx.NodeProto) -> Any:
-        inputs = [self.values[name] if name else None for name in node.input]
+        inputs: list[Any] = [self.values[name] if name else None for name in node.input]
         attributes = {attribute.name: _plain(attribute) for attribute in node.attribute}
         if node.op_type == "Shape":
             self.from_shapes.add(node.output[0])

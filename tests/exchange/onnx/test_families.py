@@ -16,7 +16,7 @@ pytest.importorskip("onnxruntime")
 from tests.exchange.onnx.support import assert_same, channels_last, imported, runtime  # noqa: E402
 
 LIGHT_MODELS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
-SLOW = ["bvlc_alexnet", "inception_v1", "vgg19", "resnet50", "inception_v2", "densenet121"]
+SLOW = ["bvlc_alexnet", "inception_v1", "vgg19", "resnet50"]
 
 
 def light_model(name):
@@ -30,7 +30,7 @@ def light_model(name):
         values = rng.random(shape, np.float32) - 0.5
         if len(shape) > 1:
             values *= math.sqrt(24 / math.prod(shape[1:] if use[0] != "Reshape" else shape[-1:]))
-        elif use in (("BatchNormalization", 1), ("BatchNormalization", 4), ("Unsqueeze", 0)):
+        elif use in (("BatchNormalization", 1), ("BatchNormalization", 4)):
             values = values / 2 + (1 if use[1] == 4 else 0.6)
         graph.initializer.append(onnx.numpy_helper.from_array(values, node.output[0]))
         graph.node.remove(node)
