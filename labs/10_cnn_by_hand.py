@@ -34,12 +34,12 @@ dl.plot.show()
 
 # %%
 sides = [24, 12, 8, 4]  # ANSWER
-learned_numbers = (6 * 25 + 6) + (6 * 12 * 25 + 12) + (10 * 192 + 10)  # ANSWER
+learnt_numbers = (6 * 25 + 6) + (6 * 12 * 25 + 12) + (10 * 192 + 10)  # ANSWER
 
 
 # %% [check]
 @task("Predict the sizes")
-def sizes(sides, learned_numbers):
+def sizes(sides, learnt_numbers):
     expect_close(
         "sides",
         sides,
@@ -48,12 +48,12 @@ def sizes(sides, learned_numbers):
         slips={"There is no padding: the kernel must lie wholly inside the map.": [28, 14, 14, 7]},
     )
     expect_close(
-        "learned_numbers",
-        learned_numbers,
+        "learnt_numbers",
+        learnt_numbers,
         3898,
         hint="Add up the kernels and biases of 6c and of 12c, and the weights and biases of the outputs.",
         slips={
-            "The biases are learned too.": 3870,
+            "The biases are learnt too.": 3870,
             "Each of the 12 maps has a kernel for each of the 6 maps before it.": 2398,
         },
     )
@@ -298,6 +298,6 @@ if answered(cnn) and answered(read(cnn, test_x[:, :, 0])):
 #
 # BEGIN ANSWER
 # The network computes in float32, which keeps about seven digits, and it adds its products in another order.
-# Kernels are learned, so a library that does not turn them just learns the turned ones. What matters is to use the
+# Kernels are learnt, so a library that does not turn them just learns the turned ones. What matters is to use the
 # same convention in training and afterwards: the later layers were fitted to the maps that these kernels made.
 # END ANSWER

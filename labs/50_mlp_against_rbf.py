@@ -108,10 +108,10 @@ def by_hand(rbf_outputs, x, labels):
 
 # %%
 far = [60, -80]
-mlp_far = rbf_far = ...
-if answered(mlp, rbf):
-    mlp_far = mlp.predict(far)[0]  # ANSWER
-    rbf_far = rbf.predict(far)[0]  # ANSWER
+mlp_far = mlp.predict(far)[0]  # ANSWER
+rbf_far = rbf.predict(far)[0]  # ANSWER
+
+if answered(mlp_far, rbf_far):
     print("MLP:", mlp_far, "\nRBF:", rbf_far, "\nRBF units:", rbf[0].predict(far).round(3))
 
 
@@ -123,10 +123,20 @@ def far_away(mlp, rbf, mlp_far, rbf_far):
 
 
 # %% [markdown]
-# ## 5. Experiment and explain
+# ## 5. Experiment
 #
-# The cell below varies the RBF units' width. Why do the narrowest units do badly on new samples? And which network
-# could tell you that `far` is no fruit at all, and by which of its numbers?
+# The cell below varies the RBF units' width. Guess first which width will do best.
+
+# %%
+for spread in (0.1, 0.3, 1, 3, 10):
+    p = dl.nnrbf(x, labels, spread=spread, seed=0)
+    print(f"spread {spread:4}: test error {dl.mean_class_error(test_labels, p.classify(test_x)):.1%}")
+
+# %% [markdown]
+# ## 6. Explain
+#
+# Why do the narrowest units do badly on new samples? And which network could tell you that `far` is no fruit at all,
+# and by which of its numbers?
 #
 # BEGIN ANSWER
 # Narrow units answer almost 0 between their centres, so only the biases decide there. Far away, the MLP's outputs say
@@ -134,8 +144,3 @@ def far_away(mlp, rbf, mlp_far, rbf_far):
 # every unit falls to 0, which shows that the sample is near nothing seen in training. Its outputs are then just the
 # biases, so look at the units and not at the outputs.
 # END ANSWER
-
-# %%
-for spread in (0.1, 0.3, 1, 3, 10):
-    p = dl.nnrbf(x, labels, spread=spread, seed=0)
-    print(f"spread {spread:4}: test error {dl.mean_class_error(test_labels, p.classify(test_x)):.1%}")

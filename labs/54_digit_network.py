@@ -71,10 +71,8 @@ def finished(start, rest, x, labels):
 # digits is held out, and each call returns the network of the epoch that did best on those.
 
 # %%
-first = further = ...
-if answered(rest):
-    first = dl.deepnet(x, labels, start + rest, epochs=20, seed=0)  # ANSWER
-    further = dl.deepnet(x, labels, init=first, epochs=20, seed=0)  # ANSWER
+first = dl.deepnet(x, labels, start + rest, epochs=20, seed=0)  # ANSWER
+further = dl.deepnet(x, labels, init=first, epochs=20, seed=0)  # ANSWER
 
 if answered(first, further):
     print(further)
@@ -129,18 +127,23 @@ def folded(fold, x, labels):
 
 
 # %% [markdown]
-# ## 5. Experiment and explain
+# ## 5. Experiment
 #
-# The cell below trains `start` and `rest` without batch normalisation. The first weights are about 0.01 in size.
-# What happens, and why? If the layer can be folded away afterwards, what was it for?
+# The cell below trains `start` and `rest` without batch normalisation. The first weights are about 0.01 in size. Guess
+# first what will happen.
+
+# %%
+if answered(rest):
+    plain = dl.deepnet(x, labels, [item for item in start + rest if item != "bnorm"], seed=0)
+    print(f"Without bnorm: test error {dl.mean_class_error(test_labels, plain.classify(test_x)):.1%}")
+
+# %% [markdown]
+# ## 6. Explain
+#
+# Why does that happen? If batch normalisation can be folded away afterwards, what was it for?
 #
 # BEGIN ANSWER
 # The network hardly learns. Each layer of tiny weights shrinks the signal, and on the way back the gradient too, so at
 # the rate 0.001 nothing moves. Batch normalisation brings each layer's output back to size 1 whatever the weights are.
 # It adds nothing to what the network can compute, but it changes how the gradient moves it.
 # END ANSWER
-
-# %%
-if answered(rest):
-    plain = dl.deepnet(x, labels, [item for item in start + rest if item != "bnorm"], seed=0)
-    print(f"Without bnorm: test error {dl.mean_class_error(test_labels, plain.classify(test_x)):.1%}")

@@ -93,16 +93,10 @@ def trained(svm, test_images, test_labels):
 
 
 # %% [markdown]
-# ## 4. Experiment and explain
+# ## 4. Experiment
 #
 # The cell below trains the same SVM on the pixels, on the `fv` of the untrained CNN, and on that of the trained one.
-# How much of the gain comes from convolution and pooling as such, and how much from learning? In what way is the
-# comparison unfair to the pixels?
-#
-# BEGIN ANSWER
-# Random filters and pooling do hardly better than the pixels, so nearly all of the gain comes from learning the
-# filters. But the trained CNN has seen 60,000 labelled digits, so its SVM profits from far more than 2,000 labels.
-# END ANSWER
+# Guess first how they will rank.
 
 # %%
 pixels, test_pixels = images.reshape(2000, -1), test_images.reshape(2000, -1)
@@ -110,3 +104,14 @@ first_steps = {"pixels": [], "untrained fv": [FeatureExtractor(untrained)], "tra
 for name, steps in first_steps.items():
     model = make_pipeline(*steps, StandardScaler(), SVC(kernel="linear")).fit(pixels, labels)
     print(f"{name:>12}: error {1 - model.score(test_pixels, test_labels):.1%}")
+
+# %% [markdown]
+# ## 5. Explain
+#
+# How much of the gain comes from convolution and pooling as such, and how much from learning? In what way is the
+# comparison unfair to the pixels?
+#
+# BEGIN ANSWER
+# Random filters and pooling do hardly better than the pixels, so nearly all of the gain comes from learning the
+# filters. But the trained CNN has seen 60,000 labelled digits, so its SVM profits from far more than 2,000 labels.
+# END ANSWER
