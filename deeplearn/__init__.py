@@ -16,7 +16,9 @@ from deeplearn.data.vocabulary import Vocabulary, dummyvar
 from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.onnx import from_onnx, to_onnx
 from deeplearn.exchange.stored import load, save
+from deeplearn.inspection.diagnose import diagnose
 from deeplearn.inspection.gradcheck import gradcheck
+from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train
 from deeplearn.toolbox import *  # noqa: F403 (the names in its __all__)
 from deeplearn.training import Diverged, interrupted

@@ -20,8 +20,10 @@ class History(Mapping[str, np.ndarray]):
     With several output layers, `loss` is their sum, and their own series are called "name/loss" and so on.
     """
 
-    def __init__(self, series: Series | None = None, kept_step: int = 0, stop_reason: str = "") -> None:
-        self.series = series or {}
+    def __init__(
+        self, series: Series | None = None, kept_step: int = 0, stop_reason: str = "", solver: str = ""
+    ) -> None:
+        self.series, self.solver = series or {}, solver
         self.kept_step = kept_step  # the step after which the network had the weights that it now has
         self.stop_reason = stop_reason  # "epochs", "patience" or "callback"; "" while the run goes on
 
@@ -72,11 +74,16 @@ class History(Mapping[str, np.ndarray]):
         return figure.finish(file=file)
 
     def description(self) -> dict[str, Any]:
-        return {"series": self.series, "kept_step": self.kept_step, "stop_reason": self.stop_reason}
+        return {
+            "series": self.series,
+            "kept_step": self.kept_step,
+            "stop_reason": self.stop_reason,
+            "solver": self.solver,
+        }
 
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "History":
-        return cls(tree["series"], tree["kept_step"], tree["stop_reason"])
+        return cls(tree["series"], tree["kept_step"], tree["stop_reason"], tree.get("solver", ""))
 
     def _missing(self, name: str) -> str:
         if not self.series:

@@ -1,0 +1,235 @@
+"""Why does a network not learn? Statistics by layer, and findings in words. The limits are rules of thumb."""
+
+import math
+import textwrap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.inspection.twins import as_layers
+from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
+from deeplearn.inspection.watching import picked
+from deeplearn.layers import Input, SequenceInput
+from deeplearn.network import Network, shapes, train
+from deeplearn.network.data import Data
+from deeplearn.toolbox.nn.network import NN
+from deeplearn.training import Diverged
+from deeplearn.training.solvers import DEFAULTS
+
+MOST_SAMPLES, MOST_VALUES = 256, 3e7  # in the sample that is measured
+STUCK = 0.7  # of the loss of guessing: a network above this has learnt little
+TRIAL_STEPS = 40
+COLUMNS = ("mean", "std", "dead", "saturated", "weight", "gradient", "update")
+
+
+class Finding(NamedTuple):
+    kind: str
+    layer: str | None
+    words: str
+
+
+@dataclass(repr=False)
+class Diagnosis:
+    layers: dict[str, Vitals]
+    findings: list[Finding]
+    loss: float
+    guessing_loss: float
+
+    @property
+    def kinds(self) -> list[str]:
+        """The kinds of the findings, such as "dead units"."""
+        return [finding.kind for finding in self.findings]
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __repr__(self) -> str:
+        width = max(map(len, ["layer", *self.layers]))
+        lines = ["layer".ljust(width) + "".join(f"{name:>11}" for name in COLUMNS)]
+        for path, vitals in self.layers.items():
+            cells = [(getattr(vitals, name), ".0%" if name in ("dead", "saturated") else ".3g") for name in COLUMNS]
+            lines.append(path.ljust(width) + "".join(("" if v is None else format(v, f)).rjust(11) for v, f in cells))
+        lines.append(f"The loss is {self.loss:.3g}; an answer that ignores x gives {self.guessing_loss:.3g}.")
+        for kind, _, words in self.findings:
+            lines += textwrap.wrap(f"{kind.upper()}: {words}", 110, subsequent_indent="  ")
+        return "\n".join(map(str.rstrip, lines if self.findings else [*lines, "Nothing looks wrong."]))
+
+
+@checks.suggests_options
+def diagnose(
+    net: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    validation: Any = None,
+    learn_rate: float | None = None,
+    solver: str | None = None,
+    seed: int = 0,
+) -> Diagnosis:
+    """Examine a Network, CNN or NN on a sample of its training data. The network does not change.
+
+    `validation` is (x, y) or an ImageFolder. `learn_rate` and `solver` default to those of the last training; a CNN
+    keeps no record of its alpha. If the loss is still high, a few steps are tried at that rate and around it.
+
+    >>> from deeplearn import layers as L
+    >>> net = Network([L.FeatureInput(1), L.FullyConnected(1), L.Regression()], seed=0)
+    >>> diagnose(net, [[1000], [3000]], [0, 1]).kinds[0]
+    'unscaled input'
+    """
+    original = net
+    net, x, y = as_layers(original, x, y)
+    net, history = net.copy(), net.history
+    x, y = _sample(net, x, y, seed, training=not history)
+    data = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, y)
+    layers, loss = measure(net, data, seed)
+    guessing = guessing_loss(data)
+    options = _training_options(original, learn_rate, solver)
+    for vitals in layers.values():
+        if vitals.weight and vitals.gradient is not None and options:
+            length = vitals.gradient if options["solver"] == "sgdm" else 1  # the others divide by the gradient's size
+            vitals.update = options["learn_rate"] * length / vitals.weight
+
+    def loss_of(net: Network, data: Data = data) -> float:
+        return measure(net, data, seed)[1]
+
+    def trial(factor: float) -> float:
+        settings = options | {"learn_rate": factor * options["learn_rate"]}
+        batch_size = min(64, data.length)
+        epochs = math.ceil(TRIAL_STEPS * batch_size / data.length)
+        try:
+            tried = train(net, x, y, epochs=epochs, batch_size=batch_size, seed=seed, verbose=False, **settings)
+        except Diverged:
+            return math.inf
+        return np.nan_to_num(loss_of(tried), nan=math.inf, posinf=math.inf)
+
+    stuck = not loss < STUCK * guessing
+    findings = [*_of_input(layers), *_of_units(layers, stuck), *_of_gradients(layers, stuck)]
+    if options and stuck and math.isfinite(loss):
+        findings += _of_rate(options["learn_rate"], loss, guessing, trial, history.get("loss"))
+    if validation is not None:
+        pair = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
+        held_out = _sample(net, *as_layers(original, *pair)[1:], seed)
+        findings += _of_gap(
+            loss, loss_of(net, Data.with_targets(net.graph, net.ready().extents, net.dtype, *held_out)), guessing
+        )
+    elif "validation_loss" in history:
+        findings += _of_gap(loss, history.validation_loss[history.validation_step <= history.kept_step][-1], guessing)
+    return Diagnosis(layers, findings, loss, guessing)
+
+
+def _sample(net: Network, x: Any, y: Any, seed: int, training: bool = False) -> tuple[Any, Any]:
+    """With `training`, the network first learns its classes and its input statistics, as dl.train would have it."""
+    extents = net.ready().extents
+    data = Data.with_targets(net.graph, extents, net.dtype, x, y, training)
+    values = shapes.work(net.graph, extents)[1] * data.steps / data.length
+    count = int(np.clip(MOST_VALUES / values, 8, MOST_SAMPLES))
+    if data.length <= count:
+        return x, y
+    rows = np.sort(np.random.default_rng(seed).choice(data.length, count, replace=False))
+    return picked(x, rows, len(net.graph.inputs)), picked(y, rows, len(net.graph.losses))
+
+
+def _training_options(net: Any, learn_rate: float | None, solver: str | None) -> dict[str, Any]:
+    """For dl.train. Empty if the rate is not known."""
+    if isinstance(net, Network):
+        options: dict[str, Any] = {"solver": checks.one_of("solver", solver or net.history.solver or "sgdm", DEFAULTS)}
+        known = net.history.learn_rate[-1] if net.history else None
+    else:
+        options = {"solver": "sgdm", "momentum": net.momentum if isinstance(net, NN) else 0, "l2": 0}
+        known = net.learningRate if isinstance(net, NN) else None
+    rate = known if learn_rate is None else learn_rate
+    return {} if rate is None else options | {"learn_rate": checks.number("learn_rate", rate)}
+
+
+def _of_input(layers: dict[str, Vitals]) -> Iterator[Finding]:
+    for path, v in layers.items():
+        symbols = isinstance(v.layer, SequenceInput) and (v.layer.vocabulary or _feeds_embedding(layers))
+        if isinstance(v.layer, Input) and not symbols and not 1e-3 < v.widest < 15:
+            fix = 'Scale it to about 1: divide pixels by 255, or give the input layer normalization="zscore".'
+            yield Finding("unscaled input", path, f"{path!r} passes on values of about {v.widest:.3g}. {fix}")
+
+
+def _feeds_embedding(layers: dict[str, Vitals]) -> bool:
+    return any(hasattr(v.layer, "symbols") for v in layers.values())
+
+
+def _of_units(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
+    """A network that does well can afford more idle units, and its last layer should be sure of itself."""
+    last = list(layers)[-1]
+    for path, v in layers.items():
+        if not math.isfinite(v.std):
+            fix = "Start again with a lower rate, or look at that layer's forward."
+            yield Finding("not finite", path, f"{path!r} is the first layer to give NaN or infinity. {fix}")
+            return
+    if dead := [path for path, v in layers.items() if (v.dead or 0) > (0.6 if stuck else 0.85)]:
+        words = (
+            f"{layers[dead[0]].dead:.0%} of the units of {dead[0]!r} are 0 for every sample, so no gradient reaches "
+            f"their weights.{_others(dead)} Lower the rate, start the biases at 0, or use LeakyReLU or BatchNorm."
+        )
+        yield Finding("dead units", dead[0], words)
+    limit = 0.6 if stuck else 0.95
+    if flat := [path for path, v in layers.items() if (v.saturated or 0) > limit and (stuck or path != last)]:
+        words = (
+            f"{layers[flat[0]].saturated:.0%} of the values of {flat[0]!r} lie where its curve is flat, so little "
+            f"gradient passes.{_others(flat)} Use smaller weights, inputs or steps, or BatchNorm before it."
+        )
+        yield Finding("saturated units", flat[0], words)
+
+
+def _of_gradients(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
+    deltas = {path: v.delta for path, v in layers.items() if v.delta is not None}
+    if not (deltas and stuck):
+        return
+    last = list(deltas)[-1]
+    weakest, strongest = min(deltas, key=deltas.__getitem__), max(deltas, key=deltas.__getitem__)
+    if deltas[weakest] < 1e-3 * deltas[last]:
+        words = (
+            f"The gradient reaches {weakest!r} with {deltas[weakest] / deltas[last]:.1e} of its length at {last!r}, so "
+            'that layer hardly learns. Use ReLU with initializer="he", BatchNorm, skip connections, or fewer layers.'
+        )
+        yield Finding("vanishing gradients", weakest, words)
+    if deltas[strongest] > 300 * deltas[last]:
+        words = (
+            f"The gradient grows from {deltas[last]:.2g} at {last!r} to {deltas[strongest]:.2g} at {strongest!r}. "
+            "Start with smaller weights, add BatchNorm, or train with clip=."
+        )
+        yield Finding("exploding gradients", strongest, words)
+
+
+def _of_rate(
+    rate: float, loss: float, guessing: float, trial: Callable[[float], float], past: Any
+) -> Iterator[Finding]:
+    """A rate that has killed the units leaves nothing for a trial to show, but it leaves a spike in the history."""
+    if past is not None and past.max() > 5 * max(past[0], guessing):
+        words = f"At the rate {rate:g} the loss rose from {past[0]:.3g} to {past.max():.3g}. Start again with a tenth."
+        yield Finding("rate too high", None, words)
+        return
+    same, level = trial(1), min(loss, guessing)
+    outcome = f"About {TRIAL_STEPS} steps at the rate {rate:g} take the loss from {loss:.3g} to {same:.3g}"
+    if same > STUCK * level:
+        for factor in (0.1, 0.01):
+            if (lower := trial(factor)) < 0.7 * same and (same > 1.2 * loss or lower < STUCK * level):
+                yield Finding("rate too high", None, f"{outcome}, but at {factor * rate:g} they give {lower:.3g}.")
+                return
+    if 0.9 * loss < same < 1.02 * loss:
+        for factor in (100, 10_000):
+            if (higher := trial(factor)) < STUCK * level:
+                yield Finding("rate too low", None, f"{outcome}, but at {factor * rate:g} they give {higher:.3g}.")
+                return
+
+
+def _of_gap(loss: float, held_out: float, guessing: float) -> Iterator[Finding]:
+    if held_out > 3 * loss and held_out - loss > 0.2 * guessing:
+        words = (
+            f"The loss is {loss:.3g} on the training data but {held_out:.3g} on the validation data. "
+            "Use more data, augmentation, dropout or l2, a smaller network, or stop earlier."
+        )
+        yield Finding("overfitting", None, words)
+
+
+def _others(paths: list[str]) -> str:
+    return f" Likewise {', '.join(map(repr, paths[1:4]))}{' and more' * (len(paths) > 4)}." if paths[1:] else ""

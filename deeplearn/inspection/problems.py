@@ -1,0 +1,230 @@
+"""Whatever `gradcheck` is given, as one function y of some named arrays, with its backward pass. All is in float64."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.inspection.watching import Seen, Watcher
+from deeplearn.layers import Classification, Context, Embedding, Layer, Output, Value
+from deeplearn.network import Network
+from deeplearn.network.data import Data
+from deeplearn.network.forward import forward
+from deeplearn.network.shapes import Builder, Extent
+from deeplearn.network.tape import packed, unpacked
+from deeplearn.toolbox import cnnbp, cnnff, nnbp, nnff
+from deeplearn.toolbox.cnn.images import read_images, read_targets
+from deeplearn.toolbox.cnn.network import CNN
+from deeplearn.toolbox.cnn.passes import run_pass
+from deeplearn.toolbox.gradient_check import precise
+from deeplearn.toolbox.nn.network import NN
+
+Arrays = dict[str, np.ndarray]
+NewContext = Callable[[], Context]
+
+
+class Problem:
+    title: str
+    arrays: Arrays  # changed in place, to find the slopes
+    samples: int | None = None
+    inputs: Sequence[str] = ()  # the arrays that are not parameters
+
+    def forward(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        """Once after each forward: the gradient of the sum of y dy, for each array by name."""
+        raise NotImplementedError
+
+    def own_calls(self) -> list[Seen]:
+        """The last forward's calls of inner layers that have a backward of their own, which can be checked alone."""
+        return []
+
+
+class _OnTape(Problem):
+    tape: Watcher
+
+    def __init__(self, layers: Iterable[tuple[str, Layer]], context: NewContext) -> None:
+        self.layers, self.context = list(layers), context
+        self.parameters = {
+            f"{path}/{name}".lstrip("/"): (layer, name) for path, layer in self.layers for name in layer.parameter_names
+        }
+        self.arrays = {path: getattr(layer, name) for path, (layer, name) in self.parameters.items()}
+        self.generators = [
+            (item.bit_generator, item.bit_generator.state)
+            for _, layer in self.layers
+            for item in vars(layer).values()
+            if isinstance(item, np.random.Generator)
+        ]
+
+    def start(self) -> Watcher:
+        """A new tape, with the same random numbers as the last one."""
+        for generator, state in self.generators:
+            generator.state = state
+        self.tape = Watcher(self.layers, self.context())
+        return self.tape
+
+    def parameter_gradients(self) -> Arrays:
+        sums = self.tape.backward()
+        keys = {path: (id(layer), name) for path, (layer, name) in self.parameters.items()}
+        return {path: sums[key] for path, key in keys.items() if key in sums}
+
+    def own_calls(self) -> list[Seen]:
+        own = [seen for seen in self.tape.seen if not (seen.layer.replayable or seen.layer.children())]
+        return list({seen.path: seen for seen in own if seen.layer is not self.layers[0][1]}.values())
+
+
+class OfLayer(_OnTape):
+    def __init__(self, layer: Layer, x: Any, targets: Any, context: NewContext, rng: np.random.Generator) -> None:
+        self.title, self.layer = type(layer).__name__, copy.deepcopy(layer)
+        self.x = input_arrays(x, rng)
+        if min(array.ndim for array in self.x) < 2:
+            raise ValueError("x needs a batch axis, which comes last, as in (F, N) or (C, H, W, N).")
+        self.samples = self.x[0].shape[-1]
+        self._build(rng)
+        super().__init__(self.layer.walk(), context)
+        self.inputs = ["x"] if len(self.x) == 1 else [f"x[{i}]" for i in range(len(self.x))]
+        self.targets = self._targets(targets, rng) if isinstance(layer, Output) else None
+        if isinstance(layer, Embedding):  # its inputs are names, with no slope
+            self.x[0] = np.floor(self.x[0]) % layer.symbols
+        else:
+            self.arrays = dict(zip(self.inputs, self.x, strict=True)) | self.arrays
+
+    def forward(self) -> np.ndarray:
+        self.values = [Value(array, tracked=True) for array in self.x]
+        self.y = unpacked(self.start().run(self.layer, packed(self.values)))
+        if isinstance(self.layer, Output):
+            return np.array(self.tape.loss(self.layer, self.y[0], self.targets)[0])
+        return joined([value.array for value in self.y])
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        if not isinstance(self.layer, Output):
+            ends = np.cumsum([value.array.size for value in self.y])
+            for value, d in zip(self.y, np.split(dy.flatten(), ends[:-1]), strict=True):
+                self.tape.d[value.key] = self.tape.d.get(value.key, 0) + d.reshape(value.shape)
+        gradients, d = self.parameter_gradients(), self.tape.d
+        return gradients | {name: d[v.key] for name, v in zip(self.inputs, self.values, strict=True) if v.key in d}
+
+    def _build(self, rng: np.random.Generator) -> None:
+        layer = self.layer
+        already_built = {id(part) for _, part in layer.walk() if part.arrays()}
+        extents = [Extent(array.shape[:-1]) for array in self.x] if layer.input_count else []
+        Builder(rng, np.float64).build(layer.name or self.title, layer, extents)
+        for _, part in layer.walk():
+            if id(part) not in already_built:  # first values such as 0 and 1 would hide a forgotten term or factor
+                for name in part.parameter_names:
+                    getattr(part, name)[...] += rng.normal(0, 0.1, getattr(part, name).shape)
+
+    def _targets(self, given: Any, rng: np.random.Generator) -> np.ndarray:
+        shape = (*self.layer.output_shape([self.x[0].shape[:-1]]), self.samples)
+        if not isinstance(self.layer, Classification):
+            return np.asarray(rng.normal(size=shape) if given is None else given, np.float64)
+        self.x[0] = ops.softmax(self.x[0]) if self.x[0].min() <= 0 else self.x[0]
+        return np.asarray(rng.integers(shape[0], size=shape[1:]) if given is None else given, np.int32)
+
+
+class OfNetwork(_OnTape):
+    """y is the loss."""
+
+    title = "Network"
+
+    def __init__(self, net: Network, x: Any, targets: Any, context: NewContext) -> None:
+        self.net = Network([[layer] for layer in net.layers], net.connections, dtype=np.float64)
+        data = Data.with_targets(self.net.graph, self.net.ready().extents, self.net.dtype, x, targets)
+        self.batch, self.samples = data.one_batch(), data.length
+        super().__init__(self.net.graph.walk(), context)
+
+    def forward(self) -> np.ndarray:
+        _, reports = forward(self.net.graph, self.start(), *self.batch)
+        return np.array(sum(float(report[0]) for report in reports.values()))
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        return self.parameter_gradients()
+
+
+class OfToolbox(Problem):
+    """y is the loss. A CNN runs the passes that it remembers. An NN runs without its sparsity penalty."""
+
+    def __init__(self, net: CNN | NN, x: Any, y: Any, seed: int) -> None:
+        if y is None:
+            raise ValueError("A network's gradients need targets. Give them after x.")
+        self.title, self.seed = net.NAME, seed
+        self.net: Any = type(net).checked(net).without_results()
+        self.net.dtype = np.float64
+        if isinstance(net, CNN):
+            images = read_images(net, x)[0]
+            self.x, self.y = precise(images), precise(read_targets(net, y, images.shape[3]).T)
+            self.net = self.net.working_copy()
+        else:
+            self.x, self.y = (precise(table.T) for table in net.read(x, y)[:2])
+            self.net.W = [np.array(W, np.float64) for W in net.W]
+            self.net.testing, self.net.nonSparsityPenalty = False, 0
+        self.samples = self.x.shape[-1]
+        self.arrays = {parameter.label: parameter.get() for parameter in self.net.parameters()}
+
+    def forward(self) -> np.ndarray:
+        if isinstance(self.net, NN):
+            self.passed: Any = nnff(self.net, self.x.T, self.y.T, seed=self.seed, device="numpy")
+            return np.array(self.passed.L)
+        self.passed = run_pass(self.net.without_results(), "ff", cnnff, self.x)
+        if self.net.bp:  # which may have a loss of its own
+            return np.array(run_pass(self.passed, "bp", cnnbp, self.y).L)
+        return np.array(np.sum((self.passed.o - self.y) ** 2) / (2 * self.y.shape[1]))
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        is_nn = isinstance(self.net, NN)
+        net = nnbp(self.passed, device="numpy") if is_nn else run_pass(self.passed, "bp", cnnbp, self.y)
+        return {parameter.label: np.array(parameter.get("d")) for parameter in net.parameters()}
+
+
+class OfFunctions(Problem):
+    """forward(*inputs) -> y with backward(*inputs, dy); or forward(*inputs) -> y, saved with backward(saved, dy)."""
+
+    def __init__(self, first: Callable, second: Callable, x: Any, rng: np.random.Generator) -> None:
+        self.title, self.first, self.second = getattr(second, "__name__", "backward"), first, second
+        arrays = input_arrays(x, rng)
+        names = _argument_names(first)[: len(arrays)]
+        self.inputs = names if len(names) == len(arrays) else [f"x[{i}]" for i in range(len(arrays))]
+        self.arrays = dict(zip(self.inputs, arrays, strict=True))
+        self.dy_comes_first = _argument_names(second)[:1] == ["dy"]
+
+    def forward(self) -> np.ndarray:
+        result = self.first(*map(np.copy, self.arrays.values()))
+        if isinstance(result, tuple) and len(result) != 2:
+            raise TypeError(f"forward must end with `return y` or `return y, saved`, but it gave {len(result)} things.")
+        y, *self.saved = result if isinstance(result, tuple) else (result, *map(np.copy, self.arrays.values()))
+        return np.array(checks.numeric_array("The y of forward", y), np.float64)
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        arguments = [dy.copy(), *self.saved] if self.dy_comes_first else [*self.saved, dy.copy()]
+        gradients = unpacked(self.second(*arguments))
+        if len(gradients) != len(self.arrays):
+            raise TypeError(f"backward must return a gradient for each of {self.inputs}, but it gave {len(gradients)}.")
+        return {name: np.array(g, np.float64) for name, g in zip(self.arrays, gradients, strict=True) if g is not None}
+
+
+def input_arrays(x: Any, rng: np.random.Generator) -> list[np.ndarray]:
+    """An array or a shape, or a list of those, as arrays of our own."""
+    several = isinstance(x, list | tuple) and len(x) > 0 and not np.isscalar(x[0])
+    arrays = []
+    for item in x if several else [x]:
+        if isinstance(item, tuple | list):
+            item = rng.normal(size=[checks.whole_number("A length in the shape", length) for length in item])
+        arrays.append(np.array(checks.numeric_array("x", item), np.float64, order="C"))
+    return arrays
+
+
+def joined(outputs: Sequence[np.ndarray]) -> np.ndarray:
+    """A copy of the one output, or all of several in one row."""
+    return outputs[0].copy() if len(outputs) == 1 else np.concatenate([y.ravel() for y in outputs])
+
+
+def _argument_names(function: Callable) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a compiled function, such as np.tanh
+        return []
+    return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
