@@ -51,11 +51,14 @@ class Data(NamedTuple):
                 column = sequence_data.step_targets(graph, layers[name], shape, data.sequences, given, dtype, training)
                 targets[name] = column
                 continue
-            if data.sequences:
-                sequence_data.require_one_each(name, data.sequences, given)
-            if training:
-                layers[name].adapt(given, shape)
-            targets[name] = layers[name].column(given, shape, dtype)
+            try:
+                if training:
+                    layers[name].adapt(given, shape)
+                targets[name] = layers[name].column(given, shape, dtype)
+            except ValueError:
+                if data.sequences:
+                    sequence_data.require_one_each(name, data.sequences, given)
+                raise
         return cls(data.inputs, targets)._counted()
 
     @property

@@ -58,14 +58,14 @@ def vocabulary_of(graph: Graph) -> Vocabulary | None:
 
 
 def require_one_each(name: str, x: Sequences, y: Any) -> None:
-    """Catch targets for every step, given to a network that ends in one answer for each sequence."""
+    """Explain why targets were refused, if it is because they are for every step."""
     items = _one_for_each(x, y)
     sizes = [len(item) if np.iterable(item) and not isinstance(item, str) else 1 for item in items]
-    if sizes == x.lengths.tolist() and (len(set(sizes)) > 1 or x.form == "one") and max(sizes) > 1:
+    if sizes == x.lengths.tolist() and max(sizes) > 1:
         raise ValueError(
             f"There is a target for every step, but {name!r} gives one answer for each sequence. "
             "Give the last recurrent layer output='sequence'."
-        )
+        ) from None
 
 
 def _one_for_each(x: Sequences, y: Any) -> list[Any]:

@@ -288,6 +288,10 @@ def test_bad_targets_are_named_with_a_fix(output, classify, targets, message):
         train(network(L.LSTM(2, output=output), classify=classify), GOOD, targets)
 
 
+def test_as_many_responses_as_steps_are_not_taken_for_a_target_a_step():
+    assert train(network(L.LSTM(2, output="last")), sequences([2])[0], [[1, 2]], device="numpy").history
+
+
 def test_what_could_be_read_in_two_ways_is_refused():
     net = network(L.LSTM(2), features=1)
     with pytest.raises(ValueError, match="could be one sequence"):

@@ -182,7 +182,7 @@ def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int,
             elif last == 1:
                 _tile(two_rows(a), last, args)
             else:
-                _one_row(args)
+                _one_row(args, t % 2)
 
 
 @inner
@@ -196,11 +196,12 @@ def _tile(tile: Any, last: int, args: tuple) -> None:
 
 
 @inner
-def _one_row(args: tuple) -> None:
-    """Two running sums, so that an addition need not wait for the one before."""
+def _one_row(args: tuple, upward: int) -> None:
+    """Two running sums, so that no addition waits for the last. Odd steps go up the panel, for the cache."""
     a, depth, panel, across, mask, y, _ = args
     even = odd = full(0, a, mask)
-    for k in range(0, depth - 1, 2):
+    for pair in range(depth // 2):
+        k = 2 * (depth // 2 - 1 - pair if upward else pair)
         even += a[k] * load(panel, k * across, mask)
         odd += a[k + 1] * load(panel, (k + 1) * across, mask)
     if depth % 2:
