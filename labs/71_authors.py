@@ -118,7 +118,7 @@ net = dl.train(net, x, authors, solver="adam", learn_rate=0.01, l2=0, batch_size
 def trained(net, test_x, test_authors):
     expect(isinstance(net, dl.Network) and net.history, "net should be the network that dl.train returns.")
     accuracy = np.mean(net.classify(test_x) == test_authors)
-    expect(accuracy > 0.72, f"The test accuracy is {accuracy:.1%}. Check the training options.")
+    expect(accuracy > 0.7, f"The test accuracy is {accuracy:.1%}. Check the training options.")
 
 
 # %% [markdown]

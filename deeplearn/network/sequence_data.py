@@ -60,7 +60,7 @@ def vocabulary_of(graph: Graph) -> Vocabulary | None:
 def require_one_each(name: str, x: Sequences, y: Any) -> None:
     """Explain why targets were refused, if it is because they are for every step."""
     items = _one_for_each(x, y)
-    sizes = [len(item) if np.iterable(item) and not isinstance(item, str) else 1 for item in items]
+    sizes = [len(np.atleast_1d(item)) for item in items]
     if sizes == x.lengths.tolist() and max(sizes) > 1:
         raise ValueError(
             f"There is a target for every step, but {name!r} gives one answer for each sequence. "

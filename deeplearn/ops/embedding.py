@@ -25,7 +25,7 @@ def embed(x: Array, w: Array) -> Array:
 def embed_backward(x: Array, dy: Array, w: Array) -> Array:
     known, symbols = _symbols(x, w)
     dw = np.zeros_like(w, order="C")
-    np.add.at(dw, (slice(None), symbols), np.where(known, dy, 0))
+    np.add.at(dw.T, symbols.T, np.where(known, dy, 0).T)
     return dw
 
 
