@@ -26,7 +26,7 @@ def expect(condition: object, message: str) -> None:
 def expect_answer(name: str, value: object) -> None:
     """Leave the task to do if `value`, such as the result of a student's function, is still the handout's `...`."""
     if not answered(value):
-        raise Unanswered(f"Fill in {name}.")
+        raise Unanswered(f"{name}: not filled in yet.")
     expect(value is not None, f"{name} is None. Is a `return` missing?")
 
 
