@@ -55,7 +55,9 @@ def network_nodes(nodes: Nodes, net: Network, inputs: dict[str, Symbol]) -> dict
                 symbols = block_outputs(layer, layer.forward(packed(symbols), run))
             else:
                 nodes.title = paths.get(id(layer), type(layer).__name__.lower())
-                symbols = _layer_nodes(nodes, layer, symbols)
+                count, symbols = len(nodes.nodes), _layer_nodes(nodes, layer, symbols)
+                if len(nodes.nodes) > count:  # the layer's last node gets its plain name
+                    nodes.nodes[-1].name = nodes.new_name(nodes.title)
         return packed(symbols)
 
     for name, layer in net.graph.layers.items():

@@ -28,7 +28,7 @@ class Nodes:
 
     def add_with_outputs(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         names = ["" if x is None else x if isinstance(x, str) else self._constant(x) for x in inputs]
-        name = self.new_name(self.title)
+        name = self.new_name(f"{self.title}_{operator}")
         outputs = [self.new_name(f"{name}_out") for _ in range(count)]
         self.nodes.append(onnx.helper.make_node(operator, names, outputs, name, **attributes))
         return outputs

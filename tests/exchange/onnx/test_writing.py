@@ -101,6 +101,7 @@ def test_classes_preparation_and_credit_survive_the_round_trip(tmp_path):
     back = dl.from_onnx(tmp_path / "m.onnx")
     assert (back.classes.tolist(), back.credit, back[0].largest) == (["é", "b"], net.credit, 1)
     assert back[0].preparation == net[0].preparation
+    np.testing.assert_array_equal(back["fc1"].weights, net["fc1"].weights)
 
 
 SEQUENCE_LAYERS = {
