@@ -17,6 +17,8 @@ from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.onnx import from_onnx, to_onnx
 from deeplearn.exchange.stored import load, save
 from deeplearn.inspection.diagnose import diagnose
+from deeplearn.inspection.exercise import exercise
+from deeplearn.inspection.explain import explain
 from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -13,6 +14,7 @@ class _Activation(Layer):
     """y = f(x) and dx = f'(x) dy, value by value. Each f' can be written in terms of y, so y is all that is saved."""
 
     replayable = True
+    explain = arithmetic.activation
     kind: str
     alpha: float = 0
     checked: ClassVar[Checks] = {"alpha": checks.number}
@@ -73,6 +75,7 @@ class Softmax(Layer):
     """y = e^x / sum of e^x, over the channels. dx = y (dy - sum of y dy)."""
 
     replayable = True
+    explain = arithmetic.softmax
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
         y = ops.softmax(x)

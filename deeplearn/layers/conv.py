@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Shape
@@ -23,6 +24,7 @@ class Conv2d(Sliding):
     """
 
     replayable = True
+    explain = arithmetic.conv
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = Sliding.checked | {

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
@@ -21,6 +22,7 @@ class Conv1d(Layer):
     """
 
     replayable = True
+    explain = arithmetic.conv1d
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = {
@@ -82,6 +84,7 @@ class GlobalAveragePool1d(Layer):
     """y = the mean of x over a sequence's real steps. At each of those, dx = dy / length."""
 
     replayable = True
+    explain = arithmetic.mean_of_steps
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         (F, _, N), lengths = x.shape, lengths_of(x, ctx)

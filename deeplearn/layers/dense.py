@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
@@ -21,6 +22,7 @@ class FullyConnected(Layer):
     """
 
     replayable = True
+    explain = arithmetic.dense
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = {"units": checks.whole_number, "initializer": check_initializer}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import ops
-from deeplearn.layers import settings
+from deeplearn.layers import arithmetic, settings
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -17,6 +17,7 @@ class Dropout(Layer):
     """
 
     replayable = True
+    explain = arithmetic.dropout
     checked: ClassVar[Checks] = {"probability": settings.fraction}
 
     def __init__(self, probability: float = 0.5, *, name: str | None = None) -> None:

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
@@ -19,6 +20,7 @@ class Embedding(Layer):
     """
 
     replayable = True
+    explain = arithmetic.embedding
     weights: Array
     checked: ClassVar[Checks] = {
         "dimension": checks.whole_number,

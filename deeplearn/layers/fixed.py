@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Layer, Shape, shape_text
 from deeplearn.ops import Array
@@ -19,6 +20,7 @@ class Scaling(Layer):
     """
 
     replayable = True
+    explain = arithmetic.scaling
     _zeros: Array
     _ones: Array
 
@@ -71,6 +73,7 @@ class Reshape(Layer):
     """
 
     replayable = True
+    explain = arithmetic.reshape
 
     def __init__(self, size: int | Sequence[int], *, name: str | None = None) -> None:
         super().__init__(name)

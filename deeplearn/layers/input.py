@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data import as_folder
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
@@ -15,6 +16,13 @@ from deeplearn.training import Column
 
 NORMALIZATIONS = ("none", "zerocenter", "zscore", "rescale-zero-one", "rescale-symmetric")
 CHUNK_VALUES = 2**20
+MOST_CHANNELS = 2**22  # or features
+
+
+def _check_shape(name: str, shape: Shape) -> Shape:
+    channels, *plane = (checks.whole_number("size", length) for length in shape)
+    checks.whole_number("The number of features or channels", channels, most=MOST_CHANNELS)
+    return checks.modest_shape("One sample", (channels, *plane))
 
 
 class Input(Layer):
@@ -31,13 +39,17 @@ class Input(Layer):
     """
 
     replayable = True
+    explain = arithmetic.normalized_input
     input_count = 0
     shape: Shape  # of one sample, with the channels first
     mean: Array
     std: Array
     largest: float | None = None  # the largest magnitude in the training data
     credit = ""  # the source and licence of pretrained weights. Kept here, it goes wherever net.layers[:k] goes.
-    checked: ClassVar[Checks] = {"normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS)}
+    checked: ClassVar[Checks] = {
+        "normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS),
+        "shape": _check_shape,
+    }
 
     _ones: Array
     _zeros: Array

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
 
 
 class _Merge(Layer):
-    checked: ClassVar[Checks] = {"input_count": functools.partial(checks.whole_number, least=2)}
+    checked: ClassVar[Checks] = {"input_count": functools.partial(checks.whole_number, least=2, most=10_000)}
 
     def __init__(self, inputs: int = 2, *, name: str | None = None) -> None:
         super().__init__(name)
@@ -31,6 +32,7 @@ class Addition(_Merge):
     """y = x1 + x2 + ... Each input gets the whole of dy."""
 
     replayable = True
+    explain = arithmetic.addition
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, None]:
         return functools.reduce(ops.add, x), None
@@ -43,6 +45,7 @@ class Multiplication(_Merge):
     """y = x1 x2 ..., value by value. Each input gets dy times the other inputs."""
 
     replayable = True
+    explain = arithmetic.multiplication
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, tuple[Array, ...]]:
         return functools.reduce(ops.multiply, x), x
@@ -55,6 +58,7 @@ class Concatenation(_Merge):
     """y holds the channels of x1, then those of x2, and so on. Each input gets its own channels of dy."""
 
     replayable = True
+    explain = arithmetic.concatenation
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, list[int]]:
         edges = [0, *itertools.accumulate(len(part) for part in x)]

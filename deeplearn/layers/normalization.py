@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import settings
+from deeplearn.layers import arithmetic, settings
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -21,6 +21,7 @@ class BatchNorm(Layer):
     """
 
     replayable = True
+    explain = arithmetic.batch_norm
     scale: Array
     offset: Array
     mean: Array
@@ -79,6 +80,7 @@ class GroupNorm(Layer):
     """
 
     replayable = True
+    explain = arithmetic.group_norm
     scale: Array
     offset: Array
     checked: ClassVar[Checks] = {"groups": checks.whole_number, "epsilon": settings.positive}
@@ -112,6 +114,7 @@ class CrossChannelNorm(Layer):
     """y = x / (k + alpha * the mean of x^2 over the `size` nearest channels)^beta, as in AlexNet."""
 
     replayable = True
+    explain = arithmetic.cross_channel_norm
     checked: ClassVar[Checks] = {
         "size": checks.whole_number,
         "alpha": checks.number,

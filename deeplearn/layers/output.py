@@ -7,6 +7,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data.labels import label_array, listed
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
@@ -65,6 +66,7 @@ class Regression(Output):
     """
 
     replayable = True
+    explain = arithmetic.regression
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         if y.ndim == 3 and ctx.lengths is not None:
@@ -99,6 +101,7 @@ class Classification(Output):
     """
 
     replayable = True
+    explain = arithmetic.classification
     reports = 1
     checked: ClassVar[Checks] = {"classes": _check_classes}
 

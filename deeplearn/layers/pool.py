@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Layer, Shape
 from deeplearn.layers.sliding import Sliding, require_image
@@ -38,6 +39,7 @@ class MaxPool2d(_Pool):
     """
 
     replayable = True
+    explain = arithmetic.max_pool
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         window = self.sliding_window(x.shape[:-1])
@@ -53,6 +55,7 @@ class AveragePool2d(_Pool):
     """y = the mean of the h*w values in the window, padded zeros included. Each of them gets dy / (h*w)."""
 
     replayable = True
+    explain = arithmetic.mean_pool
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         window = self.sliding_window(x.shape[:-1])

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
@@ -146,6 +147,7 @@ class LSTM(Recurrent):
     """
 
     gate_names = ("input", "forget", "candidate", "output")
+    explain = arithmetic.lstm
     carries = ("hidden_state", "cell_state")
     cell_state: Array | None = None
 
@@ -185,6 +187,7 @@ class GRU(Recurrent):
     """
 
     gate_names = ("reset", "update", "candidate")
+    explain = arithmetic.gru
     carries = ("hidden_state",)
 
     def _recur(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:

@@ -29,6 +29,7 @@ class Record:
     by_step: dict[str, np.ndarray] = field(
         default_factory=dict
     )  # a recurrent layer's gates, states and their gradients
+    sources: list[Any] = field(default_factory=list)  # of each x: the name of the record that gave it, and its place
 
     def __repr__(self) -> str:
         arrays = {"x": self.x, "y": self.y, "dy": self.dy, "dx": self.dx} | {
@@ -103,16 +104,19 @@ class _TracingTape(Tape):
         super().__init__(ctx, record, everything=True)
         self.paths = {id(layer): path for path, layer in graph.walk()}
         self.records: dict[str, Record] = {}
+        self.made_by: dict[int, tuple[str, int]] = {}  # by a value's key. Inside a block, x comes from the block.
         self.inside: list[str] = []  # the blocks that are running
         self.waiting: dict[int, tuple[Record, tuple[str, ...]]] = {}  # by a call's first output: what backward fills
 
     def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
         path = self.paths.get(id(layer)) or f"{self.inside[-1]}/{type(layer).__name__.lower()}"
         earlier = sum(name.partition("#")[0] == path for name in self.records)
-        record = self.records[f"{path}#{earlier + 1}" if earlier else path] = Record(_shown([v.array for v in x]))
+        name = f"{path}#{earlier + 1}" if earlier else path
+        record = self.records[name] = Record(_shown([v.array for v in x]), sources=[self.made_by.get(v.key) for v in x])
         if isinstance(layer, Block):
             self.inside.append(path)
             x = super().call(_Gate(), x)
+            self.made_by.update({value.key: (name, place) for place, value in enumerate(x)})
             y = super().call(_Gate(), super().call(layer, x))
             self.inside.pop()
             self.waiting[x[0].key], self.waiting[y[0].key] = (record, ("dx",)), (record, ("dy",))
@@ -125,6 +129,7 @@ class _TracingTape(Tape):
                 if not y[0].tracked:  # there is no backward pass, so the tape has kept nothing
                     record.saved = _copied(layer.forward(x[0].array, self.ctx)[1])
                 record.by_step = layer.by_step(record.saved)
+        self.made_by.update({value.key: (name, place) for place, value in enumerate(y)})
         record.y = _shown([value.array for value in y])
         return y
 

@@ -15,3 +15,4 @@ from deeplearn.plot.pictures import image, mistakes, montage, predictions
 from deeplearn.plot.progress import Progress
 from deeplearn.plot.scatter_plot import scatter
 from deeplearn.plot.time_steps import forecast, gates, gradient_flow, sequence, spectrogram
+from deeplearn.plot.working import arithmetic

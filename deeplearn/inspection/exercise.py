@@ -1,0 +1,157 @@
+"""Pencil-and-paper exercises: one layer with small whole numbers, and its explanation as the solution."""
+
+import copy
+import inspect
+import math
+import re
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn import layers as L
+from deeplearn.inspection.explain import explain
+from deeplearn.inspection.explanation import Explanation, array_text
+from deeplearn.layers.conv1d import Conv1d, GlobalAveragePool1d
+from deeplearn.layers.recurrent import Recurrent
+from deeplearn.layers.sliding import Sliding
+from deeplearn.network import Network
+from deeplearn.toolbox import cnnbp, cnnff, cnnsetup
+
+ATTEMPTS = 20  # at an answer other than 0, which could be guessed
+GIVEN = re.compile(r"\b(?:record|layer|below|above|passed)\.\w+(?:\[\"\w+\"\])?|\btrace\['[^']*'\]\.\w+")
+TOOLBOX_RULES = {
+    "c": 'a[j] = max(0, b[j] + sum over i of convn(below.a[i], k[i][j], "valid")). Maps are (map, row, column, sample).',
+    "s": "Each value is the mean of a block of the map below. Maps are (map, row, column, sample).",
+    "m": "Each value is the maximum of a block of the map below. Maps are (map, row, column, sample).",
+}
+
+
+@dataclass(repr=False)
+class Exercise:
+    """Printing it shows the question alone."""
+
+    question: str
+    solution: Explanation
+
+    @property
+    def answer(self) -> float:
+        return self.solution.stored + 0
+
+    def check(self, answer: float) -> bool:
+        """Whether this is the answer, to two decimals."""
+        return math.isclose(answer, self.answer, abs_tol=0.00501)
+
+    def __repr__(self) -> str:
+        return self.question
+
+
+@checks.suggests_options
+def exercise(layer: L.Layer | str, *, of: str | None = None, size: Any = None, seed: int = 0) -> Exercise:
+    """An exercise on a layer such as L.Conv2d(2, 1), or on a toolbox layer such as "1c2", "2s" or "2m".
+
+    `of` names the array, as for dl.explain; by default it is the activation. `size` is one sample's (H, W, C), (T, F)
+    or (F,). A seed always gives the same exercise.
+
+    >>> exercise(L.Conv2d(2, 1), of="dweights", seed=1).answer % 1
+    0.0
+    """
+    if not isinstance(layer, L.Layer | str):
+        raise TypeError(f'exercise takes a layer, such as L.Conv2d(2, 1) or "1c2", but it got {layer!r}.')
+    rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
+    for _ in range(ATTEMPTS):
+        rule, solution = (_of_toolbox if isinstance(layer, str) else _of_layer)(layer, of, size, rng)
+        if abs(solution.stored) > 0.01:
+            break
+    lines = [f"Find {solution.title}. Indexes count from 0.", rule]
+    for name in dict.fromkeys(GIVEN.findall(solution.code)):
+        if name != "passed.layers":
+            lines += _given(re.sub(r"^(record|passed)\.", "", name), eval(name, solution.names))
+    lines += [f"{step.name} = {step.formula}" for step in solution.steps if step.name in ("target", "count")]
+    return Exercise("\n".join(lines), solution)
+
+
+def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -> tuple[str, Explanation]:
+    layer, of = copy.deepcopy(layer), of or "y"
+    size = tuple(_usual_size(layer) if size is None else np.atleast_1d(size).tolist())
+    N = 2 if isinstance(layer, L.BatchNorm) else 1
+    net = _network(layer, size)
+    layer = net["layer"]
+    for _, part in layer.walk():
+        for name in part.parameter_names:
+            setattr(part, name, rng.integers(-2, 3, getattr(part, name).shape))
+    low, high = (0, layer.symbols) if isinstance(layer, L.Embedding) else (-2, 4)
+    x: Any = tuple(rng.integers(low, high, (N, *size)).astype(float) for _ in net.graph.inputs)
+    x, targets = x if len(x) > 1 else x[0], None
+    if of != "y" and isinstance(layer, L.Classification):
+        targets = rng.integers(size[0], size=N)
+    elif of != "y":  # targets that make dy whole
+        y = list(net.trace(x, training=True).values())[-1].y
+        targets = y - rng.integers(-2, 3, y.shape) * (N * size[0] if y.ndim == 3 else N)
+    record = net.trace(x, targets)["layer"]
+    array = record.y if of == "y" else record.gradients.get(of[1:], record.dx)
+    array = array[int(of[3:-1] or 0)] if isinstance(array, tuple) else array
+    index = tuple(rng.integers(np.shape(array) or 1, size=np.ndim(array)))
+    rule = (inspect.getdoc(type(layer)) or "").partition("\n")[0]
+    layout = {1: "(sample, feature)", 2: "(sample, step, feature)", 3: "(sample, row, column, channel)"}[len(size)]
+    return f"{layer!r}: {rule}\nx is {layout}.", explain(net, x, "layer", index, targets=targets, of=of)
+
+
+def _usual_size(layer: L.Layer) -> tuple[int, ...]:
+    if isinstance(layer, L.Input):
+        return (*(3 if isinstance(layer, L.SequenceInput) else side for side in layer.shape[1:]), layer.shape[0])
+    if isinstance(layer, Recurrent | Conv1d | GlobalAveragePool1d | L.Embedding):
+        return 3, 1
+    if isinstance(layer, L.Reshape):
+        return (math.prod(layer.shape),)
+    if isinstance(layer, L.Scaling) and layer.scale.size > 1:
+        return layer.scale.shape
+    if isinstance(layer, L.Classification) and layer.class_weights is not None:
+        return (len(layer.class_weights),)
+    return (4, 4, getattr(layer, "groups", 1)) if isinstance(layer, Sliding | L.Block) else (4,)
+
+
+def _network(layer: L.Layer, size: tuple[int, ...]) -> Network:
+    def start(name: str) -> L.Layer:
+        if len(size) == 3:
+            return L.ImageInput(size, normalization="none", name=name)
+        return (L.SequenceInput if len(size) == 2 else L.FeatureInput)(size[-1], name=name)
+
+    layer.name = "layer"
+    before = [start("in0")] * bool(layer.input_count) + [L.Softmax()] * isinstance(layer, L.Classification)
+    others = [f"in{i}" for i in range(1, layer.input_count)]
+    chain = [*before, layer] + [L.Regression()] * (not isinstance(layer, L.Output))
+    chains = [chain, *([start(name)] for name in others)]
+    return Network(chains, [(name, "layer") for name in others], seed=0, dtype=np.float64)
+
+
+def _of_toolbox(word: str, of: str | None, size: Any, rng: np.random.Generator) -> tuple[str, Explanation]:
+    """The output's bias makes it 1/2. Its delta is then 1/8, and weights that are multiples of 8 keep deltas whole."""
+    x, y = rng.integers(0, 4, (*(size or (4, 4, 1)), 1)).astype(float), np.zeros((1, 1))
+    cnn = cnnsetup(word, x, y, activation="relu", seed=0, dtype=np.float64)
+    layer = cnn.layers[1]
+    for part in (part for part in cnn.layers if part.type == "c"):
+        part.k, part.b = rng.integers(-2, 3, part.k.shape), rng.integers(-2, 3, part.b.shape)
+    cnn.ffW = 8 * rng.integers(-2, 3, cnn.ffW.shape)
+    cnn.ffb = -(cnn.ffW @ cnnff(cnn, x, device="numpy").fv)[:, 0]
+    of = checks.one_of("of", of or "a", ["a", "d", *(f"d{name}" for name in layer.learnt())])
+    index = rng.integers(getattr(cnnbp(cnnff(cnn, x, device="numpy"), y, device="numpy").layers[1], of).shape)
+    return TOOLBOX_RULES[layer.type], explain(cnn, x, 1, index, targets=None if of == "a" else y, of=of)
+
+
+def _given(name: str, value: Any) -> list[str]:
+    """An array with four axes is shown as its grids, each under the index that picks it."""
+    if isinstance(value, tuple):
+        return [line for i, part in enumerate(value) for line in _given(f"{name}[{i}]", part)]
+    if np.ndim(value) < 4:
+        text = array_text(np.asarray(value), most=0)
+        return [f"{name} =", textwrap.indent(text, "    ")] if np.ndim(value) > 1 else [f"{name} = {text.strip()}"]
+    rows = 2 if name.endswith(".k") else 0 if name.endswith("weights") else 1
+    lines = []
+    for others in np.ndindex(value.shape[:rows] + value.shape[rows + 2 :]):
+        index = (*others[:rows], slice(None), slice(None), *others[rows:])
+        text = ", ".join(":" if isinstance(i, slice) else str(i) for i in index)
+        lines += _given(f"{name}[{text}]", value[index])
+    return lines

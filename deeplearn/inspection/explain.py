@@ -1,0 +1,101 @@
+"""dl.explain: the arithmetic behind one activation or one gradient."""
+
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.inspection import explain_toolbox
+from deeplearn.inspection.explanation import Explanation, checked_index
+from deeplearn.layers import Block, Layer
+from deeplearn.layers.arithmetic import Question
+from deeplearn.network import Network
+from deeplearn.network.data import Data, samples_first
+from deeplearn.network.tape import unpacked
+from deeplearn.network.trace import Trace
+from deeplearn.toolbox.cnn.network import CNN
+from deeplearn.toolbox.nn.network import NN
+
+MOST_SAMPLES = 500
+
+
+@checks.suggests_options
+def explain(
+    net: Any, x: Any, layer: str | int, index: Any, *, targets: Any = None, of: str | None = None
+) -> Explanation:
+    """Run the batch x, and work out one number of one layer again. `index` points into the array that `of` names.
+
+        Network     "y"; with targets also "dx", "dx[1]" of a second input, "dweights", "dbias" and so on, as in trace
+        CNN         "a"; with targets also "d", "dk", "db". The layer "output" has "o", "od", "fvd", "dffW", "dffb"
+        NN          "a"; with targets also "dW"
+
+    By default it is the activation or, with targets, the gradient of the layer's weights, or else of its input.
+
+    >>> from deeplearn import layers as L
+    >>> net = Network([L.FeatureInput(2), L.FullyConnected(1, name="fc")])
+    >>> net["fc"].weights = [[3, 4]]
+    >>> explain(net, [[1, 2]], "fc", (0, 0))["products"]
+    array([3., 8.], dtype=float32)
+    """
+    if isinstance(net, CNN):
+        return explain_toolbox.of_cnn(net, x, layer, index, targets, of)
+    if isinstance(net, NN):
+        return explain_toolbox.of_nn(net, x, layer, index, targets, of)
+    if not isinstance(net, Network):
+        raise TypeError(f"explain takes a dl.Network, or a toolbox CNN or NN, but it got a {type(net).__name__}.")
+    path, mark, call = layer.partition("#") if isinstance(layer, str) else (layer, "", "")
+    path, own = net.graph.find(path)
+    if (count := Data.of(net.graph, net.dtype, x).length) > MOST_SAMPLES:
+        raise ValueError(f"explain keeps every value of up to {MOST_SAMPLES} samples, but x has {count}. Pass a slice.")
+    trace, name = net.trace(x, targets), path + mark + call
+    record = trace[name]
+    arrays = {f"d{parameter}": record.gradients.get(parameter) for parameter in own.parameter_names}
+    arrays |= (
+        {"dx": record.dx} if not isinstance(record.dx, tuple) else {f"dx[{i}]": d for i, d in enumerate(record.dx)}
+    )
+    arrays = {"y": record.y} | {key: array for key, array in arrays.items() if array is not None}
+    if targets is None and of not in (None, "y"):
+        raise ValueError(f"Without targets there are no gradients, so `of` can only be 'y', not {of!r}. Add targets=.")
+    of = checks.one_of("of", of or list(arrays)[:2][-1], arrays)
+    index = checked_index(f"{of} of {name!r}", index, unpacked(arrays[of])[0].shape)
+    part = int(of[3:-1]) if of.startswith("dx[") else 0
+    at = Question(of.partition("[")[0], index, record, part, targets is not None, trace.lengths)
+    if isinstance(own, Block) and of == "y":
+        inner = [key for key in trace if key.startswith(path + "/") and np.array_equal(trace[key].y, record.y)]
+        if inner:
+            return explain(net, x, inner[-1], index, targets=targets, of="y")
+    if path in net.graph.losses and targets is not None:
+        with ops.using("numpy"):
+            batch = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets).one_batch()
+        at.targets = samples_first(batch[1][path])
+    lines = _block_lines(trace, name, at) if isinstance(own, Block) and at.of == "dx" else _own_lines(own, at)
+    opening = (
+        f"trace = net.trace(x{'' if targets is None else ', targets'})\nlayer, record = net[{path!r}], trace[{name!r}]"
+    )
+    names = {"trace": trace, "layer": own, "record": record}
+    title = f"{of}{list(index)} of {name!r} ({type(own).__name__})"
+    return Explanation.of(title, unpacked(arrays[of])[0][index], opening, lines, names)
+
+
+def _own_lines(layer: Layer, at: Question) -> str:
+    """An explanation does not pass to a subclass that brings its own arithmetic."""
+    for kind in type(layer).__mro__:
+        if "explain" in vars(kind):
+            return kind.explain(layer, at)  # type: ignore[attr-defined]
+        if {"forward", "backward", "loss"} & set(vars(kind)):
+            break
+    raise ValueError(
+        f"{type(layer).__name__} does not explain itself. Give it a method explain(self, at) that returns NumPy lines, "
+        'such as f"result = record.x[{at}] ** 2".'
+    )
+
+
+def _block_lines(trace: Trace, name: str, at: Question) -> str:
+    """A block's input gets the sum of the dx of the layers that read it."""
+    readers = [
+        f"trace[{key!r}].dx{f'[{place}]' * isinstance(record.dx, tuple)}[{at}]"
+        for key, record in trace.items()
+        for place, source in enumerate(record.sources)
+        if source == (name, at.part) and key.startswith(name.partition("#")[0] + "/") and record.dx is not None
+    ]
+    return f"shares = np.array([{', '.join(readers)}])  # from each layer that reads it\nresult = shares.sum()"

@@ -1,0 +1,57 @@
+"""The number that is asked about, and lines that many explanations share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+# For each activation: its output from `total`, and its slope from `output`.
+CURVES = {
+    "linear": ("total", "1"),
+    "sigmoid": ("1 / (1 + np.exp(-total))", "output * (1 - output)"),
+    "tanh": ("np.tanh(total)", "1 - output**2"),
+    "tanh_opt": ("1.7159 * np.tanh(2 / 3 * total)", "2 / 3 * (1.7159 - output**2 / 1.7159)"),
+    "relu": ("max(total, 0)", "1 if output > 0 else 0"),
+    "leaky_relu": ("total if total > 0 else layer.alpha * total", "1 if output > 0 else layer.alpha"),
+    "elu": ("total if total > 0 else layer.alpha * (np.exp(total) - 1)", "1 if output > 0 else output + layer.alpha"),
+}
+
+
+@dataclass
+class Question:
+    """In an f-string it is its index: f"record.x[{at}]"."""
+
+    of: str  # "y", "dx", or "d" and a parameter's name
+    index: tuple[int, ...]  # into that array
+    record: Any
+    part: int = 0  # which of several inputs a dx belongs to
+    training: bool = False
+    lengths: Any = None  # of the sequences, if any
+    targets: Any = None  # for an output layer, with the samples first; labels as places among the classes
+
+    def __str__(self) -> str:
+        return listed(*self.index)
+
+    @property
+    def place(self) -> str:
+        """The index without its channel."""
+        return listed(*self.index[:-1])
+
+
+def listed(*indexes: Any) -> str:
+    return ", ".join(map(str, indexes))
+
+
+def summed(a: str, b: str, name: str = "result") -> str:
+    return f"products = {a} * {b}  # place by place\n{name} = products.sum()  # their sum"
+
+
+def plus_bias(a: str, b: str, unit: int) -> str:
+    return f"{summed(a, b, 'total')}\nbias = layer.bias[{unit}]  # its bias\nresult = total + bias"
+
+
+def sum_of_deltas(channel: int) -> str:
+    """The gradient of a bias."""
+    return f"deltas = record.dy[..., {channel}]  # dy wherever this number was added\nresult = deltas.sum()"
+
+
+def nothing(why: str) -> str:
+    return f"result = 0  # {why}"
