@@ -91,14 +91,14 @@ def recording(curve, train_x, train_y, test_x, test_y):
     data = train_x[..., :2000], train_y[:, :2000], test_x[..., :2000], test_y[:, :2000]
 
     def run(**changes):
-        return curve(data, **{"layers": "4c-2s", "batchsize": 20, "most": 3} | changes)
+        return curve(data, **{"layers": "2c-4s", "batchsize": 10, "most": 3} | changes)
 
     errors = run()
     expect_answer("curve(data)", errors)
     expect(np.shape(errors) == (3,), "With most=3 and goal=0, give a list of three errors.")
-    expect(errors[2] < min(0.8 * errors[0], 0.4), "It hardly learns. Go on from the network that cnntrain returns.")
+    expect(errors[2] < 0.45, "It hardly learns. Go on from the network that cnntrain returns.")
     expect(len(run(goal=0.99)) == 1, "Stop after the first epoch whose error is below the goal.")
-    for name, value in {"layers": "2c-2s", "alpha": 0.3, "batchsize": 100, "seed": 1}.items():
+    for name, value in {"layers": "3c-4s", "alpha": 0.3, "batchsize": 100, "seed": 1}.items():
         expect(not np.array_equal(run(**{name: value}), errors), f"Changing {name} changes nothing. Pass it on.")
 
 
@@ -137,7 +137,7 @@ def down_to_two(long_run, needed):
 # which changes will help. In the table, inf means that a goal was not reached in time.
 
 # %%
-EPOCHS = 3  # with 40, you see the epochs needed for 2% too, after a wait of about ten minutes
+EPOCHS = 3  # with 40, you see the epochs needed for 2% too, after a wait about ten times as long
 CHANGES = {
     "none": {},
     "narrow": {"layers": "3c-2s-6c-2s"},
@@ -178,8 +178,8 @@ def compared(results, CHANGES):
 # stopped at the first epoch whose test error was below 2%: why is that error a little too good to quote?
 #
 # BEGIN ANSWER
-# The rate and the batch size move the error by much more than the spread between seeds, and the width by less. Twice
-# the rate acts like half the batch, and half the rate like twice the batch: either way the weights travel alpha /
-# batchsize for each digit, as in task 1. The error wobbles from epoch to epoch, and stopping at the first dip picks a
-# lucky one. A figure to quote needs digits that played no part in choosing the epoch or the settings.
+# The rate, the batch size and halving the width all move the error by more than the spread between seeds. Doubling the
+# width does not, this early. Twice the rate acts like half the batch, and half the rate like twice the batch: the
+# weights travel alpha / batchsize for each digit, as in task 1. The error wobbles from epoch to epoch, and stopping at
+# the first dip picks a lucky one. A figure to quote needs digits that played no part in choosing the epoch.
 # END ANSWER

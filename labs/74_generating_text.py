@@ -141,8 +141,10 @@ texts = [net.generate("Elizabeth ", 2000, temperature=T, seed=0) for T in temper
 # %% [check]
 @task("Write at four temperatures")
 def experiment(texts, temperatures, net):
-    wanted = [net.generate("Elizabeth ", 2000, temperature=T, seed=0) for T in temperatures]
-    expect(list(texts) == wanted, 'Give four texts of 2,000 characters that follow "Elizabeth ", each with seed=0.')
+    expect([len(text) for text in texts] == [2000] * len(temperatures), "Give four texts of 2,000 characters.")
+    expect(texts[0][:10] == net.generate("Elizabeth ", 10, temperature=0), 'Begin at 0, and after "Elizabeth ".')
+    variety = [len({text[start : start + 3] for start in range(len(text))}) for text in texts]
+    expect(all(np.diff(variety) > 0), "Each text should be more varied than the last. Pass each its temperature.")
 
 
 # %%

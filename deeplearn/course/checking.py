@@ -14,7 +14,7 @@ from typing import Any
 from deeplearn import checks
 from deeplearn.course.lab import Lab, find_lab, labs
 from deeplearn.course.tasks import Task, Verdict, describe
-from deeplearn.course.work import CHECK_CALL, Work, lab_of, python_of, read_work
+from deeplearn.course.work import Work, lab_of, python_of, read_work
 
 
 def check(lab: str, task: str) -> None:
@@ -59,10 +59,13 @@ def _run(work: Work, tasks: dict[str, Task], variables: dict[str, Any]) -> Itera
         except SyntaxError as error:
             errors.append(f"{filename}, line {error.lineno}: {type(error).__name__}: {error.msg}")
             continue
+        except (RecursionError, MemoryError, ValueError) as error:  # too deeply nested, or with a null byte
+            errors.append(f"{filename}, line {cell.line}: Python cannot read this cell. {error}")
+            continue
         for statement in statements:
-            if call := CHECK_CALL.fullmatch(ast.unparse(statement)):
-                if call["task"] in tasks:
-                    yield judge(call["task"])
+            if name := _task_checked_by(statement):
+                if name in tasks:
+                    yield judge(name)
                 continue
             try:
                 with _quietly():
@@ -73,6 +76,13 @@ def _run(work: Work, tasks: dict[str, Task], variables: dict[str, Any]) -> Itera
                 errors.append(describe(error, variables))
     for name in list(tasks):
         yield judge(name)
+
+
+def _task_checked_by(statement: ast.stmt) -> str:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("check" | "graded"), [ast.Constant(), ast.Constant(str(task))])):
+            return task
+    return ""
 
 
 @contextlib.contextmanager

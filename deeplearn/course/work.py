@@ -15,8 +15,8 @@ Work = list[tuple[str, Cell]]  # the cells to run, each with the name of its pla
 
 SUFFIXES = (".py", ".ipynb")
 MOST_BYTES = 100_000_000
-CHECK_CALL = re.compile(r"""\b(?P<verb>check|graded)\(\s*["'](?P<lab>\w+)["']\s*,\s*["'](?P<task>\w+)["']\s*\)""")
 
+_CHECK_CALL = re.compile(r"""\b(?P<verb>check|graded)\(\s*["'](?P<lab>\w+)["']\s*,\s*["']\w+["']\s*\)""")
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time\b|capture\b|prun\b)")  # such as %%bash or %%writefile
 _TIMED = re.compile(r"^([ \t]*)(\w+ *= *)?%time +", re.MULTILINE)
 _COMMAND = re.compile(r"^([ \t]*)(?:(?:\w+ *= *)?(?:%%?[a-z]|![^=\n]).*|\?+[\w.]+|[\w.]+\?+)$", re.MULTILINE)
@@ -40,7 +40,7 @@ def lab_of(path: Path, work: Work, course: Sequence[Lab]) -> Lab:
     """The lab that the work's first check line names, or else the longest-named one in the file's name."""
     by_name = {lab.name: lab for lab in course}
     for _, cell in work:
-        if call := CHECK_CALL.search(cell.text):
+        if call := _CHECK_CALL.search(cell.text):
             lab = by_name.get(call["lab"])
             if call["verb"] == "graded" and course[0].built_in:
                 raise ValueError(

@@ -153,6 +153,11 @@ def test_a_damaged_notebook_is_refused(content, tmp_path):
         list(course.check_work(tmp_path / "work.ipynb"))
 
 
+@pytest.mark.parametrize("answer", ["1+" * 600 + "1", "1+" * 50_000 + "1", "\0"], ids=["long", "too long", "null"])
+def test_a_line_that_python_chokes_on_spares_other_tasks(hand_in, answer):
+    assert states(hand_in(("28 - 5 + 1", answer))) == ["FAIL", "pass"]
+
+
 def test_input_fails_at_once_and_spares_other_tasks(hand_in):
     first, second = hand_in(("28 - 5 + 1", "int(input('side? '))"))
     assert "EOFError" in first.message and second.passed
