@@ -16,9 +16,11 @@ from deeplearn.data.vocabulary import Vocabulary, dummyvar
 from deeplearn.exchange.mat import load_mat, save_mat
 from deeplearn.exchange.onnx import from_onnx, to_onnx
 from deeplearn.exchange.stored import load, save
+from deeplearn.inspection.attribution import gradcam, most_exciting, occlusion, saliency
 from deeplearn.inspection.diagnose import diagnose
 from deeplearn.inspection.exercise import exercise
 from deeplearn.inspection.explain import explain
+from deeplearn.inspection.explorer import explore
 from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train

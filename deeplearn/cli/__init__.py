@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -14,6 +15,7 @@ COMMANDS = [
     "demo",
     "train",
     "classify",
+    "explore",
     "detect",
     "labs",
     "check",
@@ -36,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     parser.set_defaults(run=lambda _: parser.print_help())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label or a name may have letters that the terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():

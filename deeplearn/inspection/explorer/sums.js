@@ -1,0 +1,111 @@
+// The arithmetic of one value, under the names of layers/arithmetic. Each rule gets the layer, a reader x(row, column,
+// channel, which input) and the value's place. It gives rows of named grids, lines of text, and its own result.
+
+const range = (count) => [...Array(count).keys()];
+const sum = (values) => values.flat(3).reduce((total, value) => total + value, 0);
+const shown = (value, digits = 5) => String(Number(value.toPrecision(digits)));
+const times = (a, b) => a.map((row, u) => row.map((value, v) => value * b[u][v]));
+
+const CURVES = {
+  linear: ["x", (x) => x],
+  sigmoid: ["1 / (1 + exp(-x))", (x) => 1 / (1 + Math.exp(-x))],
+  tanh: ["tanh(x)", Math.tanh],
+  tanh_opt: ["1.7159 tanh(2x / 3)", (x) => 1.7159 * Math.tanh((2 * x) / 3)],
+  relu: ["max(x, 0)", (x) => Math.max(x, 0)],
+  leaky_relu: ["x if x > 0, else alpha x", (x, alpha) => (x > 0 ? x : alpha * x)],
+  elu: ["x if x > 0, else alpha (exp(x) - 1)", (x, alpha) => (x > 0 ? x : alpha * Math.expm1(x))],
+};
+
+function patchOf({ size, stride, padding, dilation }, x, [i, j], channel, fill = 0) {
+  const [top, left] = [i * stride[0] - padding[0], j * stride[1] - padding[2]];
+  return range(size[0]).map((u) =>
+    range(size[1]).map((v) => x(top + u * dilation[0], left + v * dilation[1], channel) ?? fill));
+}
+
+function weightedSum(pairs, bias, names) {
+  const grids = pairs.map(([a, b, channel]) =>
+    ({ [names[0] + channel]: a, [names[1]]: b, products: times(a, b) }));
+  const total = sum(grids.map((row) => row.products));
+  return { grids, lines: [`sum of products = ${shown(total)}`, `bias = ${shown(bias)}`], result: total + bias };
+}
+
+function inRows(values, width = 5) {
+  return range(Math.ceil(values.length / width)).map((row) => values.slice(row * width, (row + 1) * width));
+}
+
+const RULES = {
+  conv(layer, x, place, [, , C]) {
+    const [h, w] = layer.window.size, F = layer.shape[2], f = place[2], c = C / layer.settings.groups;
+    const first = Math.floor(f / (F / layer.settings.groups)) * c;
+    const kernel = (k) => range(h).map((u) => range(w).map((v) => layer.arrays.weights[((u * w + v) * c + k) * F + f]));
+    const pairs = range(c).map((k) => [patchOf(layer.window, x, place, first + k), kernel(k), ` of map ${first + k}`]);
+    return weightedSum(pairs, layer.arrays.bias[f], ["patch", network.flipped ? "kernel, flipped" : "kernel"]);
+  },
+  dense(layer, x, [, , unit], [H, W, C]) {
+    const weight = (i, j, c) => layer.arrays.weights[((unit * H + i) * W + j) * C + c];
+    const map = (read, c) => range(H).map((i) => range(W).map((j) => read(i, j, c)));
+    const row = (read) => inRows(range(C).map((c) => read(0, 0, c)));
+    const pairs = H * W > 1 ? range(C).map((c) => [map(x, c), map(weight, c), ` map ${c}`]) : [[row(x), row(weight), ""]];
+    return weightedSum(pairs, layer.arrays.bias[unit], ["input", "weights"]);
+  },
+  mean_pool(layer, x, place) {
+    const patch = patchOf(layer.window, x, place, place[2]), count = patch.flat().length;
+    return { grids: [{ patch }], lines: [`mean = ${shown(sum(patch))} / ${count}`], result: sum(patch) / count };
+  },
+  max_pool(layer, x, place) {
+    const patch = patchOf(layer.window, x, place, place[2], -Infinity);
+    return { grids: [{ patch }], lines: ["the largest in the patch"], result: Math.max(...patch.flat()) };
+  },
+  activation({ settings }, x, place) {
+    const [formula, curve] = CURVES[settings.kind];
+    return { lines: [`x = ${shown(x(...place))}`, `y = ${formula}`], result: curve(x(...place), settings.alpha) };
+  },
+  batch_norm({ arrays, settings }, x, place) {
+    const [scale, offset, mean, variance] = ["scale", "offset", "mean", "variance"].map((key) => arrays[key][place[2]]);
+    const value = x(...place), normal = (value - mean) / Math.sqrt(variance + settings.epsilon);
+    const lines = [
+      `normal = (${shown(value)} - ${shown(mean)}) / sqrt(${shown(variance)} + ${settings.epsilon}) = ${shown(normal)}`,
+      `scale normal + offset = ${shown(scale)} × ${shown(normal)} + ${shown(offset)}`,
+    ];
+    return { lines, result: scale * normal + offset };
+  },
+  softmax(layer, x, [i, j, k]) {
+    const scores = range(layer.shape[2]).map((c) => x(i, j, c)), largest = Math.max(...scores);
+    const powers = scores.map((score) => Math.exp(score - largest));
+    const grids = [{ scores: inRows(scores), "exp(score - largest)": inRows(powers) }];
+    return { grids, lines: [`its share = ${shown(powers[k])} / ${shown(sum(powers))}`], result: powers[k] / sum(powers) };
+  },
+  addition(layer, x, place) {
+    const values = layer.sources.map((_, input) => x(...place, input));
+    return { lines: [values.map((value) => shown(value)).join(" + ")], result: sum(values) };
+  },
+  multiplication(layer, x, place) {
+    const values = layer.sources.map((_, input) => x(...place, input));
+    return { lines: [values.map((value) => shown(value)).join(" × ")], result: values.reduce((a, b) => a * b) };
+  },
+  dropout: (layer, x, place) => ({ lines: ["prediction drops nothing"], result: x(...place) }),
+};
+
+// The rows and columns [top, bottom, left, right] of the first layer that a value depends on, or null for none.
+function receptiveField(layers, index, [i, j]) {
+  const boxes = { [index]: [i, i, j, j] };
+  for (let at = index; at > 0; at--) {
+    const { sources, window, shape, rule } = layers[at];
+    for (const source of boxes[at] ? sources : []) {
+      const [H, W] = layers[source].shape, old = boxes[source];
+      let box = boxes[at];
+      if (window) {
+        box = box.map((edge, side) => {
+          const axis = side >> 1, reach = side % 2 ? (window.size[axis] - 1) * window.dilation[axis] : 0;
+          return edge * window.stride[axis] - window.padding[2 * axis] + reach;
+        });
+      } else if (H !== shape[0] || W !== shape[1] || rule === "group_norm") {
+        box = [0, H - 1, 0, W - 1];
+      }
+      box = [Math.max(box[0], 0), Math.min(box[1], H - 1), Math.max(box[2], 0), Math.min(box[3], W - 1)];
+      if (box[0] > box[1] || box[2] > box[3]) continue;
+      boxes[source] = box.map((edge, side) => (old ? (side % 2 ? Math.max : Math.min)(edge, old[side]) : edge));
+    }
+  }
+  return boxes[0] ?? null;
+}
