@@ -56,7 +56,7 @@ setup(
         "labs": ["hypothesis>=6.100", "scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
         "onnx": ["onnx>=1.17"],
         "pretrained": ["huggingface_hub>=0.24", "safetensors>=0.4"],
-        "bench": ["torch==2.13.0", "scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
+        "bench": ["torch==2.13.0", "jax", "scikit-learn>=1.6", "huggingface_hub>=0.24", "safetensors>=0.4"],
     },
     entry_points={"console_scripts": ["deeplearn = deeplearn.cli:main"]},
 )

@@ -13,9 +13,9 @@ from benchmarks.workload import Trial, Workload
 from deeplearn import layers as L
 
 
-def classifier(size, layers, classes):
+def classifier(size, layers, classes, dtype=np.float32):
     ending = [L.FullyConnected(classes), L.Softmax(), L.Classification()]
-    return dl.Network([L.ImageInput(size), *layers, *ending], seed=0)
+    return dl.Network([L.ImageInput(size), *layers, *ending], seed=0, dtype=dtype)
 
 
 def digits(count, widths=(8, 16, 32, 64)):
@@ -43,7 +43,7 @@ def torch_twin(net, setting, x, mean):
     layers = model_of(net)
     model, x = pytorch.tuned(setting, layers, torch.from_numpy(x).permute(0, 3, 1, 2))
     x = x.contiguous() if setting == "eager" else x
-    mean = torch.tensor(mean, dtype=torch.float32)[:, None, None]
+    mean = torch.tensor(np.array(mean, net.dtype))[:, None, None]
     return layers, (lambda batch: model((batch / 255 if batch.dtype == torch.uint8 else batch) - mean)), x
 
 
@@ -94,10 +94,10 @@ def workload(name, build, goal, repeats=3, **options):
 
 
 WORKLOADS = [
-    workload("train, digits network", training, 2, make=lambda: digits(30_000), solver="sgdm", batch=128),
+    workload("train, digits network", training, 2.5, make=lambda: digits(30_000), solver="sgdm", batch=128),
     workload("train, digits network, batch 7", training, 2, make=lambda: digits(3_500), solver="sgdm", batch=7),
     workload("train, digits network, batch 1000", training, 2, make=lambda: digits(20_000), solver="adam", batch=1000),
-    workload("train, flowers network at 224", training, 1, 1, make=lambda: flowers(2569), solver="adam", batch=128),
+    workload("train, flowers network at 224", training, 1.5, 1, make=lambda: flowers(2569), solver="adam", batch=128),
     workload("predict, digits network, 10,000", predicting, 1, make=lambda: digits(10_000), count=10_000, batch=250),
     workload("predict, digits network, one", predicting, 1, make=lambda: digits(40), count=1, batch=1),
     workload("predict, flowers network, one", predicting, 1, make=lambda: flowers(40), count=1, batch=1),

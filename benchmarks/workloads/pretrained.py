@@ -37,7 +37,7 @@ def features(setting, count):
 
 def workload(name, count):
     build = functools.partial(features, count=count)
-    return Workload(name, functools.partial(build, None), pytorch.contestants(build), goal=0.8, tolerance=1e-4)
+    return Workload(name, functools.partial(build, None), pytorch.contestants(build), goal=1, tolerance=1e-4)
 
 
 WORKLOADS = [workload("features, ResNet-18 at 224, batch 32", 32), workload("features, ResNet-18 at 224, one", 1)]
