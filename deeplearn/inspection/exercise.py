@@ -21,7 +21,10 @@ from deeplearn.network import Network
 from deeplearn.toolbox import cnnbp, cnnff, cnnsetup
 
 ATTEMPTS = 20  # at an answer other than 0, which could be guessed
-GIVEN = re.compile(r"\b(?:record|layer|below|above|passed)\.\w+(?:\[\"\w+\"\])?|\btrace\['[^']*'\]\.\w+")
+GIVEN = re.compile(r"\b(?:record|layer|below|above|passed)\.(?!layers|saved|by_step)\w+|\btrace\['[^']*'\]\.\w+")
+KEPT = re.compile(
+    r"^(\w+) = (?=.*record\.(?:saved|by_step)|(?<=target = )|(?<=count = )).*?(?:  # (.*))?$", re.MULTILINE
+)
 TOOLBOX_RULES = {
     "c": 'a[j] = max(0, b[j] + sum over i of convn(below.a[i], k[i][j], "valid")). Maps are (map, row, column, sample).',
     "s": "Each value is the mean of a block of the map below. Maps are (map, row, column, sample).",
@@ -67,9 +70,9 @@ def exercise(layer: L.Layer | str, *, of: str | None = None, size: Any = None, s
             break
     lines = [f"Find {solution.title}. Indexes count from 0.", rule]
     for name in dict.fromkeys(GIVEN.findall(solution.code)):
-        if name != "passed.layers":
-            lines += _given(re.sub(r"^(record|passed)\.", "", name), eval(name, solution.names))
-    lines += [f"{step.name} = {step.formula}" for step in solution.steps if step.name in ("target", "count")]
+        lines += _given(re.sub(r"^(record|passed)\.", "", name), eval(name, solution.names))
+    for name, note in KEPT.findall(solution.code):  # the whole of what a layer kept could give the answer away
+        lines += _given(f"{name} ({note})" if note else name, solution.names[name])
     return Exercise("\n".join(lines), solution)
 
 

@@ -72,8 +72,9 @@ class Explanation:
 
 
 def array_text(array: np.ndarray, most: int = MOST_PRINTED) -> str:
+    width = max((len(f"{value + 0:.4g}") for value in array.ravel()[:10_000].tolist()), default=0)
     return np.array2string(
-        array, 110, threshold=most or sys.maxsize, formatter={"float_kind": lambda value: f"{value + 0:9.4g}"}
+        array, 110, threshold=most or sys.maxsize, formatter={"float_kind": lambda value: f"{value + 0:{width}.4g}"}
     )
 
 

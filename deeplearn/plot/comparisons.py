@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from deeplearn import checks
 from deeplearn.plot.curves import COLORS
-from deeplearn.plot.figures import LITERAL, File, finished, new_figure, short
+from deeplearn.plot.figures import LITERAL, File, array_of, finished, new_figure, short
 
 
 @checks.suggests_options
@@ -30,7 +30,7 @@ def comparison(
     axes, drawn = figure.subplots(), []
     for number, points in enumerate(lines.values()):
         color, shift = COLORS[number % len(COLORS)], 0.15 * ((number + 0.5) / len(lines) - 0.5)
-        placed = sorted((order.index(str(setting)) + shift, list(results)) for setting, results in points)
+        placed = sorted((order.index(str(setting)) + shift, _listed(results)) for setting, results in points)
         for place, results in placed:
             axes.plot([place] * len(results), results, ".", color=color, alpha=0.45)
         finite = [[r for r in results if np.isfinite(r)] for _, results in placed]
@@ -46,3 +46,7 @@ def comparison(
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     return finished(figure, file)
+
+
+def _listed(results: Any) -> list[float]:
+    return array_of("results", results, (1,), "a list of numbers").tolist() if np.size(results) else []

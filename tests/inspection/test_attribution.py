@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import deeplearn as dl
+from deeplearn import layers as L
+from deeplearn.inspection.twins import as_layers
+from tests.network.examples import classifier, convnet, pictures
+
+
+def test_a_linear_network_s_saliency_is_its_weights_and_its_favourite_input_their_sign():
+    net, (x, _) = classifier(), pictures(20)
+    weights = net["fc"].weights.reshape(3, 6, 5, 2)
+    labels = np.arange(20) % 3
+    np.testing.assert_allclose(dl.saliency(net, x, labels), abs(weights).max(axis=-1)[labels], rtol=1e-5)
+    clear = abs(weights[1]) > 0.05
+    np.testing.assert_array_equal(dl.most_exciting(net, -1, 1, smoothing=0)[clear], weights[1][clear] > 0)
+
+
+def test_occluding_single_pixels_of_a_linear_network_gives_their_products():
+    net, (x, _) = dl.Network([L.ImageInput((6, 5, 2)), L.FullyConnected(1)], seed=0), pictures(2)
+    expected = (x * net[1].weights.reshape(6, 5, 2)).sum(axis=-1)
+    np.testing.assert_allclose(dl.occlusion(net, x, size=1, fill=0), expected, atol=1e-5)
+
+
+def test_under_global_pooling_gradcam_is_the_class_activation_map():
+    net = classifier(L.Conv2d(3, 4, padding="same"), L.ReLU(name="maps"), L.GlobalAveragePool2d())
+    x, _ = pictures(2)
+    for label in range(3):
+        expected = np.maximum(net.activations(x, "maps") @ net["fc"].weights[label], 0) / 30
+        np.testing.assert_allclose(dl.gradcam(net, x, label), expected, atol=1e-6)
+
+
+def test_a_toolbox_network_and_its_twin_agree():
+    x, y = np.random.default_rng(0).random((10, 8, 2, 3)), np.eye(3)
+    cnn = dl.cnnsetup("2c3-2m-3c2", x, y, seed=0)
+    twin, images, _ = as_layers(cnn, x)
+    np.testing.assert_allclose(twin.predict(images), dl.cnnff(cnn, x).o.T, atol=1e-6)
+    assert dl.gradcam(cnn, x, layer=1).shape == dl.saliency(cnn, x).shape == (3, 10, 8)
+    nn = dl.nnsetup([3, 4, 2], seed=0)
+    nn.dropoutFraction, nn.testing = 0.25, True
+    np.testing.assert_allclose(as_layers(nn)[0].predict(y), dl.nnff(nn, y).a[-1], atol=1e-6)
+
+
+def test_maps_are_drawn_under_their_images_and_an_unknown_label_is_refused(tmp_path):
+    net, (x, _) = convnet(), pictures(3)
+    assert len(dl.plot.heatmaps(x, {"a": dl.gradcam(net, x)}, file=tmp_path / "maps.png").axes) == 6
+    with pytest.raises(ValueError, match="label cannot be 'z'"):
+        dl.saliency(net, x, "z")

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import deeplearn as dl
+from deeplearn import layers as L
+from tests.network.examples import same_arrays
+
+
+@pytest.fixture(scope="module")
+def mnist():
+    x, labels, _, _ = dl.datasets.mnist(layout="images")
+    return x[:6000], labels[:6000]
+
+
+def mlp(seed, squash=L.ReLU, depth=2, gain=1, bias=0):
+    hidden = [layer for _ in range(depth) for layer in (L.FullyConnected(32), squash())]
+    net = dl.Network(
+        [L.ImageInput((28, 28)), *hidden, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=seed
+    )
+    for layer in net.layers[1:-3:2]:
+        layer.weights, layer.bias = gain * layer.weights, layer.bias + bias
+    return net
+
+
+def trained(net, x, y, seed, **options):
+    return dl.train(net, x, y, **{"epochs": 2, "seed": seed, "verbose": False} | options)
+
+
+FAULTS = {
+    "dead units": lambda x, y, s: dl.diagnose(trained(mlp(s, bias=-3), x, y, s), x, y),
+    "saturated units": lambda x, y, s: dl.diagnose(mlp(s, L.Tanh, gain=40), x, y),
+    "vanishing gradients": lambda x, y, s: dl.diagnose(trained(mlp(s, L.Sigmoid, depth=8), x, y, s), x, y),
+    "exploding gradients": lambda x, y, s: dl.diagnose(mlp(s, depth=10, gain=4), x, y),
+    "unscaled input": lambda x, y, s: dl.diagnose(mlp(s), 255 * x, y),
+    "rate too high": lambda x, y, s: dl.diagnose(trained(mlp(s), x, y, s, solver="adam", learn_rate=1), x, y),
+    "rate too low": lambda x, y, s: dl.diagnose(trained(mlp(s), x, y, s, learn_rate=1e-5), x, y),
+    "overfitting": lambda x, y, s: dl.diagnose(
+        trained(mlp(s), x[:100], y[:100], s, epochs=200, solver="adam"), x[:100], y[:100], validation=(x[100:], y[100:])
+    ),
+}
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3, 4))]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_planted_fault_is_found(mnist, kind, seed):
+    diagnosis = FAULTS[kind](*mnist, seed)
+    assert kind in diagnosis.kinds, diagnosis
+    assert kind.upper() in str(diagnosis)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_healthy_network_gives_no_finding_before_or_after_training_and_is_left_alone(mnist, seed):
+    x, y = mnist
+    for net in (mlp(seed), trained(mlp(seed), x[:5000], y[:5000], seed, epochs=4, validation=(x[5000:], y[5000:]))):
+        before = net.copy()
+        assert (diagnosis := dl.diagnose(net, x[:5000], y[:5000], learn_rate=0.01)).ok, diagnosis
+        assert same_arrays(net, before)
+
+
+def test_the_statistics_are_those_of_a_trace(mnist):
+    x, y = mnist[0][:100], mnist[1][:100]
+    net = trained(mlp(0), x, y, 0)
+    vitals, record = dl.diagnose(net, x, y).layers["fc2"], net.trace(x, y)["fc2"]
+    gradients = np.concatenate([gradient.ravel() for gradient in record.gradients.values()])
+    expected = [record.y.mean(), record.y.std(), np.sqrt(np.mean(gradients**2))]
+    np.testing.assert_allclose([vitals.mean, vitals.std, vitals.gradient], expected, rtol=1e-3)
+
+
+def test_toolbox_networks_get_findings_only_when_they_fail_to_learn():
+    x, y, test_x, test_y = dl.datasets.mnist(layout="cnn")
+    cnn = dl.cnnsetup("6c-2s-12c-2s", x, y, seed=0)
+    assert (diagnosis := dl.diagnose(cnn, x, y)).ok, diagnosis
+    cnn = dl.cnntrain(cnn, x, y, seed=0, verbose=False)
+    assert (diagnosis := dl.diagnose(cnn, x, y, learn_rate=1, validation=(test_x, test_y))).ok, diagnosis
+    rows, targets = np.moveaxis(x[..., :5000], -1, 0).reshape(-1, 784), y.T[:5000]
+    for rate, learns in ((0.2, True), (20, False)):
+        nn = dl.nnsetup([784, 100, 10], seed=0)
+        nn.learningRate = rate
+        nn, _ = dl.nntrain(nn, rows, targets, numepochs=2, seed=0, verbose=False)
+        assert (dl.nntest(nn, rows, targets)[0] < 0.2) == learns
+        assert (diagnosis := dl.diagnose(nn, rows, targets)).ok == learns, diagnosis
+
+
+def test_sequences_of_unequal_length_are_measured_without_their_padding():
+    x = [np.full((length, 1), 2.0) for length in (1, 5)]
+    net = dl.Network([L.SequenceInput(1, name="in"), L.GRU(2, output="last"), L.FullyConnected(1), L.Regression()])
+    assert dl.diagnose(net, x, [0, 1]).layers["in"].mean == 2
