@@ -204,10 +204,6 @@ def _of_rate(
     rate: float, loss: float, guessing: float, trial: Callable[[float], float], past: Any
 ) -> Iterator[Finding]:
     """A rate that has killed the units leaves nothing for a trial to show, but it leaves a spike in the history."""
-    if past is not None and past.max() > 5 * max(past[0], guessing):
-        words = f"At the rate {rate:g} the loss rose from {past[0]:.3g} to {past.max():.3g}. Start again with a tenth."
-        yield Finding("rate too high", None, words)
-        return
     same, level = trial(1), min(loss, guessing)
     outcome = f"About {TRIAL_STEPS} steps at the rate {rate:g} take the loss from {loss:.3g} to {same:.3g}"
     if same > STUCK * level:
@@ -220,6 +216,9 @@ def _of_rate(
             if (higher := trial(factor)) < STUCK * level:
                 yield Finding("rate too low", None, f"{outcome}, but at {factor * rate:g} they give {higher:.3g}.")
                 return
+    if past is not None and past.max() > 2 * max(past[0], guessing):
+        words = f"In training the loss rose from {past[0]:.3g} to {past.max():.3g}. Start again at a tenth of the rate."
+        yield Finding("rate too high", None, words)
 
 
 def _of_gap(loss: float, held_out: float, guessing: float) -> Iterator[Finding]:

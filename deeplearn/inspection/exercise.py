@@ -26,9 +26,9 @@ KEPT = re.compile(
     r"^(\w+) = (?=.*record\.(?:saved|by_step)|(?<=target = )|(?<=count = )).*?(?:  # (.*))?$", re.MULTILINE
 )
 TOOLBOX_RULES = {
-    "c": 'a[j] = max(0, b[j] + sum over i of convn(below.a[i], k[i][j], "valid")). Maps are (map, row, column, sample).',
-    "s": "Each value is the mean of a block of the map below. Maps are (map, row, column, sample).",
-    "m": "Each value is the maximum of a block of the map below. Maps are (map, row, column, sample).",
+    "c": 'a[j] = max(0, b[j] + sum over i of convn(below.a[i], k[i][j], "valid"))',
+    "s": "Each value is the mean of a block of the map below.",
+    "m": "Each value is the maximum of a block of the map below.",
 }
 
 
@@ -99,7 +99,7 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     index = tuple(rng.integers(np.shape(array) or 1, size=np.ndim(array)))
     rule = (inspect.getdoc(type(layer)) or "").partition("\n")[0]
     layout = {1: "(sample, feature)", 2: "(sample, step, feature)", 3: "(sample, row, column, channel)"}[len(size)]
-    return f"{layer!r}: {rule}\nx is {layout}.", explain(net, x, "layer", index, targets=targets, of=of)
+    return f"{type(layer).__name__}({layer.summary()}): {rule}\nx is {layout}.", explain(net, x, "layer", index, targets=targets, of=of)
 
 
 def _usual_size(layer: L.Layer) -> tuple[int, ...]:
@@ -141,7 +141,8 @@ def _of_toolbox(word: str, of: str | None, size: Any, rng: np.random.Generator) 
     cnn.ffb = -(cnn.ffW @ cnnff(cnn, x, device="numpy").fv)[:, 0]
     of = checks.one_of("of", of or "a", ["a", "d", *(f"d{name}" for name in layer.learnt())])
     index = rng.integers(getattr(cnnbp(cnnff(cnn, x, device="numpy"), y, device="numpy").layers[1], of).shape)
-    return TOOLBOX_RULES[layer.type], explain(cnn, x, 1, index, targets=None if of == "a" else y, of=of)
+    rule = f"{TOOLBOX_RULES[layer.type]}\nMaps are (map, row, column, sample)."
+    return rule, explain(cnn, x, 1, index, targets=None if of == "a" else y, of=of)
 
 
 def _given(name: str, value: Any) -> list[str]:

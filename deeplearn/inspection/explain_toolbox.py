@@ -75,7 +75,7 @@ def _weight_lines(layer: Any, index: tuple[int, ...]) -> str:
         return f"{deltas}\nresult = deltas.sum() / {N}"
     top, left = (layer.kernelsize - 1 - tap for tap in index[2:])
     return f"""
-        inputs = below.a[{index[0]}, {top}:{top + H}, {left}:{left + W}].transpose(2, 0, 1)  # what the weight met, flipped
+        inputs = below.a[{index[0]}, {top}:{top + H}, {left}:{left + W}].transpose(2, 0, 1)  # what it multiplied
         {deltas}
         {summed("inputs", "deltas", "total")}
         result = total / {N}"""

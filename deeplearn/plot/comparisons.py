@@ -22,7 +22,7 @@ def comparison(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """{name: [(setting, results), ...]}: a dot for each result and a line through the means. Settings stand evenly."""
+    """{name: [(setting, results), ...]}: a dot for each result and the means, joined if the settings are numbers."""
     settings = {str(setting): setting for points in lines.values() for setting, _ in points}
     numeric = all(isinstance(setting, numbers.Real) for setting in settings.values())
     order = sorted(settings, key=settings.__getitem__) if numeric else list(settings)
@@ -35,7 +35,7 @@ def comparison(
             axes.plot([place] * len(results), results, ".", color=color, alpha=0.45)
         finite = [[r for r in results if np.isfinite(r)] for _, results in placed]
         means = [np.mean(results) if results else np.nan for results in finite]
-        drawn += axes.plot([place for place, _ in placed], means, "o-", color=color, markersize=5)
+        drawn += axes.plot([place for place, _ in placed], means, "o-" if numeric else "o", color=color, markersize=5)
     if any(lines):
         for text, name in zip(axes.legend(drawn, ["?"] * len(drawn), frameon=False).get_texts(), lines, strict=True):
             text.set(text=name, **LITERAL)

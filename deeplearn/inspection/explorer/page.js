@@ -142,7 +142,7 @@ layers.forEach((layer, index) => {
   layer.zoom = Math.max(1, Math.min(H * W > 1 ? 12 : 22, Math.floor((C > 16 ? 56 : 100) / Math.max(H, W))));
   layer.across = Math.max(1, Math.min(C, Math.floor((room - GAP) / (W * layer.zoom + GAP))));
   const size = H * W > 1 ? `${C} × ${H} × ${W}` : `${C} units`;
-  const summary = network.flipped ? layer.summary.replace("unflipped ", "") : layer.summary;
+  const summary = network.flipped ? layer.summary.replace("unflipped", "kernels of") : layer.summary;
   add(add(byId("layers"), "h2", `${layer.name} `), "small", [layer.type, summary, size].filter(Boolean).join(" · "));
   const width = GAP + layer.across * (W * layer.zoom + GAP), height = cornerOf(layer, C - 1)[1] + H * layer.zoom + GAP;
   layer.canvas = add(byId("layers"), "canvas", "", { width, height, tabIndex: 0, role: "application", ariaLabel: layer.name });
