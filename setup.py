@@ -50,6 +50,7 @@ setup(
             "setuptools>=70.1",
         ],
         "dev": ["ruff", "mypy", "import-linter", "build"],
+        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.6", "scikit-learn>=1.6", "hypothesis>=6.100"],
         "gpu": ["cupy-cuda13x[ctk]>=14"],
         "sklearn": ["scikit-learn>=1.6"],
         "cluster": ["distributed"],

@@ -1,0 +1,61 @@
+# pip install -e ".[docs]" && mkdocs serve
+site_name: deeplearn
+site_description: Deep learning in NumPy that can be recomputed by hand, and trains fast
+use_directory_urls: false # so the built pages also open straight from the disk
+exclude_docs: |
+  hooks.py
+  __pycache__/
+hooks: [docs/hooks.py]
+watch: [deeplearn]
+extra_css: [manual.css]
+
+theme:
+  name: material
+  font: false # nothing is fetched from the web
+  features: [navigation.sections, navigation.footer, content.code.copy]
+  palette:
+    primary: black
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+nav:
+  - Start: index.md
+  - Tour: tour.md
+  - The toolbox:
+      - CNN: toolbox-cnn.md
+      - NN, autoencoders, DBN: toolbox-nn.md
+  - Layer networks:
+      - Layers and graphs: layer-networks.md
+      - Training: training.md
+      - Your own layers: own-layers.md
+      - Sequences: sequences.md
+      - Signals: signals.md
+      - Pretrained networks: pretrained.md
+      - ONNX: onnx.md
+  - Ready-made classifiers:
+      - mlp, nnrbf, deepnet: classifiers.md
+      - Tables: tables.md
+  - Looking inside:
+      - Backward passes: backward.md
+      - Plots: plots.md
+  - The course:
+      - Labs: labs.md
+      - Syllabus: syllabus.md
+      - Teaching: teaching.md
+  - Reference:
+      - Data: data.md
+      - Command line: command-line.md
+      - MATLAB and perClass names: names.md
+      - Speed and accuracy: speed.md
+      - API: api.md
+      - Architecture: architecture.md
+      - Credits: credits.md
