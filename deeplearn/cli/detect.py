@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--detector", type=Path, metavar="FILE", help="from dl.save (default: the digit detector)")
     parser.add_argument("--threshold", type=float, help="the least score that counts, from 0 to 1")
     parser.add_argument("--smallest", type=float, metavar="PIXELS", help="the height of the smallest digits")
+    parser.add_argument("--photos", type=Path, metavar="FOLDER", help="for --rebuild: photographs without digits")
     parser.add_argument("--force", action="store_true", help="replace a file that --output or --rebuild names")
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
 
@@ -33,10 +34,12 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.rebuild:
         _check_target(arguments.rebuild, arguments.force)
-        dl.save(dl.detection.train_digit_detector(device=arguments.device), arguments.rebuild)
+        dl.save(dl.detection.train_digit_detector(arguments.photos, device=arguments.device), arguments.rebuild)
         print(f"Saved {arguments.rebuild}")
         return 0
 
+    if arguments.photos:
+        raise ValueError("--photos is only for --rebuild.")
     output = arguments.output or _unused_name(arguments.photo)
     if output.suffix.lower() not in FORMATS:
         raise ValueError(f"The output's name must end in .png or .jpg, unlike {output}.")

@@ -15,7 +15,8 @@ def typical_shapes(boxes: np.ndarray, count: int = 6) -> np.ndarray:
            [80., 40.]])
     """
     sides = np.log(boxes[:, 2:])
-    middles = np.linspace(*np.percentile(sides, [1, 99], axis=0), count)
+    small, large = np.percentile(sides, [1, 99], axis=0)
+    middles = np.linspace(small, large, count)
     for _ in range(20):
         nearest = ((sides[:, None] - middles) ** 2).sum(axis=2).argmin(axis=1)
         middles = np.array([sides[nearest == k].mean(axis=0) for k in np.unique(nearest)])

@@ -11,7 +11,7 @@ def clouds(size: tuple[int, int], rng: np.random.Generator, grain: float) -> np.
 
     H, W = size
     coarse = rng.random((int(H / grain / rng.uniform(0.7, 1.4)) + 2, int(W / grain) + 2), np.float32)
-    return np.clip(Image.fromarray(coarse).resize((W, H), Image.Resampling.BICUBIC), 0, 1)
+    return np.asarray(Image.fromarray(coarse).resize((W, H), Image.Resampling.BICUBIC)).clip(0, 1)
 
 
 def background(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
@@ -45,7 +45,7 @@ def _things(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     middles, greys = rng.random((count, 2)) * size[::-1], rng.integers(256, size=count).tolist()
     corners = middles[:, None] + radii[:, None, None] * rng.normal(size=(count, 4, 2))
     halves = radii[:, None] * rng.uniform(0.5, 1, (count, 2))
-    frames, rim = np.hstack([middles - halves, middles + halves]).tolist(), rng.choice([None, None, 0, 255])
+    frames, rim = np.hstack([middles - halves, middles + halves]).tolist(), (None, None, 0, 255)[rng.integers(4)]
     for k, kind in enumerate(rng.choice(4, count, p=kinds)):
         if kind == 0:
             draw.ellipse(frames[k], greys[k], rim)
@@ -80,7 +80,7 @@ def _print(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     picture, font = Image.new("L", size[::-1]), ImageFont.load_default(height)
     for top in range(0, size[0], int(height * rng.uniform(1.2, 3))):
         line = "".join(rng.choice([*LETTERS, *" " * 12], 2 * size[1] // height))
-        ImageDraw.Draw(picture).text((-rng.integers(height), top), line, 255, font)
+        ImageDraw.Draw(picture).text((-int(rng.integers(height)), top), line, 255, font)
     return np.asarray(picture, np.float32) / 255
 
 

@@ -1,16 +1,20 @@
-"""How the digit detector is trained: on MNIST's training digits and made-up backgrounds, and on its own mistakes.
+"""How the digit detector is trained: on MNIST's digits over made-up backgrounds, and on its own mistakes.
 
 Nearly every window of a page is easy to reject, so windows drawn at random teach little. After a first training, each
 classifier runs over pages, and the windows that fool it (hard negatives) join its training set.
 """
 
-from collections.abc import Callable
+import os
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks
 from deeplearn import layers as L
+from deeplearn.data import Preparation
+from deeplearn.data.picture_files import find_pictures
 from deeplearn.detection.boxes import around, jittered, offsets, overlap
 from deeplearn.detection.digits import FRAMER_UNIT, NONE, WINDOW, DigitDetector, cut_windows, squares, standardised
 from deeplearn.detection.scenes import digit_scenes
@@ -19,63 +23,122 @@ from deeplearn.network import Network, train
 from deeplearn.training.history import History
 
 PAGE, DIGITS_ON_A_PAGE, HEIGHTS = 384, 50, (18, 64)
+MINING_TURNS, PHOTO_TURNS, TILE = 4, 4, 96
 Examples = tuple[np.ndarray, np.ndarray]  # windows, and their targets
 
 
 @checks.suggests_options
 def train_digit_detector(
-    *, pages: int = 1500, seed: int = 0, verbose: bool = True, device: str = "auto"
+    photos: str | os.PathLike | None = None,
+    *,
+    pages: int = 1500,
+    seed: int = 0,
+    verbose: bool = True,
+    device: str = "auto",
 ) -> DigitDetector:
-    """A new detector, from this many pages with digits and as many without. The defaults made the shipped one."""
-    rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
-    say: Callable[[str], Any] = print if verbose else lambda text: None
+    """A new detector. The reader first learns from `pages` pages.
 
-    def draw(count: int, digits: int) -> GroundTruth:
-        options: dict[str, Any] = {"size": PAGE, "heights": HEIGHTS, "realistic": True}
-        return digit_scenes(count, digits=digits, seed=int(rng.integers(2**32)), **options)
+    `photos` is a folder of photographs without digits. Without it, the detector has far more false alarms in real
+    scenes. The shipped one had the flowers of `dl.datasets.flowers`.
+    """
+    tiles = None if photos is None else photo_tiles(photos)
+    course = Course(
+        checks.whole_number("pages", pages, least=10), checks.whole_number("seed", seed, 0), verbose, device
+    )
+    first_reader, examples = course.reader()
+    detector = DigitDetector(course.finder(), course.framer(), first_reader)
+    mined = [course.mined(detector, turn) for turn in range(MINING_TURNS)]
+    mined += [] if tiles is None else [course.mined_from_photos(detector, tiles, turn) for turn in range(PHOTO_TURNS)]
+    return course.with_better_reader(detector, examples, mined)
 
-    def trained(net: Network, examples: list[Examples], epochs: int, rate: float) -> Network:
-        x, targets = (np.concatenate(part) for part in zip(*examples, strict=True))
-        options: dict[str, Any] = {"solver": "adam", "l2": 1e-5, "seed": seed, "verbose": verbose, "device": device}
-        net = train(net, x, targets, epochs=epochs, learn_rate=rate, schedule=lambda e: 1 - e / epochs, **options)
-        net.history = History()
+
+def photo_tiles(folder: str | os.PathLike) -> np.ndarray:
+    """Each photograph as a small grey square, (N, TILE, TILE)."""
+    files = find_pictures(Path(folder).expanduser())
+    if not files:
+        raise ValueError(f"There are no pictures in {folder}.")
+    return np.stack([Preparation((TILE, TILE), 1, "crop").read(file)[:, :, 0] for file in files])
+
+
+@dataclass
+class Course:
+    """The stages of training. Each draws pages of its own, from a generator of its own."""
+
+    pages: int
+    seed: int
+    verbose: bool
+    device: str
+
+    def finder(self) -> Network:
+        rng = self._start("The finder: on digits and random windows, then on its false alarms too", 0)
+        written, detector = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng), DigitDetector(*_networks(self.seed))
+        examples = [_finder_examples(page, boxes, rng) for page, boxes, _ in written]
+        detector.finder = self._trained(detector.finder, examples, 3, 0.004)
+        for page, boxes, _ in [*written[: self.pages // 10], *_draw(self.pages // 3, 0, rng)]:
+            wrong = _misses(detector.likely_squares(page, self.device), squares(boxes), 0.3)
+            examples.append(_labelled(cut_windows(page, rng.permutation(wrong)[:100]), 0))
+        return self._trained(detector.finder, examples, 5, 0.003)
+
+    def framer(self) -> Network:
+        rng = self._start("The framer", 1)
+        written = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng)
+        examples = [_framer_examples(page, boxes, rng) for page, boxes, _ in written]
+        return self._trained(_networks(self.seed)[1], examples, 8, 0.004)
+
+    def reader(self) -> tuple[Network, Examples]:
+        rng = self._start("The reader: on digits and random windows", 2)
+        examples = []
+        for page, boxes, labels in _draw(self.pages, DIGITS_ON_A_PAGE, rng):
+            examples += [_digit_examples(page, boxes, labels, rng), _no_digits(page, _near_misses(boxes, rng)[-8:])]
+        return self._trained(_networks(self.seed)[2], examples, 4, 0.003), _joined(examples)
+
+    def mined(self, detector: DigitDetector, turn: int) -> Examples:
+        """New digits, and the windows that the finder and the framer bring and that the reader fails to reject."""
+        rng = self._start(f"Mining the detector's false alarms, {turn + 1} of {MINING_TURNS}", 3 + turn)
+        examples = []
+        for page, boxes, labels in [*_draw(self.pages // 10, DIGITS_ON_A_PAGE, rng), *_draw(self.pages // 4, 0, rng)]:
+            fooled = self._false_alarms(detector, page, boxes, rng)
+            examples += [_digit_examples(page, boxes, labels, rng), _no_digits(page, fooled)]
+        return _joined(examples)
+
+    def mined_from_photos(self, detector: DigitDetector, tiles: np.ndarray, turn: int) -> Examples:
+        """The same from pages of 4 x 4 photographs, which are turned and made negative at random."""
+        rng = self._start(f"Mining false alarms in the photographs, {turn + 1} of {PHOTO_TURNS}", 10 + turn)
+        examples = []
+        for chosen in np.resize(rng.permutation(len(tiles)), (self.pages // 10, 4, 4)):
+            page = np.rot90(tiles[chosen].swapaxes(1, 2).reshape(4 * TILE, 4 * TILE), rng.integers(4)).copy()
+            page = 255 - page if rng.random() < 0.5 else page
+            examples.append(_no_digits(page, self._false_alarms(detector, page, np.zeros((0, 4)), rng)))
+        return _joined(examples)
+
+    def with_better_reader(self, detector: DigitDetector, earlier: Examples, mined: list[Examples]) -> DigitDetector:
+        self._start("The reader again, with those false alarms and half of its first examples", 20)
+        examples = [(earlier[0][::2], earlier[1][::2]), *mined]
+        return DigitDetector(detector.finder, detector.framer, self._trained(detector.reader, examples, 4, 0.002))
+
+    def _false_alarms(
+        self, detector: DigitDetector, page: np.ndarray, true: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The worst of them count twice, the second time a little off centre."""
+        wrong = _misses(detector.candidates(page, self.device), true, 0.35)
+        doubt = detector.read(page, wrong, self.device)[:, NONE]
+        return np.concatenate([wrong[doubt < 0.9][:40], jittered(wrong[doubt < 0.2][:20], 0.04, 0.05, rng)])
+
+    def _start(self, title: str, stage: int) -> np.random.Generator:
+        if self.verbose:
+            print(title, flush=True)
+        return np.random.default_rng([self.seed, stage])
+
+    def _trained(self, net: Network, examples: list[Examples], epochs: int, rate: float) -> Network:
+        options: dict[str, Any] = {"seed": self.seed, "verbose": self.verbose, "device": self.device}
+        options |= {"solver": "adam", "learn_rate": rate, "schedule": lambda epoch: (1 - epoch / epochs) ** 1.5}
+        net = train(net, *_joined(examples), epochs=epochs, l2=1e-5, **options)
+        net.history = History()  # which would be larger than the weights
         return net
 
-    say("Drawing pages")
-    third = checks.whole_number("pages", pages, least=3) // 3
-    written, blank = draw(pages, DIGITS_ON_A_PAGE), draw(2 * third, 0)
-    detector = DigitDetector(*_networks(seed))
 
-    say("Training the finder on digits and random windows, then on its false alarms too")
-    found = [_finder_examples(page, boxes, rng) for page, boxes, _ in written]
-    detector.finder = trained(detector.finder, found, 3, 0.004)
-    for page, boxes, _ in [*written[: third // 2], *blank[:third]]:
-        wrong = _misses(detector.likely_squares(page, device), squares(boxes), 0.3)
-        found.append(_labelled(cut_windows(page, rng.permutation(wrong)[:100]), 0))
-    detector.finder = trained(detector.finder, found, 4, 0.003)
-
-    say("Training the framer")
-    detector.framer = trained(detector.framer, [_framer_examples(p, boxes, rng) for p, boxes, _ in written], 6, 0.004)
-
-    say("Training the reader on digits and on what else the finder and the framer bring it")
-    read = [_digit_examples(*scene, rng) for scene in written]
-    wrong_ones = []
-    for page, boxes, _ in [*written[third // 2 : third * 3 // 2], *blank]:
-        wrong = _misses(detector.candidates(page, device), boxes, 0.35)
-        wrong_ones.append(_labelled(standardised(cut_windows(page, wrong[:60])), NONE))
-    detector.reader = trained(detector.reader, read + wrong_ones, 3, 0.003)
-
-    say("Training the reader again, with its false alarms on new pages")
-    written, blank = draw(third, DIGITS_ON_A_PAGE), draw(third, 0)
-    for page, boxes, labels in [*written, *blank]:
-        wrong = _misses(detector.candidates(page, device), boxes, 0.35)
-        fooled = wrong[detector.read(page, wrong, device)[:, NONE] < 0.9]
-        wrong_ones += [
-            _labelled(standardised(cut_windows(page, jittered(fooled, 0.04, 0.05, rng))), NONE) for _ in "123"
-        ]
-        read.append(_digit_examples(page, boxes, labels, rng))
-    detector.reader = trained(detector.reader, read + wrong_ones, 4, 0.002)
-    return detector
+def _draw(count: int, digits: int, rng: np.random.Generator) -> GroundTruth:
+    return digit_scenes(count, size=PAGE, digits=digits, heights=HEIGHTS, realistic=True, seed=int(rng.integers(2**32)))
 
 
 def _networks(seed: int) -> list[Network]:
@@ -96,17 +159,21 @@ def _networks(seed: int) -> list[Network]:
     return [
         network(small, 24, 2, [L.Softmax(), L.Classification()]),
         network(small, 64, 4, [L.Regression()]),
-        network(large, 96, NONE + 1, [L.Softmax(), L.Classification(classes=range(NONE + 1))]),
+        network(large, 96, NONE + 1, [L.Softmax(), L.Classification(classes=list(range(NONE + 1)))]),
     ]
 
 
 def _finder_examples(page: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> Examples:
-    """Digits as far off centre as the scan's step and scales can leave them; then near misses and random windows."""
-    true = squares(boxes)
+    """Digits as far off centre as the scan's step and scales can leave them, and windows without one."""
+    right, wrong = jittered(squares(boxes), 0.11, 0.17, rng), _near_misses(boxes, rng)
+    return cut_windows(page, np.concatenate([right, wrong])), np.repeat([1, 0], [len(right), len(wrong)])
+
+
+def _near_misses(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Squares beside the digits and anywhere else, in a random order."""
     anywhere = around(rng.uniform(0, PAGE, (len(boxes), 2)), HEIGHTS[0] * 8 ** rng.random((len(boxes), 1)))
-    wrong = _misses(np.concatenate([anywhere, jittered(true, 0.7, 0.9, rng)]), true, 0.3)
-    windows = cut_windows(page, np.concatenate([jittered(true, 0.11, 0.17, rng), wrong]))
-    return windows, np.repeat([1, 0], [len(true), len(wrong)])
+    tried = np.concatenate([anywhere, jittered(squares(boxes), 0.7, 0.9, rng)])
+    return rng.permutation(_misses(tried, squares(boxes), 0.3))
 
 
 def _framer_examples(page: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> Examples:
@@ -126,3 +193,12 @@ def _misses(tried: np.ndarray, true: np.ndarray, least_overlap: float) -> np.nda
 
 def _labelled(windows: np.ndarray, label: int) -> Examples:
     return windows, np.full(len(windows), label)
+
+
+def _no_digits(page: np.ndarray, boxes: np.ndarray) -> Examples:
+    return _labelled(standardised(cut_windows(page, boxes)), NONE)
+
+
+def _joined(examples: list[Examples]) -> Examples:
+    windows, targets = zip(*examples, strict=True)
+    return np.concatenate(windows), np.concatenate(targets)

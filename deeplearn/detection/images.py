@@ -52,7 +52,8 @@ def resized(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"At a scale of {scale:g} the image is {height}x{width}. The limit is {MAX_PIXELS:,} pixels.")
     if (height, width) != (H, W):
         planes = (image[:, :, c] if image.dtype == np.uint8 else image[:, :, c].astype(np.float32) for c in range(C))
-        image = np.dstack([Image.fromarray(p).resize((width, height), Image.Resampling.BILINEAR) for p in planes])
+        pictures = (Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR) for plane in planes)
+        image = np.dstack([np.asarray(picture) for picture in pictures])
     return image, np.array([width / W, height / H] * 2)
 
 

@@ -31,7 +31,7 @@ def propose_regions(image: Any, *, shapes: Any = None, count: int = 2000) -> tup
     H, W, _ = pixels.shape
     if shapes is None:
         shapes = np.geomspace(16, max(min(H, W), 16), 8).round().repeat(2)
-    pixels /= max(np.ptp(pixels), 1e-6)
+    pixels /= max(float(np.ptp(pixels)), 1e-6)
     smooth = np.pad(pixels, ((1, 1), (1, 1), (0, 0)), mode="edge")
     edges = np.hypot(smooth[2:, 1:-1] - smooth[:-2, 1:-1], smooth[1:-1, 2:] - smooth[1:-1, :-2]).mean(axis=2)
     table = np.pad(np.dstack([edges, pixels]).cumsum(axis=0, dtype=float).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))

@@ -91,10 +91,10 @@ def _mark(shape: np.ndarray, length: int, angle: float, stretch: float) -> np.nd
 
     smooth: Any = Image.Resampling.BILINEAR
     large = Image.fromarray(shape).resize((round(56 * stretch), 56), Image.Resampling.BICUBIC).rotate(angle, smooth)
-    visible = np.asarray(large) >= VISIBLE * np.max(large)
+    visible = np.asarray(large) >= VISIBLE * np.asarray(large).max()
     large = large.crop(Image.fromarray(visible).getbbox())
     small = large.resize([max(round(side * length / max(large.size)), 1) for side in large.size], smooth)
-    return np.asarray(small, np.float32) / max(np.max(small), 1)
+    return np.asarray(small, np.float32) / max(np.asarray(small).max(), 1)
 
 
 def _thinned(shapes: np.ndarray) -> np.ndarray:

@@ -31,8 +31,8 @@ POINTWISE = (
     *(L.ImageInput, L.BatchNorm, L.CrossChannelNorm, L.Dropout, L.Softmax),
     *(L.ReLU, L.LeakyReLU, L.ELU, L.Tanh, L.Sigmoid),
 )
-POOLS = {L.GlobalMaxPool2d: L.MaxPool2d, L.GlobalAveragePool2d: L.AveragePool2d}
-SLIDING = (L.Conv2d, *POOLS.values(), *POOLS)
+POOLS: dict[type, type] = {L.GlobalMaxPool2d: L.MaxPool2d, L.GlobalAveragePool2d: L.AveragePool2d}
+SLIDING = (L.Conv2d, L.MaxPool2d, L.AveragePool2d, L.GlobalMaxPool2d, L.GlobalAveragePool2d)
 TILE, TILES = 128, 16  # the image is worked through in batches of tiles, so memory does not grow with it
 
 
@@ -109,13 +109,13 @@ class WholeImage:
         spare = [
             (0, max((n - 1) * j + s - have, 0)) for n, j, s, have in zip(grid, jump, size, image.shape, strict=False)
         ]
-        views = sliding_window_view(np.pad(image, [*spare, (0, 0)]), size, axis=(0, 1))  # type: ignore[call-overload]
+        views = sliding_window_view(np.pad(image, [*spare, (0, 0)]), size, axis=(0, 1))
         tiles = views[:: jump[0], :: jump[1]][: grid[0], : grid[1]]
         return tiles.reshape(-1, *tiles.shape[2:]), grid, windows
 
     def _through(self, x: Array, rows: int, columns: int) -> Array:
         """Tiles (C, H, W, N) that hold rows x columns windows -> their scores (K, N, rows, columns)."""
-        N, ctx, splits = x.shape[-1], L.Context(), []
+        N, ctx, splits = x.shape[-1], L.Context(), list[int]()
         for layer, (h, w), s in self.stages:
             x, _ = layer.forward(x, ctx)
             if s > 1:

@@ -37,7 +37,8 @@ def assert_the_usual(truth):
     "text",
     [
         HEADER + "a.png,cat,1,2,10.5,20\nb.jpg,cat,5,5,9,9\na.png,dog,30,0,30,40\nnone.png,,,,,\n",
-        "\ufeffMy boxes\r\n\r\nImage;Class;X;Y;W;H\r\nA.PNG; cat;1;2;10,5;20\r\na;dog;30;0;30;40\r\nb;cat;5;5;9;9\r\nnone\r\n",
+        "\ufeffMy boxes\r\n\r\nImage;Class;X;Y;W;H\r\nA.PNG; cat;1;2;10,5;20\r\n"
+        "a;dog;30;0;30;40\r\nb;cat;5;5;9;9\r\nnone\r\n",
         "filename,width,height,class,xmin,ymin,xmax,ymax\nC:\\me\\a.png,60,40,cat,1,2,11.5,22\n"
         "C:\\me\\a.png,60,40,dog,30,0,60,40\n/home/me/b.jpg,30,50,cat,5,5,14,14\nnone.png,20,20,,,,,\n",
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"

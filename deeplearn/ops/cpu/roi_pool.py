@@ -26,7 +26,7 @@ def roi_pool(x: np.ndarray, boxes: np.ndarray, size: tuple[int, int]) -> np.ndar
 
 
 def roi_pool_backward(dy: np.ndarray, boxes: np.ndarray, map_size: tuple[int, int]) -> np.ndarray:
-    s = _Sizes(len(dy), *map_size, *dy.shape[1:])  # type: ignore[call-arg]
+    s = _Sizes(len(dy), *map_size, *dy.shape[1:])
     dx, work = empty((s.C, s.H, s.W), dy.dtype), 6 * dy.size
     _hand_back(dy, *_places(boxes, s), dx, s, work=work, parts=part_count(work, s.C))
     return dx
