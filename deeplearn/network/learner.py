@@ -46,7 +46,7 @@ class Learner:
         self.values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
         named = functools.partial(_named, net)
         self.recorder = Recorder(named, lambda: solver.epoch_rate, net.history.series if run else {})
-        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed), 0
+        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed, net.ready().values), 0
 
     def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
         """Forward, backward, update."""

@@ -24,12 +24,14 @@ from deeplearn.training import Evaluator
 
 MOST_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
 LEAST_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
+MOST_VALUES = 2**25  # in all the outputs for those samples. Large pictures have positions enough without them.
 
 
 class Statistics:
     """Use it inside `ops.using`, with the graph on the device."""
 
-    def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int) -> None:
+    def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int, values: float) -> None:
+        """`values` counts the outputs of all the layers for one sample."""
         self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
         if not self.needed:
             return
@@ -53,7 +55,8 @@ class Statistics:
             return []
 
         self.noted = noted
-        self.passes = Evaluator(note_moments, sample.samples(), max(batch_size, LEAST_BATCH), replay=graph.replayable)
+        batch_size = max(batch_size, min(LEAST_BATCH, int(MOST_VALUES / values)))
+        self.passes = Evaluator(note_moments, sample.samples(), batch_size, replay=graph.replayable)
 
     def measure(self) -> None:
         """Store new statistics in the layers. Dropout is off, as it is in prediction."""
