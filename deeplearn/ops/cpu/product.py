@@ -40,7 +40,7 @@ from deeplearn.ops.cpu.vector import (
 from deeplearn.ops.memory import empty
 
 DEPTH = 160  # terms summed at a time: their inputs stay in the first cache while the filters pass
-FILTERS = 96  # filters at a time: their weights stay in the second cache while the positions pass
+FILTERS = 96  # filters at a time: their weights, or their stretch of y, stay in the second cache
 STRETCH = 64  # registers of positions that `correlations` sums at a time
 MOST_PARTIAL_SUMS = 16
 
@@ -274,7 +274,7 @@ def _correlations(
     table = scratch(0)
     starts, tap_of = shifted(table, SCRATCH - 8), shifted(table, SCRATCH - 4)
     edges, interior = shifted(table, 6 * STRETCH), _interior(taps, tap_count, s)
-    stretches = (right - left + STRETCH - 1) // STRETCH
+    stretches, blocks = (right - left + STRETCH - 1) // STRETCH, (s.filters + FILTERS - 1) // FILTERS
     for stretch in range(stretches):
         start, stop = share(stretch, stretches, right - left)
         count, edge_count = stop - start, 0
@@ -291,8 +291,9 @@ def _correlations(
             row, place = (row, place + L) if place + L < s.places else (row + 1, 0)
 
         x_next, y_next = row * s.x_row + place + taps[6 * tap_count - 6], row * s.y_row + place
-        for g in range(s.groups):
-            turn = 0
+        for some in range(s.groups * blocks):
+            g, m0, turn = some // blocks, some % blocks * FILTERS, 0
+            m1 = min(m0 + FILTERS, s.filters)
             t, c, masked_for = top * COLUMNS // s.channels, top * COLUMNS % s.channels, -1
             for k in range(top * COLUMNS, bottom * COLUMNS, COLUMNS):
                 for j in range(COLUMNS):
@@ -306,12 +307,12 @@ def _correlations(
                         for j in range(COLUMNS):
                             bits |= _tap_bits(shifted(taps, 6 * tap_of[j]), table[v + 4], table[v + 5], L) << j * L
                         table[v + 3] = bits
-                for m in range(0, s.filters, ROWS):
-                    f, last = g * s.filters + m, min(ROWS, s.filters - m) - 1
-                    if turn < s.filters:  # each tile asks for one plane of the next stretch
-                        ahead = shifted(y, g * s.y_group + turn * s.y_plane + y_next)
+                for m in range(m0, m1, ROWS):
+                    f, last = g * s.filters + m, min(ROWS, m1 - m) - 1
+                    if m0 + turn < m1:  # each tile asks for one plane of the next stretch
+                        ahead = shifted(y, g * s.y_group + (m0 + turn) * s.y_plane + y_next)
                     else:
-                        ahead = shifted(x, g * s.x_group + min(turn - s.filters, s.channels - 1) * s.x_plane + x_next)
+                        ahead = shifted(x, g * s.x_group + min(m0 + turn - m1, s.channels - 1) * s.x_plane + x_next)
                     turn += 1
                     args = (
                         x,
