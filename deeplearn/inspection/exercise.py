@@ -65,7 +65,9 @@ def exercise(layer: L.Layer | str, *, of: str | None = None, size: Any = None, s
         raise TypeError(f'exercise takes a layer, such as L.Conv2d(2, 1) or "1c2", but it got {layer!r}.')
     rng = np.random.default_rng(checks.whole_number("seed", seed, least=0))
     for _ in range(ATTEMPTS):
-        rule, solution = (_of_toolbox if isinstance(layer, str) else _of_layer)(layer, of, size, rng)
+        rule, solution = (
+            _of_toolbox(layer, of, size, rng) if isinstance(layer, str) else _of_layer(layer, of, size, rng)
+        )
         if abs(solution.stored) > 0.01:
             break
     lines = [f"Find {solution.title}. Indexes count from 0.", rule]
@@ -99,7 +101,9 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     index = tuple(rng.integers(np.shape(array) or 1, size=np.ndim(array)))
     rule = (inspect.getdoc(type(layer)) or "").partition("\n")[0]
     layout = {1: "(sample, feature)", 2: "(sample, step, feature)", 3: "(sample, row, column, channel)"}[len(size)]
-    return f"{type(layer).__name__}({layer.summary()}): {rule}\nx is {layout}.", explain(net, x, "layer", index, targets=targets, of=of)
+    return f"{type(layer).__name__}({layer.summary()}): {rule}\nx is {layout}.", explain(
+        net, x, "layer", index, targets=targets, of=of
+    )
 
 
 def _usual_size(layer: L.Layer) -> tuple[int, ...]:

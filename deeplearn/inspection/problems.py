@@ -105,8 +105,9 @@ class OfLayer(_OnTape):
             ends = np.cumsum([value.array.size for value in self.y])
             for value, d in zip(self.y, np.split(dy.flatten(), ends[:-1]), strict=True):
                 self.tape.d[value.key] = self.tape.d.get(value.key, 0) + d.reshape(value.shape)
-        gradients, d = self.parameter_gradients(), self.tape.d
-        return gradients | {name: d[v.key] for name, v in zip(self.inputs, self.values, strict=True) if v.key in d}
+        gradients = self.parameter_gradients()
+        dx = {name: self.tape.gradient(value) for name, value in zip(self.inputs, self.values, strict=True)}
+        return gradients | {name: gradient for name, gradient in dx.items() if gradient is not None}
 
     def _build(self, rng: np.random.Generator) -> None:
         layer = self.layer
@@ -119,7 +120,7 @@ class OfLayer(_OnTape):
                     getattr(part, name)[...] += rng.normal(0, 0.1, getattr(part, name).shape)
 
     def _targets(self, given: Any, rng: np.random.Generator) -> np.ndarray:
-        shape = (*self.layer.output_shape([self.x[0].shape[:-1]]), self.samples)
+        shape = (*self.layer.output_shape([self.x[0].shape[:-1]]), self.x[0].shape[-1])
         if not isinstance(self.layer, Classification):
             return np.asarray(rng.normal(size=shape) if given is None else given, np.float64)
         self.x[0] = ops.softmax(self.x[0]) if self.x[0].min() <= 0 else self.x[0]

@@ -76,7 +76,8 @@ class Sweep:
             others = {name: value for name, value in runs[0].settings.items() if name != along and self.grid[name][1:]}
             label = ", ".join(f"{name}={value}" for name, value in others.items())
             lines.setdefault(label, []).append((runs[0].settings[along], _values(runs, measure)))
-        return plot.comparison(lines, **{"xlabel": along, "ylabel": measure} | options)
+        options = {"xlabel": along, "ylabel": measure} | options
+        return plot.comparison(lines, **options)
 
     def __repr__(self) -> str:
         failures = [f"Failed with {run.settings}, seed {run.seed}: {run.error}" for run in self.failures]

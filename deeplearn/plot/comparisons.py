@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from deeplearn import checks
 from deeplearn.plot.curves import COLORS
-from deeplearn.plot.figures import LITERAL, File, array_of, finished, new_figure, short
+from deeplearn.plot.figures import LITERAL, File, add_legend, array_of, finished, light_grid, new_figure, short
 
 
 @checks.suggests_options
@@ -34,17 +34,15 @@ def comparison(
         for place, results in placed:
             axes.plot([place] * len(results), results, ".", color=color, alpha=0.45)
         finite = [[r for r in results if np.isfinite(r)] for _, results in placed]
-        means = [np.mean(results) if results else np.nan for results in finite]
+        means = [float(np.mean(results)) if results else np.nan for results in finite]
         drawn += axes.plot([place for place, _ in placed], means, "o-" if numeric else "o", color=color, markersize=5)
     if any(lines):
-        for text, name in zip(axes.legend(drawn, ["?"] * len(drawn), frameon=False).get_texts(), lines, strict=True):
-            text.set(text=name, **LITERAL)
+        add_legend(axes, drawn, lines)
     axes.set_xticks(range(len(order)), [short(settings[key]) for key in order], **LITERAL)
     axes.set_xlabel(xlabel, **LITERAL)
     axes.set_ylabel(ylabel, **LITERAL)
     axes.set_yscale("log" if log else "linear")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    light_grid(axes)
     return finished(figure, file)
 
 
