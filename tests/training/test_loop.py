@@ -1,4 +1,3 @@
-import os
 import signal
 
 import numpy as np
@@ -85,9 +84,8 @@ def test_a_callback_is_on_time_and_can_stop_the_run():
     assert (visits.sum(), watcher.epochs, watcher.closed) == (70, [0, 1], True)
 
 
-@pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")
 def test_ctrl_c_stops_between_steps_and_keeps_the_model():
-    watcher = Watcher(5, lambda progress: progress.steps == 10 and os.kill(os.getpid(), signal.SIGINT))
+    watcher = Watcher(5, lambda progress: progress.steps == 10 and signal.raise_signal(signal.SIGINT))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
     try:
         with pytest.raises(KeyboardInterrupt, match=r"dl\.interrupted\(\)"):

@@ -12,13 +12,19 @@ import numpy as np
 import pytest
 
 import deeplearn as dl
+from deeplearn import layers as L
 
 
 def trained(_=None):
     rng = np.random.default_rng(0)
     x, y = rng.random((28, 28, 1020), np.float32), np.arange(1020) % 10
     cnn = dl.cnntrain(dl.cnnsetup("6c-2s-12c-2s", x, y, seed=0), x, y, seed=0, verbose=False, device="cpu")
-    return hashlib.sha256(cnn.layers[1].k.tobytes() + cnn.ffW.tobytes()).hexdigest()
+    layers = [L.ImageInput((28, 28)), L.Conv2d(3, 8), L.BatchNorm(), L.ReLU(), L.MaxPool2d(2, stride=2), L.Dropout(0.2)]
+    net = dl.Network([*layers, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=0)
+    images = np.moveaxis(x, -1, 0)
+    net = dl.train(net, images, y, solver="adam", epochs=1, seed=0, verbose=False, device="cpu")
+    arrays = cnn.layers[1].k, cnn.ffW, net[1].weights, net.predict(images[:200], device="cpu")
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
 @pytest.fixture(scope="module")
