@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.classifiers.pipeline import size_text, table
+from deeplearn.classifiers.pipeline import table
 from deeplearn.layers import BatchNorm, Conv2d, Dropout, Layer, MaxPool2d, ReLU
+from deeplearn.text import size_text
 
 WORDS = ("conv", "bnorm", "mpool", "relu", "dropout")
 

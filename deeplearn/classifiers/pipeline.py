@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -11,7 +12,8 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.classifiers.features import Features, values
-from deeplearn.data.labels import listed
+from deeplearn.data.labels import label_array, listed
+from deeplearn.text import aligned, size_text
 
 BLOCK_VALUES = 2**21  # rows pass through in blocks of about this many numbers, so memory does not follow the data
 
@@ -22,6 +24,7 @@ class Step:
     """Turns rows of `inputs` numbers into rows of `outputs` numbers. A subclass is a dataclass of its fields."""
 
     kinds: ClassVar[dict[str, type["Step"]]] = {}
+    AXES: ClassVar[dict[str, str]] = {}  # of the fields that are arrays of numbers
 
     def __init_subclass__(cls) -> None:
         Step.kinds[cls.__name__] = cls
@@ -60,6 +63,7 @@ class Step:
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Step":
+        checks.fitting_arrays(fields, cls.AXES)
         return cls(**fields)
 
     @staticmethod
@@ -72,6 +76,10 @@ class Decision(Step):
     """The class whose soft output is largest. `predict` passes the soft outputs on, and `classify` decides."""
 
     classes: np.ndarray
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Step:
+        return cls(label_array(fields["classes"]))
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -126,13 +134,15 @@ class Pipeline:
         runs = [list(run) for _, run in itertools.groupby(self, type)]
         functions = [function for run in runs for function in run[0].chained(run, device)]
         widest = max([rows.shape[1], *(step.sizes[1][0] for step in self)])
-        outputs = []
+
+        def through_all(block: np.ndarray) -> np.ndarray:
+            y = values(block)
+            for function in functions:
+                y = function(y)
+            return y.astype(self.dtype)
+
         with ops.using(device):
-            for y in map(values, blocks(rows, widest)):
-                for function in functions:
-                    y = function(y)
-                outputs.append(y.astype(self.dtype))
-        return np.concatenate(outputs)
+            return by_blocks(through_all, rows, widest)
 
     def classify(self, x: Any, *, device: str = "auto") -> np.ndarray:
         """The label of each sample."""
@@ -185,8 +195,10 @@ class Pipeline:
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "Pipeline":
         result = {name: cls.from_description(x) if isinstance(x, dict) else x for name, x in tree["result"].items()}
-        features = Features(**tree["features"] | {"shape": tuple(tree["features"]["shape"])})
-        steps = map(Step.from_description, tree["steps"])
+        features = Features.from_description(tree["features"])
+        steps = list(map(Step.from_description, tree["steps"]))
+        if math.prod(features.shape) != math.prod(steps[0].sizes[0]):
+            raise ValueError(f"its first step does not take samples of {size_text(features.shape)}")
         return cls(steps, features, Result(**result) if result else None, tree["dtype"])
 
 
@@ -196,15 +208,23 @@ def blocks(rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> Ite
     return (rows[start : start + count] for start in range(0, len(rows), count))
 
 
-def size_text(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))
+def by_blocks(function: Function, rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> np.ndarray:
+    """function(rows), a block at a time. The function must make a new array."""
+    results = map(function, blocks(rows, width, most_values))
+    first = next(results)
+    if len(first) == len(rows):
+        return first
+    whole, start = np.empty((len(rows), *first.shape[1:]), first.dtype), 0
+    for result in itertools.chain([first], results):
+        whole[start : start + len(result)] = result
+        start += len(result)
+    return whole
 
 
 def table(lines: Sequence[Sequence[str]]) -> str:
     """A numbered line for each step: its title, its input's size, its output's size and a note."""
     rows = [("", "Step", "Input", "Output", ""), *((str(place), *line) for place, line in enumerate(lines))]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map("{:{}{}}".format, row, "><>><", widths)).rstrip() for row in rows)
+    return aligned(rows, "><>><")
 
 
 def _check_steps(steps: Sequence[Step]) -> None:

@@ -14,6 +14,7 @@ from deeplearn import checks, ops
 from deeplearn.layers import settings
 from deeplearn.layers.context import Context
 from deeplearn.ops import Array
+from deeplearn.text import size_text
 
 Shape = tuple[int, ...]
 Arrays = dict[str, Array]
@@ -96,7 +97,7 @@ class Layer:
         plain = {name: value for name, value in self.config().items() if np.isscalar(value) and name != "name"}
         return ", ".join(f"{name}={value!r}" for name, value in plain.items())
 
-    # The rest is the library's side of the bargain. A layer of your own overrides none of it.
+    # The library calls the rest. A layer of your own overrides none of it.
 
     def build(self, input_shapes: Sequence[Shape], rng: np.random.Generator, dtype: Any = np.float32) -> None:
         """Run `setup`, and make its arrays attributes. Those that the layer already has are kept."""
@@ -192,7 +193,7 @@ def shape_text(shape: Shape) -> str:
     """
     if len(shape) == 2 and shape[1] == 1:
         return f"Tx{shape[0]}"
-    return "x".join(map(str, (*shape[1:], shape[0])))
+    return size_text((*shape[1:], shape[0]))
 
 
 def batch_shape_text(sample: Shape) -> str:

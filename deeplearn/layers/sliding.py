@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from deeplearn import ops
 from deeplearn.layers import settings
 from deeplearn.layers.layer import Checks, Layer, Shape
+from deeplearn.text import size_text
 
 
 class Sliding(Layer):
@@ -37,7 +38,7 @@ class Sliding(Layer):
         return ops.Window(self.size, self.stride, padding, self.dilation)
 
     def summary(self) -> str:
-        words = ["{}x{}".format(*self.size)]
+        words = [size_text(self.size)]
         for name, usual in (("stride", (1, 1)), ("dilation", (1, 1)), ("padding", (0, 0, 0, 0))):
             value = getattr(self, name)
             if value != usual:

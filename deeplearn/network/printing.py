@@ -4,6 +4,7 @@ from deeplearn.layers import Layer
 from deeplearn.layers.layer import shape_text
 from deeplearn.network.graph import Graph, Port
 from deeplearn.network.shapes import Extent
+from deeplearn.text import aligned, size_text
 
 
 def table(graph: Graph, extents: dict[str, list[Extent]]) -> str:
@@ -26,13 +27,11 @@ def table(graph: Graph, extents: dict[str, list[Extent]]) -> str:
                     type(layer).__name__,
                     ", ".join(shape_text(output.shape) for output in outputs),
                     f"{parameter_count(layer):,}" if parameter_count(layer) else "",
-                    "x".join(map(str, outputs[0].field or ())) if outputs else "",
+                    size_text(outputs[0].field or ()) if outputs else "",
                     "; ".join(filter(None, notes)),
                 )
             )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map("{:{}{}}".format, row, "><<<><<", widths)).rstrip() for row in rows]
-    return "\n".join(lines)
+    return aligned(rows, "><<<><<")
 
 
 def parameter_count(layer: Layer) -> int:
