@@ -5,13 +5,15 @@ import functools
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+MOST_VALUES = 2**28  # in one array of weights, or in one sample. VGG-16's largest array has 103 million.
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -44,15 +46,17 @@ def suggests_options(function: Callable[P, T]) -> Callable[P, T]:
 
 def one_of(name: str, value: T, choices: Iterable[Any]) -> T:
     choices = list(choices)
-    if value not in choices:
+    if getattr(value, "ndim", 0) or value not in choices:
         raise ValueError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
     return value
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """`value` as an int. 5.0 is accepted, since MATLAB files hold whole numbers that way."""
     if not (_is_number(value) and math.isfinite(value) and value == int(value) and value >= least):
         raise ValueError(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
+    if value > most:
+        raise ValueError(f"{name} can be up to {most:,}, but it is {value!r}.")
     return int(value)
 
 
@@ -62,6 +66,15 @@ def number(name: str, value: Any, least: float = 0, below: float = math.inf) -> 
         limit = f" and below {below:g}" if below < math.inf else ""
         raise ValueError(f"{name} must be a finite number of at least {least:g}{limit}, but it is {value!r}.")
     return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    """At least 0, and below 1."""
+    return number(name, value, below=1)
+
+
+def positive(name: str, value: Any) -> float:
+    return number(name, value, least=1e-30)
 
 
 def float_dtype(dtype: Any) -> np.dtype:
@@ -81,6 +94,22 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}. Check the slice or filter that made it.")
     return array
+
+
+def modest_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Refuse, before it takes any memory, an array that only a slip of the pen or a damaged file would ask for."""
+    if math.prod(shape) > MOST_VALUES:
+        raise ValueError(f"{name} may hold {MOST_VALUES:,} numbers, but would have the shape {shape}. Check the sizes.")
+    return shape
+
+
+def fitting_arrays(given: Mapping[str, Any], axes: Mapping[str, str]) -> None:
+    """Check each array that `axes` names, as in {"w": "units F", "b": "units"}. A word stands for one length."""
+    lengths: dict[str, int] = {}
+    for name, text in axes.items():
+        shape, words = numeric_array(name, given[name]).shape, text.split()
+        if len(shape) != len(words) or shape != tuple(map(lengths.setdefault, words, shape)):
+            raise ValueError(f"{name} must have the shape ({', '.join(words)}), where {lengths}, but it has {shape}.")
 
 
 def finite_range(name: str, array: np.ndarray) -> tuple[float, float]:
@@ -110,5 +139,12 @@ def same_scale(name: str, largest: float, trained_on: float | None) -> None:
     )
 
 
+def missing_extra(user: str, package: str | None, extra: str) -> ImportError:
+    """The error for an optional package that is not installed."""
+    return ImportError(f"{user} needs {package}. Install deeplearn-toolbox with its extra [{extra}].")
+
+
 def _is_number(value: Any) -> bool:
+    if isinstance(value, int) and value.bit_length() > 1000:  # too large to become a float
+        return False
     return isinstance(value, numbers.Real) and not isinstance(value, bool)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.network import Network, train
@@ -21,9 +22,7 @@ try:
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError(
-        "deeplearn.sklearn needs scikit-learn 1.6 or later. Install deeplearn-toolbox with its extra 'sklearn'."
-    ) from error
+    raise checks.missing_extra("deeplearn.sklearn", "scikit-learn 1.6 or later", "sklearn") from error
 
 CNN_BATCH = 500
 _ACCEPTED = {"dtype": [np.float64, np.float32, np.uint8], "allow_nd": True}
@@ -74,7 +73,7 @@ class _SoftmaxClassifier(_Classifier):
 
 @dataclass(repr=False, eq=False)
 class MLPClassifier(_SoftmaxClassifier):
-    """dl.mlp."""
+    """dl.mlp as a scikit-learn classifier, with the same options."""
 
     _function = mlp
     units: int = 10

@@ -18,7 +18,7 @@ from deeplearn.inspection.gradcheck import gradcheck
 try:
     from hypothesis import strategies as st
 except ImportError as error:
-    raise ImportError("deeplearn.testing needs hypothesis, from the extra [labs]: pip install hypothesis") from error
+    raise checks.missing_extra("deeplearn.testing", "hypothesis", "labs") from error
 
 Length = int | tuple[int, int]
 EIGHTHS = 8  # values are multiples of 1/8, which print exactly, and often tie or fall on a kink

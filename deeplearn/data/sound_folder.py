@@ -1,5 +1,6 @@
 """WAV files, and a folder of them as a data set."""
 
+import io
 import math
 import os
 import struct
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.image_folder import list_folder
+from deeplearn.data.folders import labelled_files
 
 # Only WAV can be read, but other recordings must not be left out in silence.
 SUFFIXES = {".wav", ".wave", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus", ".aif", ".aiff", ".wma"}
@@ -23,14 +24,15 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
     """
     from scipy.io import wavfile
 
+    data = io.BytesIO(Path(path).expanduser().read_bytes())  # from a file, SciPy makes room for any length it is told
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", wavfile.WavFileWarning)  # such as a chunk that names the artist
             warnings.filterwarnings("error", "Reached EOF prematurely", wavfile.WavFileWarning)
-            recorded, samples = wavfile.read(Path(path).expanduser())
+            recorded, samples = wavfile.read(data)
         if not (samples.size and 0 < recorded <= MOST_RATE and np.isfinite(samples).all()):
             raise ValueError(f"it must hold finite samples, 1 to {MOST_RATE:,} a second")
-    except (ValueError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
+    except (ValueError, TypeError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
         raise ValueError(
             f"{path} cannot be read: {str(error).rstrip('.')}. Export it as an uncompressed WAV."
         ) from None
@@ -44,6 +46,7 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
     if rate != recorded:
         from scipy.signal import resample_poly
 
+        checks.modest_shape(f"At {rate:,} samples a second, {path}", (len(x) * rate // recorded,))
         common = math.gcd(rate, recorded)
         x = resample_poly(x, rate // common, recorded // common)
     return x.astype(np.float32), rate
@@ -58,7 +61,7 @@ class SoundFolder:
 
     @checks.suggests_options
     def __init__(self, path: str | os.PathLike, rate: int | None = None) -> None:
-        files, labels = list_folder(Path(path).expanduser().absolute(), SUFFIXES, "recordings")
+        files, labels = labelled_files(Path(path).expanduser().absolute(), SUFFIXES, "recordings", "dl.read_wav")
         self.files, self.labels = tuple(files), None if labels is None else np.array(labels)
         self.rate = read_wav(files[0])[1] if rate is None else _checked_rate(rate)
 
@@ -94,4 +97,4 @@ class SoundFolder:
 
 
 def _checked_rate(rate: int) -> int:
-    return int(checks.number("rate", checks.whole_number("rate", rate), 1, MOST_RATE + 1))
+    return checks.whole_number("rate", rate, most=MOST_RATE)

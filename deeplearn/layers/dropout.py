@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from deeplearn import ops
-from deeplearn.layers import arithmetic, settings
+from deeplearn import checks, ops
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -18,7 +18,7 @@ class Dropout(Layer):
 
     replayable = True
     explain = arithmetic.dropout
-    checked: ClassVar[Checks] = {"probability": settings.fraction}
+    checked: ClassVar[Checks] = {"probability": checks.fraction}
 
     def __init__(self, probability: float = 0.5, *, name: str | None = None) -> None:
         super().__init__(name)

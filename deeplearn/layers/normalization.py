@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic, settings
+from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -27,8 +27,8 @@ class BatchNorm(Layer):
     mean: Array
     variance: Array
     checked: ClassVar[Checks] = {
-        "epsilon": settings.positive,
-        "decay": lambda name, value: None if value is None else settings.fraction(name, value),
+        "epsilon": checks.positive,
+        "decay": lambda name, value: None if value is None else checks.fraction(name, value),
     }
 
     @checks.suggests_options
@@ -83,7 +83,7 @@ class GroupNorm(Layer):
     explain = arithmetic.group_norm
     scale: Array
     offset: Array
-    checked: ClassVar[Checks] = {"groups": checks.whole_number, "epsilon": settings.positive}
+    checked: ClassVar[Checks] = {"groups": checks.whole_number, "epsilon": checks.positive}
 
     @checks.suggests_options
     def __init__(self, groups: int, *, epsilon: float = 1e-5, name: str | None = None) -> None:
@@ -119,7 +119,7 @@ class CrossChannelNorm(Layer):
         "size": checks.whole_number,
         "alpha": checks.number,
         "beta": checks.number,
-        "k": settings.positive,
+        "k": checks.positive,
     }
 
     @checks.suggests_options

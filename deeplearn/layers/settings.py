@@ -31,14 +31,6 @@ def padding(name: str, value: Any) -> str | tuple[int, ...]:
     return tuple(checks.whole_number(name, item, 0) for item in np.repeat(value, 4 // np.size(value)).tolist())
 
 
-def fraction(name: str, value: Any) -> float:
-    return checks.number(name, value, below=1)
-
-
-def positive(name: str, value: Any) -> float:
-    return checks.number(name, value, least=1e-30)
-
-
 def factors(name: str, value: Any) -> float | dict[str, float]:
     """One factor for all of a layer's parameters, or {parameter: factor}, where those left out have 1."""
     if isinstance(value, Mapping):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.network import Network
 
@@ -19,9 +20,7 @@ def read_weights(repository: str, folder: str | os.PathLike | None = None) -> di
         import huggingface_hub
         import safetensors.numpy
     except ImportError as error:
-        raise ImportError(
-            f"Pretrained networks need {error.name}. Install deeplearn-toolbox with its extra [pretrained]."
-        ) from error
+        raise checks.missing_extra("A pretrained network", error.name, "pretrained") from error
 
     if folder is not None:
         path = Path(folder).expanduser() / FILE_NAME

@@ -98,7 +98,7 @@ def clip_gradients(slots: Sequence[Slot], method: str, threshold: float) -> list
 def _check_clipping(like: Array, slots: Sequence[Slot], method: str, threshold: float) -> None:
     _check_slots(slots, like, "")
     checks.one_of("The clipping method", method, CLIPPING)
-    checks.number("The threshold", threshold, least=1e-30)
+    checks.positive("The threshold", threshold)
 
 
 @operation(_check_clipping, like="...")

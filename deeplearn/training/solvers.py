@@ -71,7 +71,7 @@ class Solver(Callback):
         self.rule = ops.Rule(name, beta1, chosen.get("squared_gradient_decay", 0), chosen.get("epsilon", 0))
         self.first_rate = self.epoch_rate = chosen["learn_rate"]
         self.l2 = checks.number("l2", l2)
-        self.clip = None if clip in (None, math.inf) else checks.number("clip", clip, least=1e-30)
+        self.clip = None if clip in (None, math.inf) else checks.positive("clip", clip)
         self.clip_method = checks.one_of("clip_method", clip_method, CLIPPING)
         self.schedule: Any = Piecewise() if schedule == "piecewise" else schedule
         if not (self.schedule is None or callable(self.schedule)):
@@ -80,6 +80,8 @@ class Solver(Callback):
     def start(self, parameters: dict[str, Parameter], kept: dict[str, dict[str, np.ndarray]] | None = None) -> None:
         """`kept` is an earlier run's `state()`."""
         self.parameters = parameters
+        if kept is not None and (missing := parameters.keys() - kept.keys()):
+            raise ValueError(f"The checkpoint has no solver state for {min(missing)}, so its run cannot go on.")
         dtype = next(iter(parameters.values())).w.dtype
         self.rate = ops.to_device(np.zeros(1, dtype))
         self.kept = {

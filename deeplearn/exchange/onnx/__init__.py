@@ -50,4 +50,4 @@ def to_onnx(model: Network | Pipeline, path: str | os.PathLike) -> None:
 
 def _require_onnx() -> None:
     if importlib.util.find_spec("onnx") is None:
-        raise ImportError("ONNX files need the onnx package. Install deeplearn-toolbox with its extra [onnx].")
+        raise checks.missing_extra("Reading or writing ONNX", "the onnx package", "onnx")

@@ -118,7 +118,7 @@ class Reader:
         if pixels.change_anything:
             checked = L.FeatureInput(C, mean=pixels.mean, std=pixels.std)
             mean, std = (a.reshape(-1, *[1] * (len(dims) - 1)) for a in (checked.mean, checked.std))
-            x = self.draft.affine(x, settings.positive("scale", pixels.scale) / std, -mean / std)
+            x = self.draft.affine(x, checks.positive("scale", pixels.scale) / std, -mean / std)
         self._keep(declared.name, x)
 
     def read_node(self, node: onnx.NodeProto) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import deeplearn.toolbox as toolbox  # the passes import these structs, so they are looked up when a picture is drawn
 from deeplearn import checks, ops
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, fraction, plots, weights
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
 from deeplearn.toolbox.pictures import reconstructions_picture
 from deeplearn.toolbox.stack import Stack
 from deeplearn.toolbox.struct import Field, result
@@ -49,7 +49,7 @@ class CAE(Model):
         "inputkernel": Field("", _triple),
         "outputkernel": Field("", _triple),
         "scale": Field("of a pooled block", _triple),
-        "noise": Field("of the inputs are set to 0 in training", fraction),
+        "noise": Field("of the inputs are set to 0 in training", checks.fraction),
         "alpha": Field("learning rate", checks.number),
         "edgemask": Field("1 for the pixels that count in the loss", weights),
         **{name: Field(about, weights) for name, about in PARAMETERS.items()},
@@ -92,6 +92,7 @@ class CAE(Model):
         return super().work() * self.edgemask.size
 
     def check(self) -> None:
+        self.require("noise", "alpha", *("v" + name for name in PARAMETERS))
         if self.inputkernel != self.outputkernel:
             raise ValueError(
                 f"The output has the input's size only if outputkernel equals inputkernel, {self.inputkernel}, "

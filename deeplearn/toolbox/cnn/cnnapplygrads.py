@@ -6,12 +6,12 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.model import fraction, step
+from deeplearn.toolbox.steps import step
 
 
 def prepare_descent(net: CNN, alpha: Any = 1, momentum: Any = 0) -> tuple[np.ndarray, float]:
     """Check the options, and start the velocities at zero if momentum needs them. The rate becomes an array."""
-    if fraction("momentum", momentum):
+    if checks.fraction("momentum", momentum):
         for _, owner, name, _ in net.parameters():
             vars(owner).setdefault("v" + name, np.zeros_like(getattr(owner, name)))
     return np.array([checks.number("alpha", alpha)]), float(momentum)

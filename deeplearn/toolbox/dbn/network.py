@@ -9,7 +9,7 @@ import numpy as np
 import deeplearn.toolbox as toolbox  # the functions import these structs, so they are looked up when a picture is drawn
 from deeplearn import checks
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, fraction, plots, weights
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
 from deeplearn.toolbox.pictures import Size, as_images, reconstructions_picture, weights_picture
 from deeplearn.toolbox.stack import Stack
 from deeplearn.toolbox.struct import Field, result
@@ -21,7 +21,7 @@ class RBM(Model):
     NAME, KIND = "RBM", "rbm"
     FIELDS: ClassVar = {
         "alpha": Field("learning rate", checks.number),
-        "momentum": Field("", fraction),
+        "momentum": Field("", checks.fraction),
         "W": Field("weights (hidden, visible)", weights),
         "b": Field("visible biases", weights),
         "c": Field("hidden biases", weights),
@@ -40,6 +40,7 @@ class RBM(Model):
         hidden, visible = np.size(self.c), np.size(self.b)
         for parameter, shape in zip(self.parameters(), [(hidden, visible), (visible,), (hidden,)], strict=True):
             check_weights(parameter, shape)
+        self.require("alpha", "momentum", "vW", "vb", "vc")
 
     def working_copy(self) -> "RBM":
         return Model.working_copy(self._with_velocities_negated())

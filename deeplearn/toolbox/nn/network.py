@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, fraction, plots, sizes, weights
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, plots, sizes, weights
 from deeplearn.toolbox.pictures import Size, weights_picture
 from deeplearn.toolbox.struct import Field, Struct, result
 
@@ -21,13 +21,13 @@ SETTINGS: dict[str, tuple[Any, Field]] = {
     ),
     "output": ("sigm", Field("", lambda name, value: checks.one_of(name, value, ("sigm", "linear", "softmax")))),
     "learningRate": (2, Field("", checks.number)),
-    "momentum": (0.5, Field("", fraction)),
+    "momentum": (0.5, Field("", checks.fraction)),
     "scaling_learningRate": (1, Field("multiplies the rate after each epoch", checks.number)),
     "weightPenaltyL2": (0, Field("", checks.number)),
     "nonSparsityPenalty": (0, Field("", checks.number)),
-    "sparsityTarget": (0.05, Field("the wanted mean of a hidden unit", fraction)),
-    "inputZeroMaskedFraction": (0, Field("of the inputs are set to 0 in training", fraction)),
-    "dropoutFraction": (0, Field("of the hidden units are set to 0 in training", fraction)),
+    "sparsityTarget": (0.05, Field("the wanted mean of a hidden unit", checks.fraction)),
+    "inputZeroMaskedFraction": (0, Field("of the inputs are set to 0 in training", checks.fraction)),
+    "dropoutFraction": (0, Field("of the hidden units are set to 0 in training", checks.fraction)),
     "testing": (
         False,
         Field("if so, nnff drops nothing", lambda name, value: bool(checks.one_of(name, value, (0, 1)))),
