@@ -13,7 +13,8 @@ from typing import TypeVar
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.toolbox.model import Model, Parameter, on_host
+from deeplearn.toolbox.model import Model, Parameter
+from deeplearn.toolbox.steps import on_host
 
 M = TypeVar("M", bound=Model)
 

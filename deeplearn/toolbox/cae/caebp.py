@@ -8,7 +8,7 @@ from deeplearn import ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.kernels import flipped, unflipped
-from deeplearn.toolbox.model import no_arguments, step
+from deeplearn.toolbox.steps import no_arguments, step
 
 
 def _read(cae: CAE, y: Any) -> tuple:

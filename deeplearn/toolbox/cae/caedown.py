@@ -3,7 +3,7 @@
 from deeplearn import ops
 from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.kernels import flipped
-from deeplearn.toolbox.model import no_arguments, step
+from deeplearn.toolbox.steps import no_arguments, step
 
 
 @step(CAE, no_arguments)

@@ -5,7 +5,7 @@ from typing import Any
 from deeplearn import ops
 from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.kernels import flipped
-from deeplearn.toolbox.model import step
+from deeplearn.toolbox.steps import step
 
 
 def _read(cae: CAE, x: Any) -> tuple:

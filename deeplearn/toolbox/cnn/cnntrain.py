@@ -14,7 +14,7 @@ from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.cnn.passes import Pass, device_for, is_built_in, run_pass, with_passes
-from deeplearn.toolbox.model import on_device
+from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
 

@@ -13,7 +13,7 @@ from deeplearn.ops import Array
 from deeplearn.toolbox.cnn.images import read_images, read_targets
 from deeplearn.toolbox.cnn.layer import TYPES, Layer
 from deeplearn.toolbox.cnn.network import CNN, pass_name
-from deeplearn.toolbox.model import on_device, on_host, public_call
+from deeplearn.toolbox.steps import on_device, on_host, public_call
 
 Pass = Callable[..., CNN]
 

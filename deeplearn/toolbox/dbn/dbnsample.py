@@ -8,7 +8,7 @@ from deeplearn import checks, ops
 from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import DBN, RBM
 from deeplearn.toolbox.dbn.rbmup import down, rbmdown, rbmup, up
-from deeplearn.toolbox.model import on_device
+from deeplearn.toolbox.steps import on_device
 from deeplearn.training import chosen_seed
 
 

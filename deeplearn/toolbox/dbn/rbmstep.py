@@ -8,7 +8,8 @@ from deeplearn import ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.dbn.network import RBM
 from deeplearn.toolbox.dbn.rbmup import down, up
-from deeplearn.toolbox.model import step, weights
+from deeplearn.toolbox.model import weights
+from deeplearn.toolbox.steps import step
 from deeplearn.training import chosen_seed
 
 

@@ -9,7 +9,7 @@ from deeplearn import checks, ops
 from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import RBM
 from deeplearn.toolbox.dbn.rbmstep import rbmstep
-from deeplearn.toolbox.model import on_device
+from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
 

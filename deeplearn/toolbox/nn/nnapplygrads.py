@@ -3,8 +3,8 @@
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.toolbox.model import step
 from deeplearn.toolbox.nn.network import NN
+from deeplearn.toolbox.steps import step
 
 
 def _read(nn: NN) -> tuple:

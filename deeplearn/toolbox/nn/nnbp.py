@@ -3,8 +3,8 @@
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.toolbox.model import step
 from deeplearn.toolbox.nn.network import KINDS, NN
+from deeplearn.toolbox.steps import step
 
 
 def _read(nn: NN) -> tuple:
@@ -24,11 +24,11 @@ def nnbp(nn: NN) -> NN:
     S is the sparsity penalty's slope at p: nonSparsityPenalty ((1 - sparsityTarget) / (1 - p) - sparsityTarget / p).
     """
     N = len(nn.e)
-    d = ops.combine(nn.e.T, -1 / N)  # (outputs, N); the 1/N rides along from here
+    d = ops.combine(nn.e.T, -1 / N)  # (outputs, N); dividing by N here divides every dW
     if nn.output == "sigm":
         d = ops.activate_backward(nn.a[-1].T, d, "sigmoid")
 
-    dW = [ops.dense(nn.a[-2], d)]  # d a: (outputs, 1 + units)
+    dW = [ops.dense(nn.a[-2], d)]  # the product d @ a: (outputs, 1 + units)
     for layer in reversed(range(1, nn.n - 1)):
         dh = ops.dense_backward_input(d, nn.W[layer][:, 1:])  # (units, N)
         if nn.nonSparsityPenalty:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from deeplearn import ops
-from deeplearn.toolbox.model import step
 from deeplearn.toolbox.nn.dropout import Masks, read_masks
 from deeplearn.toolbox.nn.network import KINDS, NN
+from deeplearn.toolbox.steps import step
 
 
 def _read(nn: NN, x: Any, y: Any = None, *, masks: Any = None, seed: int | None = None) -> tuple:

@@ -8,13 +8,14 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox import running
-from deeplearn.toolbox.model import on_device, plots
+from deeplearn.toolbox.model import plots
 from deeplearn.toolbox.nn.dropout import draw_masks
 from deeplearn.toolbox.nn.network import NN, Loss
 from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
 from deeplearn.toolbox.nn.nnbp import nnbp
 from deeplearn.toolbox.nn.nneval import recorder, validation_set
 from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
 

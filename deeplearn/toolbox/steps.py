@@ -1,0 +1,78 @@
+"""How a step such as cnnff serves both its user and the training loop.
+
+A step is written for a *working copy*: a checked copy on the device, whose fields it may overwrite. Training hands its
+one working copy from step to step. Called with a user's network, a step makes such a copy and returns it finished.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from deeplearn import checks, ops
+from deeplearn.toolbox.model import Model
+
+M = TypeVar("M", bound=Model)
+
+
+def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M]], Callable[..., M]]:
+    """Turn a function of a working copy into a public call, which also takes `device=`.
+
+    `read(net, *arguments)` checks a user's arguments, readies the network, and returns the arguments for the function.
+    The public call has the signature of `read`.
+    """
+
+    def declare(body: Callable[..., M]) -> Callable[..., M]:
+        def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
+            net = kind.checked(net)
+            arguments = read(net, *args, **options)
+            with ops.using(device):
+                return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
+
+        return public_call(body, for_user, read)
+
+    return declare
+
+
+def no_arguments(net: Model) -> tuple:
+    return ()
+
+
+def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Callable | None = None) -> Callable[..., M]:
+    """One function that is `body` for a working copy, and `for_user` for any other network.
+
+    It shows the signature of `model`, or else of `body`, with `device` added.
+    """
+
+    @functools.wraps(body)
+    def call(net: M, *args: Any, **options: Any) -> M:
+        if getattr(net, "_working", None) is not None:
+            return body(net, *args, **options)
+        try:
+            signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
+        except TypeError as error:
+            raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
+        return for_user(net, *args, **options)
+
+    signature = inspect.signature(model or body).replace(return_annotation=inspect.signature(body).return_annotation)
+    device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
+    call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
+    return checks.suggests_options(call)
+
+
+def on_host(device: str) -> AbstractContextManager[str]:
+    """`ops.using`, but never the GPU."""
+    return ops.using("auto" if device == "gpu" else device, work=0)
+
+
+def on_device(value: Any, dtype: np.dtype) -> Any:
+    """A copy of an array as floats on the current device, with uint8 read as value/255. Other values pass."""
+    if isinstance(value, list):
+        return [on_device(item, dtype) for item in value]
+    if not isinstance(value, np.ndarray):
+        return value
+    floats = value.astype(dtype, order="K")
+    return ops.to_device(floats / 255 if value.dtype == np.uint8 else floats)
