@@ -9,7 +9,20 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from deeplearn import checks
-from deeplearn.plot.figures import BLUE, GREEN, GREY, LITERAL, ORANGE, RED, File, array_of, finished, new_figure
+from deeplearn.plot.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    LITERAL,
+    ORANGE,
+    RED,
+    File,
+    add_legend,
+    array_of,
+    finished,
+    light_grid,
+    new_figure,
+)
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, values
 COLORS = (BLUE, ORANGE, GREEN, RED, "#7b52ab", "#17a2b8", "#8c564b", GREY)
@@ -57,13 +70,10 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
             axes.plot(steps, values, color=color, alpha=0.25, linewidth=0.8)
             lines += axes.plot(steps, _running_mean(values, reach=len(values) // 100 + 1), color=color, linewidth=1.8)
     if any(name != "" for name in curves):
-        legend = axes.legend(lines, ["?"] * len(lines), frameon=False, loc=_free_corner(next(iter(curves.values()))))
-        for text, name in zip(legend.get_texts(), curves, strict=True):
-            text.set(text=str(name), **LITERAL)  # given as a label, a name that starts with _ would be left out
+        add_legend(axes, lines, curves, loc=_free_corner(next(iter(curves.values()))))
     axes.set_ylabel(ylabel, **LITERAL)
     axes.xaxis.set_major_locator(MaxNLocator(nbins=8, integer=True, steps=[1, 2, 5, 10]))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    light_grid(axes)
 
 
 def _free_corner(curve: Curve) -> Any:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from deeplearn import checks
 from deeplearn.plot.curves import COLORS, Curve
-from deeplearn.plot.figures import LITERAL, File, array_of, finished, new_figure
+from deeplearn.plot.figures import File, add_legend, array_of, finished, light_grid, new_figure
 
 
 @checks.suggests_options
@@ -31,7 +31,7 @@ def heat_map(picture: Any, heat: Any, *, title: str | None = None, file: File = 
 @checks.suggests_options
 def precision_recall(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
     """{name: (recall, precision)}. The area under a curve is its average precision."""
-    figure = _curves(curves, "steps-pre", title, file)
+    figure = _curves(_checked(curves), "steps-pre", title, file)
     figure.axes[0].set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01))
     return finished(figure, file)
 
@@ -39,11 +39,21 @@ def precision_recall(curves: Mapping[str, Curve], *, title: str | None = None, f
 @checks.suggests_options
 def miss_rate(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
     """{name: (false positives per image, miss rate)}. A curve runs on level after its last detection."""
+    curves = _checked(curves)
     end = max([10, *(np.max(x) for x, _ in curves.values())])
     longer = {name: (np.append(x, end).clip(1e-3), np.append(y, y[-1])) for name, (x, y) in curves.items()}
     figure = _curves(longer, "steps-post", title, file)
     figure.axes[0].set(xscale="log", xlabel="False positives per image", ylabel="Miss rate", xlim=(1e-2, end))
     return finished(figure, file)
+
+
+def _checked(curves: Mapping[str, Curve]) -> dict[str, Curve]:
+    checked = {}
+    for name, (x, y) in curves.items():
+        checks.fitting_arrays({"x": x, "y": y}, {"x": "points", "y": "points"})
+        checked[name] = np.asarray(x, float), np.asarray(y, float)
+        checks.finite_range("x", checked[name][0])
+    return checked
 
 
 def _curves(curves: Mapping[str, Curve], style: str, title: str | None, file: File) -> Figure:
@@ -52,10 +62,7 @@ def _curves(curves: Mapping[str, Curve], style: str, title: str | None, file: Fi
     for k, (x, y) in enumerate(curves.values()):
         dashes = ("-", "--", ":")[k // len(COLORS) % 3]
         lines += axes.plot(x, y, dashes, color=COLORS[k % len(COLORS)], drawstyle=style)
-    legend = axes.legend(lines, ["?"] * len(lines), frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-    for text, name in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=str(name), **LITERAL)
+    add_legend(axes, lines, curves, loc="center left", bbox_to_anchor=(1, 0.5))
     axes.set_ylim(-0.02, 1.02)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    light_grid(axes)
     return figure

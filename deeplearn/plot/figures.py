@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from deeplearn import checks
+from deeplearn.io.atomic import replacing
 
 File = str | os.PathLike | None
 
@@ -41,7 +44,9 @@ def new_figure(width: float, height: float, title: str | None, file: File) -> Fi
 
 def finished(figure: Figure, file: File) -> Figure:
     if file is not None:
-        figure.savefig(Path(file).expanduser(), dpi=120)
+        path = Path(file) if Path(file).suffix else Path(f"{file}.png")
+        with replacing(path) as picture:
+            figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)
     return figure
 
 
@@ -54,6 +59,20 @@ def pyplot() -> Any:
     import matplotlib.pyplot
 
     return matplotlib.pyplot
+
+
+def add_legend(owner: Axes | Figure, lines: Sequence[Any], names: Iterable[object], **placing: Any) -> Legend:
+    """The names are set afterwards, since matplotlib would leave out a label that starts with _."""
+    legend = owner.legend(lines, ["?"] * len(lines), frameon=False, **placing)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=str(name), **LITERAL)
+    return legend
+
+
+def light_grid(axes: Axes) -> None:
+    """The look of every plot of curves."""
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
 
 
 def hide_frame(axes: Axes) -> None:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from deeplearn import checks
 from deeplearn.data.labels import comparable
 from deeplearn.plot.curves import COLORS
-from deeplearn.plot.figures import INK, LITERAL, File, array_of, finished, label_list, new_figure, short
+from deeplearn.plot.figures import INK, LITERAL, File, add_legend, array_of, finished, label_list, new_figure, short
 
 GRID = 300  # points along each side of the plane
 MARKERS = "os^DvP*X<>"
@@ -74,11 +74,8 @@ def scatter(
         dots = _draw_samples(axes, x, np.searchsorted(classes, labels), colors, size=side**2)
     figure.supxlabel(str(names[0]), fontsize=10, **LITERAL)
     figure.supylabel(str(names[1]), fontsize=10, **LITERAL)
-    legend = figure.legend(
-        dots, ["?"] * len(dots), loc="outside right center", frameon=False, ncols=len(dots) // 21 + 1
-    )
-    for text, handle, name in zip(legend.get_texts(), legend.legend_handles, classes, strict=True):
-        text.set(text=short(name), **LITERAL)
+    legend = add_legend(figure, dots, map(short, classes), loc="outside right center", ncols=len(dots) // 21 + 1)
+    for handle in legend.legend_handles:
         handle.set_sizes([30])  # type: ignore[union-attr]
     return finished(figure, file)
 

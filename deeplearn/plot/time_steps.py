@@ -10,7 +10,19 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from deeplearn import checks
 from deeplearn.plot.curves import COLORS
-from deeplearn.plot.figures import GREY, INK, LITERAL, File, array_of, finished, label_list, new_figure, short
+from deeplearn.plot.figures import (
+    GREY,
+    INK,
+    LITERAL,
+    File,
+    add_legend,
+    array_of,
+    finished,
+    label_list,
+    light_grid,
+    new_figure,
+    short,
+)
 from deeplearn.plot.insides import SIGNED
 
 MOST_PANELS = 12
@@ -91,6 +103,7 @@ def gates(
         raise ValueError("gates takes trace[layer].by_step, where the layer is an LSTM, a BiLSTM or a GRU.")
     maps = {name: array_of(name, values, (3,), "(N, T, units)")[index].T for name, values in by_step.items()}
     length = max(len(np.trim_zeros(values.any(axis=0), "b")) for values in maps.values())  # padding is all zeros
+    length = max(length, 1)
     names = [show] if isinstance(show, str) else show or [name for name in maps if not name.startswith("d_")]
     figure = new_figure(8, 0.6 + 1.15 * len(names), title, file)
     axes = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
@@ -134,7 +147,10 @@ def gradient_flow(gradients: Any, *, title: str | None = None, file: File = None
 def spectrogram(S: Any, frequencies: Any, times: Any = None, *, title: str | None = None, file: File = None) -> Figure:
     """The top 80 decibels of dl.spectrogram's or dl.cwt's result. Real values are taken for powers."""
     power = array_of("S", abs(S) ** 2 if np.iscomplexobj(S) else S, (2,), "one signal's (frequencies, times)")
-    f, t = np.ravel(frequencies), np.arange(power.shape[1]) if times is None else np.ravel(times)
+    f = checks.numeric_array("frequencies", frequencies).ravel()
+    t = np.arange(power.shape[1]) if times is None else checks.numeric_array("times", times).ravel()
+    checks.finite_range("frequencies", f)
+    checks.finite_range("times", t)
     if power.shape != (len(f), len(t)):
         raise ValueError(f"S is {power.shape}, but there are {len(f)} frequencies and {len(t)} times.")
     decibels = 10 * np.log10(np.maximum(power, 1e-8 * power.max() + 1e-30))
@@ -163,11 +179,8 @@ def _series(name: str, x: Any) -> np.ndarray:
 def _finish_panel(axes: Axes, ylabel: str) -> None:
     axes.set_ylabel(ylabel, **LITERAL)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
+    light_grid(axes)
 
 
 def _legend(figure: Figure, lines: list[Any], texts: Sequence[Any]) -> None:
-    legend = figure.legend(lines, ["?"] * len(lines), frameon=False, loc="outside lower center", ncols=3)
-    for label, text in zip(legend.get_texts(), texts, strict=True):
-        label.set(text=str(text), **LITERAL)
+    add_legend(figure, lines, texts, loc="outside lower center", ncols=3)
