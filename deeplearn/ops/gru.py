@@ -22,7 +22,7 @@ import numpy as np
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.dispatch import operation
-from deeplearn.ops.recurrence import check_weights, own, sigmoid, visits, zeros
+from deeplearn.ops.recurrence import check_weights, copy_or_zeros, sigmoid, visits, zeros
 
 
 @operation(
@@ -41,7 +41,7 @@ def gru(
     """
     (T, N, D, _), H = z.shape, R.shape[2]
     hs, hs_before, gates, qs = zeros(z, T, N, D, H), zeros(z, T, N, D, H), zeros(z, *z.shape), zeros(z, T, N, D, H)
-    h_now = own(h0, z, N, D, H)
+    h_now = copy_or_zeros(h0, z, N, D, H)
     for d, t, real in visits(lengths, T, D):
         a_r, a_u, a_g = np.split(z[t, :, d] + b[d], 3, axis=1)  # each (N, H)
         q_r, q_u, q_g = np.split(h_now[:, d] @ R[d].T, 3, axis=1)
@@ -79,7 +79,7 @@ def through_time(
     """dz, dq and dh at every step. A trace shows dh too."""
     T, N, D, H = qs.shape
     dz, dqs, dhs = zeros(qs, *gates.shape), zeros(qs, *gates.shape), zeros(qs, *qs.shape)
-    dh_now = own(dh_last, qs, N, D, H)
+    dh_now = copy_or_zeros(dh_last, qs, N, D, H)
     for d, t, real in visits(lengths, T, D, backward=True):
         r, u, g = np.split(gates[t, :, d], 3, axis=1)
 

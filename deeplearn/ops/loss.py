@@ -19,6 +19,12 @@ def softmax_backward(p: Array, dp: Array) -> Array:
     return p * (dp - (p * dp).sum(axis=0))
 
 
+def log_softmax(z: Array) -> Array:
+    """ln p = z - ln(sum of e^z), which stays finite where p itself would round to 0."""
+    shifted = z - z.max(axis=0)
+    return shifted - np.log(np.exp(shifted).sum(axis=0))
+
+
 @operation(z="K ...", labels="int32: ...", class_weights="K")
 def softmax_cross_entropy(z: Array, labels: Array, class_weights: Array | None = None) -> tuple[Array, Array, Array]:
     """The loss, the fraction classified rightly, and dz, for p = softmax(z) and the one-hot t of the labels.
@@ -34,8 +40,7 @@ def softmax_cross_entropy(z: Array, labels: Array, class_weights: Array | None =
     t = np.stack([labels == k for k in range(len(z))]).astype(z.dtype)  # (K, ...)
     weight = t.sum(axis=0) if class_weights is None else (t.T * class_weights).T.sum(axis=0)
     M = np.maximum(t.sum(), 1)
-    shifted = z - z.max(axis=0)
-    log_p = shifted - np.log(np.exp(shifted).sum(axis=0))
+    log_p = log_softmax(z)
     loss = -(weight * t * log_p).sum() / M
     right = (z.argmax(axis=0) == labels).sum().astype(z.dtype) / M
     return loss, right, weight * (np.exp(log_p) - t) / M

@@ -22,7 +22,7 @@ import numpy as np
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.dispatch import operation
-from deeplearn.ops.recurrence import check_weights, own, sigmoid, visits, zeros
+from deeplearn.ops.recurrence import check_weights, copy_or_zeros, sigmoid, visits, zeros
 
 
 @operation(
@@ -47,7 +47,7 @@ def lstm(
     """
     (T, N, D, _), H = z.shape, R.shape[2]
     hs, hs_before, gates, cs = zeros(z, T, N, D, H), zeros(z, T, N, D, H), zeros(z, *z.shape), zeros(z, T, N, D, H)
-    h_now, c_now = own(h0, z, N, D, H), own(c0, z, N, D, H)
+    h_now, c_now = copy_or_zeros(h0, z, N, D, H), copy_or_zeros(c0, z, N, D, H)
     for d, t, real in visits(lengths, T, D):
         a_i, a_f, a_g, a_o = np.split(z[t, :, d] + h_now[:, d] @ R[d].T + b[d], 4, axis=1)  # each (N, H)
         i, f, g, o = sigmoid(a_i), sigmoid(a_f), np.tanh(a_g), sigmoid(a_o)
@@ -84,10 +84,10 @@ def through_time(
     """dz, dh and dc at every step. A trace shows all three."""
     T, N, D, H = cs.shape
     dz, dhs, dcs = zeros(cs, *gates.shape), zeros(cs, *cs.shape), zeros(cs, *cs.shape)
-    dh_now, dc_now, c_first = own(dh_last, cs, N, D, H), zeros(cs, N, D, H), own(c0, cs, N, D, H)
+    dh_now, dc_now, c_first = copy_or_zeros(dh_last, cs, N, D, H), zeros(cs, N, D, H), copy_or_zeros(c0, cs, N, D, H)
     for d, t, real in visits(lengths, T, D, backward=True):
-        before = t + 1 if d else t - 1
-        is_first = ((before < 0) | (before >= lengths))[:, None] | (before == T)
+        before = t + 1 if d else t - 1  # the step that this direction visited just before t
+        is_first = ((before < 0) | (before >= lengths))[:, None] | (before == T)  # (N, 1): t began the sequence
         c_before = np.where(is_first, c_first[:, d], cs[before % T, :, d])
         i, f, g, o = np.split(gates[t, :, d], 4, axis=1)
         tanh_c = np.tanh(cs[t, :, d])

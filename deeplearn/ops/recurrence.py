@@ -15,7 +15,8 @@ from deeplearn.ops.devices import Array
 def visits(lengths: Array, T: int, D: int, backward: bool = False) -> Iterator[tuple[int, int, Array]]:
     """Each (direction d, step t, which sequences are real at t), in the order of the forward or the backward pass."""
     for d in range(D):
-        for t in reversed(range(T)) if bool(d) != backward else range(T):
+        from_the_end = backward if d == 0 else not backward
+        for t in reversed(range(T)) if from_the_end else range(T):
             yield d, t, (t < lengths)[:, None]  # (N, 1)
 
 
@@ -23,7 +24,7 @@ def zeros(like: Array, *shape: int) -> Array:
     return np.zeros_like(like, shape=shape, order="C")
 
 
-def own(state: Array | None, like: Array, *shape: int) -> Array:
+def copy_or_zeros(state: Array | None, like: Array, *shape: int) -> Array:
     """A copy of a state or of its gradient, to be changed step by step. None stands for zeros."""
     return zeros(like, *shape) if state is None else state.copy()
 

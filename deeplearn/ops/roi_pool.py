@@ -44,7 +44,8 @@ def roi_pool_backward(dy: Array, boxes: Array, map_size: tuple[int, int]) -> Arr
 def _nearness(boxes: Array, size: tuple[int, int], map_size: tuple[int, int]) -> list[Array]:
     """A (R, h, H) and B (R, w, W)."""
     tables = []
-    for start, length, points, cells in zip(boxes.T[1::-1], boxes.T[:1:-1], size, map_size, strict=True):
+    left, top, width, height = boxes.T
+    for start, length, points, cells in zip((top, left), (height, width), size, map_size, strict=True):
         middles = (np.arange(points, dtype=boxes.dtype, like=boxes) + 0.5) / points
         places = np.clip(start[:, None] + length[:, None] * middles - 0.5, 0, cells - 1)  # (R, points)
         tables.append(np.maximum(1 - abs(places[:, :, None] - np.arange(cells, dtype=boxes.dtype, like=boxes)), 0))
