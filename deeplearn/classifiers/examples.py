@@ -6,7 +6,8 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.classifiers.features import Features
-from deeplearn.data.labels import label_array, listed
+from deeplearn.classifiers.pipeline import Function, by_blocks
+from deeplearn.data.labels import label_array, listed, places_among
 from deeplearn.data.splits import split_each_label
 
 
@@ -18,39 +19,43 @@ class Examples(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, labels: Any, classes: np.ndarray | None = None) -> "Examples":
         """Without `classes`, they are the sorted labels."""
-        found, y = np.unique(label_array(labels), return_inverse=True)
-        if len(y) != len(rows):
-            raise ValueError(f"x has {len(rows)} rows but there are {len(y)} labels. Give one label for each row.")
+        labels = label_array(labels)
+        if len(labels) != len(rows):
+            raise ValueError(f"x has {len(rows)} rows but there are {len(labels)} labels. Give one label for each row.")
         if classes is None:
-            _check_classes(found)
-            return cls(rows, y.astype(np.int32), found)
-        places = {label: place for place, label in enumerate(classes.tolist())}
-        if unknown := [label for label in found.tolist() if label not in places]:
-            raise ValueError(f"The labels hold {listed(unknown)}, but the classes of training are {listed(classes)}.")
-        return cls(rows, np.array([places[label] for label in found.tolist()], np.int32)[y], classes)
+            classes = np.unique(labels)
+            _check_classes(classes)
+        return cls(rows, places_among(classes, labels, "the classes of training"), classes)
 
-    def hold_out(self, tsfrac: float, validation: Any, features: Features, seed: int) -> tuple["Examples", "Examples"]:
+    def hold_out(
+        self, tsfrac: float, validation: Any, features: Features, seed: int, prepare: Function = np.asarray
+    ) -> tuple["Examples", "Examples"]:
         """What to train on and what to validate on: the caller's (x, labels), or else `tsfrac` of each class.
 
         Every class keeps a sample to train on. If none is left to hold out, the training rows serve as both.
+        Each part's rows pass through `prepare`.
         """
         tsfrac = checks.number("tsfrac", tsfrac, below=1)
         if validation is not None:
             if not (isinstance(validation, tuple | list) and len(validation) == 2):
                 raise ValueError("validation must be a pair, (x, labels). To hold out a fraction, use tsfrac.")
             try:
-                return self, Examples.of(features.rows(validation[0]), validation[1], self.classes)
+                given = Examples.of(features.rows(validation[0]), validation[1], self.classes)
             except ValueError as error:
                 raise ValueError(f"The validation data does not suit the training data. {error}") from None
+            return self._replace(x=prepare(self.x)), given._replace(x=prepare(given.x))
         held = np.zeros(len(self.y), bool)
         if tsfrac:
             held[split_each_label(self.y, [tsfrac], np.random.default_rng([seed, 3]))[0]] = True
         for lost in np.setdiff1d(self.y, self.y[~held]):
             held[np.argmax(self.y == lost)] = False
-        return (self._part(~held), self._part(held)) if held.any() else (self, self)
+        if not held.any():
+            return (whole := self._replace(x=prepare(self.x))), whole
+        return self._part(~held, prepare), self._part(held, prepare)
 
-    def _part(self, chosen: np.ndarray) -> "Examples":
-        return self._replace(x=self.x[chosen], y=self.y[chosen])
+    def _part(self, chosen: np.ndarray, prepare: Function) -> "Examples":
+        x = by_blocks(lambda places: prepare(self.x[places]), np.flatnonzero(chosen), self.x.shape[1], 2**18)
+        return self._replace(x=x, y=self.y[chosen])
 
 
 def _check_classes(classes: np.ndarray) -> None:

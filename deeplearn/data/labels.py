@@ -38,8 +38,22 @@ def _check_complete(labels: list[Any]) -> None:
 
 
 def listed(labels: Any, most: int = 10) -> str:
+    """The first labels, for a message."""
     labels = np.asarray(labels).tolist()
     return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")
+
+
+def places_among(classes: np.ndarray, labels: np.ndarray, whose: str, fix: str = "") -> np.ndarray:
+    """Each label's index in `classes`. `whose` and `fix` go into the error for a label that is not there.
+
+    >>> places_among(np.array(["cat", "dog"]), np.array(["dog", "dog", "cat"]), "the classes")
+    array([1, 1, 0], dtype=int32)
+    """
+    found, which = np.unique(labels, return_inverse=True)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in found.tolist() if label not in places]:
+        raise ValueError(f"The labels hold {listed(unknown)}, but {whose} are {listed(classes)}. {fix}".strip())
+    return np.array([places[label] for label in found.tolist()], np.int32)[which]
 
 
 def comparable(*labels: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.data.labels import label_array, listed
+from deeplearn.data.labels import label_array, listed, places_among
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
@@ -165,17 +165,12 @@ class Classification(Output):
 
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
         """Each label's place among the classes. Before any training, those are the sorted labels, or 0, 1, 2, ..."""
-        labels, which = np.unique(label_array(targets), return_inverse=True)
-        classes = self.classes
+        labels, classes = label_array(targets), self.classes
         if classes is None:
-            classes = labels if len(labels) == shape[0] else np.arange(shape[0])
-        places = {label: place for place, label in enumerate(classes.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in places]:
-            raise ValueError(
-                f"The labels hold {listed(unknown)}, but the network's classes are "
-                f"{listed(classes)}. Train on every class, or end it with a new Classification(classes=...)."
-            )
-        return Column(np.array([places[label] for label in labels.tolist()], np.int32)[which], np.int32)
+            found = np.unique(labels)
+            classes = found if len(found) == shape[0] else np.arange(shape[0])
+        fix = "Train on every class, or end it with a new Classification(classes=...)."
+        return Column(places_among(classes, labels, "the network's classes", fix), np.int32)
 
     def summary(self) -> str:
         return "cross-entropy" + ("" if self.classes is None else f" over {listed(self.classes, most=3)}")
