@@ -4,8 +4,6 @@ import copy
 import dataclasses
 import numbers
 import os
-import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.picture_files import SUFFIXES, find_pictures
+from deeplearn.data.folders import labelled_files
+from deeplearn.data.picture_files import SUFFIXES
 from deeplearn.data.picture_reader import CACHE_BYTES, PictureReader
 from deeplearn.data.preparation import Preparation
 from deeplearn.data.splits import split_each_label
@@ -40,7 +39,7 @@ class ImageFolder:
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self._configure(size, color, fit, cache_bytes)
-        self._hold(*list_folder(Path(path).expanduser().absolute()))
+        self._hold(*labelled_files(Path(path).expanduser().absolute(), SUFFIXES, "pictures", "ImageFolder.of_files"))
 
     @classmethod
     def of_files(cls, files: Iterable[str | os.PathLike], labels: Any = None, **options: Any) -> "ImageFolder":
@@ -161,27 +160,3 @@ def as_folder(x: Any) -> ImageFolder | None:
     if isinstance(x, list | tuple) and x and all(isinstance(item, str | os.PathLike) for item in x):
         return ImageFolder.of_files(x)
     return None
-
-
-def list_folder(
-    root: Path, suffixes: set[str] = SUFFIXES, things: str = "pictures"
-) -> tuple[list[Path], list[str] | None]:
-    """The files and their labels."""
-    if root.is_file():
-        other = "ImageFolder.of_files" if things == "pictures" else "dl.read_wav"
-        raise NotADirectoryError(f"{root} is a file. Give a folder (unpack an archive), or use {other}.")
-    if not root.is_dir():
-        raise FileNotFoundError(f"There is no folder {root}.")
-    files = find_pictures(root, suffixes)
-    if not files:
-        raise ValueError(f"There are no {things} in {root}. It should hold a subfolder of {things} for each class.")
-    loose = [file for file in files if file.parent == root]
-    if len(loose) == len(files):
-        return files, None
-    if loose:
-        message = f"Left out {len(loose)} {things} that are in no class's subfolder, such as {loose[0]}."
-        warnings.warn(message, stacklevel=4)
-    files = [file for file in files if file.parent != root]
-    return files, [
-        unicodedata.normalize("NFC", file.parent.name) for file in files
-    ]  # macOS spells é as e and an accent

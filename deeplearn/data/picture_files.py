@@ -6,12 +6,15 @@ Pillow is imported on first use, to keep `import deeplearn` quick.
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from deeplearn.data.folders import find_files
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +24,6 @@ SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
     *(".heic", ".heif", ".avif"),  # these cannot be read, but photographs must not be left out in silence
 }
-SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 MAX_PIXELS = 120_000_000
 ORIENTATION = 0x0112  # the EXIF tag
 
@@ -30,25 +32,8 @@ class BrokenPicture(ValueError):
     """A file that cannot be read as a picture."""
 
 
-def find_pictures(root: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
-    """The pictures in `root` and below it, sorted by name, without hidden files and files of other kinds."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    found, visited = [], set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:  # a link leads back, or to a folder that we have listed
-            subfolders.clear()
-            continue
-        visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in SYSTEM_FOLDERS)
-        found += [Path(folder, name) for name in sorted(names) if _is_wanted(name, suffixes)]
-    return found
-
-
-def _is_wanted(name: str, suffixes: set[str]) -> bool:
-    return name[0] != "." and os.path.splitext(name)[1].lower() in suffixes
+def find_pictures(root: Path) -> list[Path]:
+    return find_files(root, SUFFIXES)
 
 
 def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
@@ -73,11 +58,18 @@ def picture_size(path: str | os.PathLike) -> tuple[int, int]:
         return picture.size if on_its_side else (picture.height, picture.width)  # Pillow turns a TIFF's size itself
 
 
+class _File(io.BufferedReader):
+    """Python makes room for all that it is asked to read, and a damaged picture can ask for gigabytes."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(min(size, os.fstat(self.fileno()).st_size) if size and size > 2**20 else size)
+
+
 @contextlib.contextmanager
 def _opened(path: str | os.PathLike) -> Iterator[Image]:
     from PIL import Image, UnidentifiedImageError
 
-    with open(Path(path).expanduser(), "rb") as file:
+    with _File(io.FileIO(str(Path(path).expanduser()))) as file:
         try:
             picture = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MAX_PIXELS:

@@ -1,0 +1,54 @@
+"""Listing a folder of pictures or recordings, whose subfolders are their classes."""
+
+import os
+import unicodedata
+import warnings
+from pathlib import Path
+
+SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
+
+
+def find_files(root: Path, suffixes: set[str]) -> list[Path]:
+    """The files of these kinds in `root` and below it, sorted by name, without hidden ones."""
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found, visited = [], set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:  # a link leads back, or to a folder that we have listed
+            subfolders.clear()
+            continue
+        visited.add(real)
+        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in SYSTEM_FOLDERS)
+        found += [Path(folder, name) for name in sorted(names) if _is_wanted(name, suffixes)]
+    return found
+
+
+def labelled_files(
+    root: Path, suffixes: set[str], things: str, for_one_file: str
+) -> tuple[list[Path], list[str] | None]:
+    """The files, and the name of each one's folder; or None for those if there are no subfolders.
+
+    The messages call the files `things`, and suggest the call `for_one_file` if `root` is no folder.
+    """
+    if root.is_file():
+        raise NotADirectoryError(f"{root} is a file. Give a folder (unpack an archive), or use {for_one_file}.")
+    if not root.is_dir():
+        raise FileNotFoundError(f"There is no folder {root}.")
+    files = find_files(root, suffixes)
+    if not files:
+        raise ValueError(f"There are no {things} in {root}. It should hold a subfolder of {things} for each class.")
+    loose = [file for file in files if file.parent == root]
+    if len(loose) == len(files):
+        return files, None
+    if loose:
+        message = f"Left out {len(loose)} {things} that are in no class's subfolder, such as {loose[0]}."
+        warnings.warn(message, stacklevel=4)
+    files = [file for file in files if file.parent != root]
+    labels = [unicodedata.normalize("NFC", file.parent.name) for file in files]  # macOS spells é as e and an accent
+    return files, labels
+
+
+def _is_wanted(name: str, suffixes: set[str]) -> bool:
+    return name[0] != "." and os.path.splitext(name)[1].lower() in suffixes
