@@ -11,9 +11,9 @@ import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.cli import tables
 from deeplearn.cli.messages import complain
+from deeplearn.cli.options import add_device
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
-from deeplearn.ops.devices import DEVICES
 from deeplearn.toolbox.cnn.network import CNN
 
 BATCH_SIZE = 64
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="treat each picture as a drawn digit, and bring it into MNIST's form "
         "(default: if the network was trained on digits in that form, and the picture is not in it)",
     )
-    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    add_device(parser)
     tables.add_reading_arguments(parser)
 
 

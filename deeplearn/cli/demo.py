@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 import deeplearn as dl
+from deeplearn.cli.options import add_device
 from deeplearn.io.atomic import check_writable
-from deeplearn.ops.devices import DEVICES
 
 PICTURE = "deeplearn-demo.png"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, metavar="PICTURE", help=f"default: {PICTURE}")
-    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    add_device(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,15 +1,14 @@
 """Find the handwritten digits in a picture, or a saved detector's objects. Print them, and draw them on a copy."""
 
 import argparse
-import itertools
 import sys
 from pathlib import Path
 from typing import Any
 
 import deeplearn as dl
+from deeplearn.cli.options import add_device, check_output, free_name
 from deeplearn.detection.images import as_image
-from deeplearn.io.atomic import check_writable, replacing
-from deeplearn.ops.devices import DEVICES
+from deeplearn.io.atomic import replacing
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 
@@ -25,15 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--threshold", type=float, help="the least score that counts, from 0 to 1")
     parser.add_argument("--smallest", type=float, metavar="PIXELS", help="the height of the smallest digits")
     parser.add_argument("--photos", type=Path, metavar="FOLDER", help="for --rebuild: photographs without digits")
-    parser.add_argument("--force", action="store_true", help="replace a file that --output or --rebuild names")
-    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that --output or --rebuild names")
+    add_device(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from PIL import Image
 
     if arguments.rebuild:
-        _check_target(arguments.rebuild, arguments.force)
+        check_output(arguments.rebuild, arguments.overwrite)
         dl.save(dl.detection.train_digit_detector(arguments.photos, device=arguments.device), arguments.rebuild)
         print(f"Saved {arguments.rebuild}")
         return 0
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output or _unused_name(arguments.photo)
     if output.suffix.lower() not in FORMATS:
         raise ValueError(f"The output's name must end in .png or .jpg, unlike {output}.")
-    _check_target(output, arguments.force)
+    check_output(output, arguments.overwrite)
     detector = _load(arguments.detector)
     if arguments.smallest is not None and not isinstance(detector, dl.detection.DigitDetector):
         raise ValueError("--smallest is only for the digit detector.")
@@ -67,13 +66,6 @@ def _load(path: Path | None) -> Any:
     return detector
 
 
-def _check_target(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise ValueError(f"{path} exists already. Choose another name, or add --force to replace it.")
-    check_writable(path)
-
-
 def _unused_name(photo: Path) -> Path:
     suffix = photo.suffix if photo.suffix.lower() in FORMATS else ".png"
-    names = (Path(f"{photo.stem}-detected{f'-{n}' if n > 1 else ''}{suffix}") for n in itertools.count(1))
-    return next(name for name in names if not name.exists())
+    return free_name(Path(f"{photo.stem}-detected{suffix}"))

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from deeplearn import checks, course
+from deeplearn.cli.options import check_output
 from deeplearn.course.work import lab_of, read_work
-from deeplearn.io.atomic import check_writable
 
 GRADE = (
     "mark a folder of submitted scripts and notebooks into a CSV. This RUNS the students' code with your permissions "
@@ -107,9 +107,7 @@ def _grade(arguments: argparse.Namespace) -> int:
         raise NotADirectoryError(f"{folder} is not a folder. Unpack the submissions into one, and name that.")
     if output.suffix.lower() != ".csv":
         raise ValueError(f"The name of the marks' file must end in .csv, but it is {output}.")
-    if output.exists() and not arguments.overwrite:
-        raise FileExistsError(f"{output} exists. Name another file with -o, or pass --overwrite.")
-    check_writable(output)
+    check_output(output, arguments.overwrite)
     files = [path for path in submissions(folder) if path.absolute() != output.absolute()]
     if not files:
         raise FileNotFoundError(f"There is nothing to grade in {folder}.")

@@ -1,7 +1,6 @@
 """Train a network on a folder that has a subfolder of pictures for each class, or on a table of measurements."""
 
 import argparse
-import itertools
 import shlex
 import signal
 import tempfile
@@ -11,8 +10,7 @@ import deeplearn as dl
 from deeplearn import checks
 from deeplearn.cli import recipe, tables
 from deeplearn.cli.messages import complain
-from deeplearn.io.atomic import check_writable
-from deeplearn.ops.devices import DEVICES
+from deeplearn.cli.options import add_device, check_output, free_name
 from deeplearn.training import Callback, Progress
 
 
@@ -26,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--hold-out", type=float, default=0.15, metavar="SHARE", help="of each class, to test on (default: 0.15)")
     add("--reflect", action="store_true", help="also train on mirror images: good for photographs, bad for writing")
     add("--seed", type=int, default=0, help="default: 0")
-    add("--device", choices=DEVICES, default="auto", help="default: auto")
+    add_device(parser)
     tables.add_training_arguments(parser)
 
 
@@ -39,11 +37,11 @@ def run(arguments: argparse.Namespace) -> int:
             tables.train(arguments) if arguments.data.expanduser().is_file() else _train_on_pictures(arguments)
         )
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        path = _keep(net, output if arguments.overwrite else _free_name(output))
+        path = _keep(net, output if arguments.overwrite else free_name(output))
     except KeyboardInterrupt as stop:
         if not stop.args:  # training had not begun
             raise
-        path = _keep(dl.interrupted(), _free_name(output.with_stem(f"{output.stem}-stopped")))
+        path = _keep(dl.interrupted(), free_name(output.with_stem(f"{output.stem}-stopped")))
         complain(f"stopped. The network so far is in {path}.")
         return 130
     finally:
@@ -89,9 +87,7 @@ class _IgnoreCtrlCAfterwards(Callback):
 
 
 def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
-    check_writable(output)
-    if output.exists() and not arguments.overwrite:
-        raise FileExistsError(f"{output} exists already. Choose another name with -o, or add --overwrite.")
+    check_output(output, arguments.overwrite)
     if not (arguments.hold_out == 0 or 0.001 <= arguments.hold_out <= 0.5):
         raise ValueError(f"--hold-out must be 0 or a share from 0.001 to 0.5, but it is {arguments.hold_out:g}.")
     for name, least in {"epochs": 1, "size": 1, "seed": 0}.items():
@@ -107,12 +103,6 @@ def _check_classes(images: dl.ImageFolder, folder: Path) -> None:
             f"{folder} must hold at least two subfolders of pictures, one for each class, but it has "
             f"{len(images.classes)}. Did you mean the folder above it?"
         )
-
-
-def _free_name(path: Path) -> Path:
-    """`path` if nothing has that name, or else the first of name-2, name-3, ... that is free."""
-    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
-    return next(name for name in itertools.chain([path], numbered) if not name.exists())
 
 
 def _keep(net: dl.Network | dl.Pipeline, path: Path) -> Path:

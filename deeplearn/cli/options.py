@@ -1,0 +1,25 @@
+"""What several commands share: the option --device, and the care that they take of existing files."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from deeplearn.io.atomic import check_writable
+from deeplearn.ops.devices import DEVICES
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+
+
+def check_output(path: Path, overwrite: bool) -> None:
+    """Raise before the work starts if its result could not, or may not, be written."""
+    check_writable(path)
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists already. Choose another name, or add --overwrite to replace it.")
+
+
+def free_name(path: Path) -> Path:
+    """`path` if nothing has that name, or else the first of name-2, name-3, ... that is free."""
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], numbered) if not name.exists())
