@@ -16,7 +16,7 @@ the least mean squared error, the mean of (y - t)^2, on the validation samples.
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,10 +37,12 @@ TEST_BATCH = 1024
 
 @dataclass(repr=False, eq=False)
 class Perceptron(Step):
-    w1: Array  # (units, features)
-    b1: Array  # (units,)
-    w2: Array  # (classes, units)
-    b2: Array  # (classes,)
+    AXES: ClassVar = {"w1": "units features", "b1": "units", "w2": "classes units", "b2": "classes"}
+
+    w1: Array
+    b1: Array
+    w2: Array
+    b2: Array
     activation: str = "elu"  # f
 
     @property
@@ -124,9 +126,9 @@ def mlp(
         features, dtype = init.features, init.dtype
         examples = Examples.of(features.rows(x), labels, init.classes)
     split_seed = getattr(init and init.result, "split_seed", seed)
-    parts = examples.hold_out(tsfrac, validation, features, split_seed)
     inputs = Pipeline(scaling, dtype=dtype).outputs if scaling else np.asarray
-    train, held_out = ([Column(inputs(part.x), dtype), Column(part.y, np.int32)] for part in parts)
+    parts = examples.hold_out(tsfrac, validation, features, split_seed, inputs)
+    train, held_out = ([Column(part.x, dtype), Column(part.y, np.int32)] for part in parts)
 
     def pipeline(net: Perceptron) -> Pipeline:
         steps = [*scaling, net.moved(ops.to_numpy), Decision(examples.classes)]
@@ -141,7 +143,7 @@ def mlp(
 
     with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
         net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
-        solver.start({name: Parameter(w, l2_factor=w.ndim - 1) for name, w in net.arrays.items()})  # no decay of b
+        solver.start({name: Parameter(w, l2_factor=0 if name in ("b1", "b2") else 1) for name, w in net.arrays.items()})
         rounds = Rounds(*train, epochs=iters, stop_each=test_each)
         bar = ProgressBar(rounds.epochs_at)
         tests = _Tests(net, train, held_out, rounds, bar.notes)
@@ -152,7 +154,7 @@ def mlp(
             batch_size=min(batch, rounds.count),
             seed=seed,
             snapshot=lambda: pipeline(net),
-            callbacks=[solver, tests] + [bar] * bool(verbose),
+            callbacks=[solver, tests, bar] if verbose else [solver, tests],
             remedy="Lower rate, or leave scale=True.",
         )
         p = pipeline(tests.best)

@@ -45,6 +45,5 @@ class BottleneckBlock(Block):
         return run([self.add, self.relu3], main, skip)
 
     def summary(self) -> str:
-        return f"{self.conv1.filters} filters, widened to {self.conv3.filters}" + ", skip convolution" * bool(
-            self.skip_conv
-        )
+        skip = ", skip convolution" if self.skip_conv else ""
+        return f"{self.conv1.filters} filters, widened to {self.conv3.filters}{skip}"

@@ -62,7 +62,9 @@ class Recurrent(Layer):
         def drawn(kind: str, inputs: int) -> np.ndarray:
             return np.vstack([first_weights(kind, (rows, inputs), inputs, rows, rng) for _ in range(self.directions)])
 
-        bias = np.repeat([gate == "forget" for gate in self.gate_names] * self.directions, H)  # at first, remember
+        bias = np.repeat(
+            [gate == "forget" for gate in self.gate_names] * self.directions, H
+        )  # 1 for the forget gate, else 0
         W, R = drawn(self.initializer, F), drawn(self.recurrent_initializer, H)
         return {"input_weights": W, "recurrent_weights": R, "bias": bias}
 
@@ -82,6 +84,7 @@ class Recurrent(Layer):
         dz, dq, hs_before = dz.reshape(T * N, -1), dq.reshape(T * N, D, -1), saved["hs_before"].reshape(T * N, D, H)
         gradients = {}
         if saved["wanted"].parameters:
+            # ops.dense(a, b) is the matrix product b @ a, and each row here is one step of one sequence.
             dR = [ops.dense(dq[:, d], hs_before[:, d].T).T for d in range(D)]
             gradients["recurrent_weights"] = ops.concatenate(dR[0], tuple(dR[1:]))
             gradients["input_weights"] = ops.copy(ops.dense(dz, saved["rows"].T).T)

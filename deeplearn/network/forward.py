@@ -40,6 +40,7 @@ def forward(
             ]
         else:
             x = [read(port) for port in graph.feeding(name)]
+        # Two layers may run as one: a softmax with its loss, or a batch normalisation with its ReLU.
         chain, with_softmax = [layer], False
         if names and readers[Port(name)] == 1 and graph.feeding(names[0]) == [Port(name)]:  # only the next one reads it
             following = graph.layers[names[0]]
@@ -57,6 +58,7 @@ def forward(
 
 
 def _needed(graph: Graph, goals: Sequence[str]) -> list[str]:
+    """The goals and all the layers that feed them, in running order."""
     needed = set(goals)
     for name in reversed(graph.layers):
         if name in needed:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Classification, Layer
+from deeplearn.layers import Classification, Layer, initializers
 from deeplearn.layers.layer import shape_text
 from deeplearn.network import feedback, printing, sequence_prediction, shapes, state
 from deeplearn.network.data import Data
@@ -207,11 +207,13 @@ class Network:
         return net._build()
 
     def connect(self, source: str, destination: str) -> "Network":
+        """Feed one layer's output to another. "add" means its first free input, and "add/in2" the second."""
         net = self.copy()
         net.graph.connect(source, destination)
         return net._build()
 
     def disconnect(self, source: str, destination: str) -> "Network":
+        """Remove the connection between two layers."""
         net = self.copy()
         net.graph.disconnect(source, destination)
         return net._build()
@@ -271,9 +273,10 @@ class Network:
             net.graph.connect(source, destination)
         net.history, net._seed = History.from_description(tree["history"]), chosen_seed(tree["seed"])
         net.graph.sort()
-        net.ready()
-        reader.restore_after_setup()
-        net.ready()
+        with initializers.no_larger_than(reader.largest_array()):
+            net.ready()
+            reader.restore_after_setup()
+            net.ready()
         return net
 
     # Inside

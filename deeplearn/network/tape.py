@@ -50,6 +50,7 @@ class Tape:
         return type(first) is BatchNorm and type(second) is ReLU and not self.everything
 
     def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
+        """Run one layer forward, and note the call if a gradient will have to pass through it."""
         if isinstance(layer, Block):
             return block_outputs(layer, layer.forward(packed(x), self.run))
         learns = self.record and bool(layer.parameter_names) and (self.everything or not layer.frozen)
@@ -78,12 +79,14 @@ class Tape:
         return [loss, *reported]
 
     def backward(self) -> Gradients:
+        """Play the calls from the last to the first, and give every parameter's gradient."""
         gradients: Gradients = {}
         while self.calls:
             self.call_backward(self.calls.pop(), gradients)  # and what that call saved is freed
         return gradients
 
     def call_backward(self, call: Call, gradients: Gradients) -> tuple[Any, dict[str, Array]]:
+        """Hand a layer the gradient of its outputs, and add what it returns to `d` and to `gradients`."""
         dy = [self.d.pop(key, None) for key in call.outputs]
         if all(part is None for part in dy):
             return None, {}  # no loss depends on this call

@@ -26,9 +26,7 @@ class Record:
     dy: Any = None  # the loss's gradient with respect to y, summed over all that read y
     dx: Any = None  # this call's share of the loss's gradient with respect to x
     gradients: dict[str, np.ndarray] = field(default_factory=dict)  # this call's share, by parameter
-    by_step: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # a recurrent layer's gates, states and their gradients
+    by_step: dict[str, np.ndarray] = field(default_factory=dict)  # a recurrent layer's gates, states and gradients
     sources: list[Any] = field(default_factory=list)  # of each x: the name of the record that gave it, and its place
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Ctrl-C during training: stop between two steps, and keep the network so far."""
+"""Ctrl-C during training stops it between two steps. The network so far is kept, as it is after an error."""
 
 import contextlib
 import signal
@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+KEPT = "dl.interrupted() gives the network so far."
+
 _kept: list[Any] = []
 
 
 def interrupted() -> Any:
-    """The network as it was when Ctrl-C last stopped its training."""
+    """The network as it was when Ctrl-C or an error last stopped its training."""
     if not _kept:
         raise RuntimeError("No training has been interrupted in this program, so there is no network to give.")
     return _kept[0]
@@ -19,6 +21,18 @@ def interrupted() -> Any:
 def keep(network: Any) -> None:
     """Make this the network that `interrupted` gives."""
     _kept[:] = [network]
+
+
+def keep_after(error: Exception, snapshot: Callable[[], Any]) -> None:
+    """A callback that fails, or a picture that has gone, should not cost the steps taken."""
+    with contextlib.suppress(Exception):  # the error may have left nothing to keep
+        keep(snapshot())
+        error.add_note(KEPT)
+
+
+def was_kept(error: BaseException) -> bool:
+    """Whether `interrupted` now gives the network whose training this error ended."""
+    return any(KEPT in text for text in (str(error), *getattr(error, "__notes__", ())))
 
 
 @contextlib.contextmanager
@@ -45,8 +59,8 @@ def deferring_interrupts(snapshot: Callable[[], Any]) -> Iterator[Callable[[], N
         yield allow
         allow()
     except KeyboardInterrupt:
-        _kept[:] = [snapshot()]
-        raise KeyboardInterrupt("Training was stopped. dl.interrupted() gives the network so far.") from None
+        keep(snapshot())
+        raise KeyboardInterrupt(f"Training was stopped. {KEPT}") from None
     finally:
         if ours:
             signal.signal(signal.SIGINT, signal.default_int_handler)

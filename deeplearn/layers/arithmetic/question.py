@@ -28,15 +28,15 @@ class Question:
     targets: Any = None  # for an output layer, with the samples first; labels as places among the classes
 
     def __str__(self) -> str:
-        return listed(*self.index)
+        return index_text(*self.index)
 
     @property
     def place(self) -> str:
         """The index without its channel."""
-        return listed(*self.index[:-1])
+        return index_text(*self.index[:-1])
 
 
-def listed(*indexes: Any) -> str:
+def index_text(*indexes: Any) -> str:
     return ", ".join(map(str, indexes))
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn.layers.arithmetic.question import CURVES, Question, listed, nothing, plus_bias, sum_of_deltas, summed
+from deeplearn.layers.arithmetic.question import CURVES, Question, index_text, nothing, plus_bias, sum_of_deltas, summed
 
 
 def dense(layer: Any, at: Question) -> str:
@@ -20,12 +20,12 @@ def dense(layer: Any, at: Question) -> str:
     if at.of == "dweights":
         unit, column = at.index
         return f"""
-            inputs = record.x[..., {listed(*np.unravel_index(column, sample))}]  # what this weight multiplied
+            inputs = record.x[..., {index_text(*np.unravel_index(column, sample))}]  # what this weight multiplied
             deltas = record.dy[..., {unit}]  # dy of its unit
             {summed("inputs", "deltas")}"""
     place, within = at.index[: -len(sample)], at.index[-len(sample) :]
     return f"""
-        deltas = record.dy[{listed(*place)}]  # dy of every unit
+        deltas = record.dy[{index_text(*place)}]  # dy of every unit
         weights = layer.weights[:, {np.ravel_multi_index(within, sample)}]  # each unit's weight for this input
         {summed("deltas", "weights")}"""
 
@@ -60,7 +60,7 @@ def dropout(layer: Any, at: Question) -> str:
 
 
 def scaling(layer: Any, at: Question) -> str:
-    own = listed(*at.index[1:]) if layer.scale.ndim == 3 else at.index[-1] if layer.scale.size > 1 else 0
+    own = index_text(*at.index[1:]) if layer.scale.ndim == 3 else at.index[-1] if layer.scale.size > 1 else 0
     lines = f"scale = layer.scale[{own}]  # fixed\n{_times(at, 'scale')}"
     return lines + (f" + layer.offset[{own}]" if at.of == "y" else "")
 
@@ -137,7 +137,7 @@ def classification(layer: Any, at: Question) -> str:
 
 def _passed_on(at: Question) -> str:
     index = at.index if at.record.x.ndim == len(at.index) else (at.index[0], 0, 0, at.index[1])
-    return f"result = record.x[{listed(*index)}]  # the prediction is passed on"
+    return f"result = record.x[{index_text(*index)}]  # the prediction is passed on"
 
 
 def _times(at: Question, factor: str) -> str:
