@@ -45,7 +45,10 @@ nav:
       - mlp, nnrbf, deepnet: classifiers.md
       - Tables: tables.md
   - Looking inside:
+      - Explaining and exploring: explaining.md
+      - Checking and diagnosing: checking.md
       - Backward passes: backward.md
+      - Sweeps: sweeps.md
       - Plots: plots.md
   - The course:
       - Labs: labs.md
