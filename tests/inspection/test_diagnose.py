@@ -74,10 +74,10 @@ def test_toolbox_networks_get_findings_only_when_they_fail_to_learn():
     cnn = dl.cnntrain(cnn, x, y, seed=0, verbose=False)
     assert (diagnosis := dl.diagnose(cnn, x, y, learn_rate=1, validation=(test_x, test_y))).ok, diagnosis
     rows, targets = np.moveaxis(x[..., :5000], -1, 0).reshape(-1, 784), y.T[:5000]
-    for rate, learns in ((0.2, True), (20, False)):
+    for rate, learns in ((1, True), (100, False)):
         nn = dl.nnsetup([784, 100, 10], seed=0)
-        nn.learningRate = rate
-        nn, _ = dl.nntrain(nn, rows, targets, numepochs=2, seed=0, verbose=False)
+        nn.activation_function, nn.learningRate = "sigm", rate
+        nn, _ = dl.nntrain(nn, rows, targets, numepochs=10, seed=0, verbose=False)
         assert (dl.nntest(nn, rows, targets)[0] < 0.2) == learns
         assert (diagnosis := dl.diagnose(nn, rows, targets)).ok == learns, diagnosis
 
