@@ -58,6 +58,7 @@ nav:
       - Data: data.md
       - Command line: command-line.md
       - MATLAB and perClass names: names.md
+      - The GPU: gpu.md
       - Speed and accuracy: speed.md
       - API: api.md
       - Architecture: architecture.md

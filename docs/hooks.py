@@ -55,7 +55,7 @@ def _reference(line):
     module = importlib.import_module(line[1])
     origin = "deeplearn." if hasattr(module, "__path__") else module.__name__
     entries = []
-    for name, value in _public(module):
+    for name, value in sorted(_public(module), key=lambda item: item[0].lower()):
         if getattr(value, "__module__", "").startswith(origin):
             entries.append(f"### `{line[2]}.{name}`\n\n{_entry(name, value)}")
             if inspect.isclass(value):
@@ -72,7 +72,7 @@ def _entry(name, value):
     """Docstrings are plain text, with equations and options in columns, so they are shown as they stand."""
     parameters = inspect.signature(value.__init__ if inspect.isclass(value) else value).parameters.values()
     bare = [part.replace(annotation=part.empty) for part in parameters if part.name != "self"]
-    call = textwrap.fill(f"{name}{inspect.Signature(bare)}", 110, subsequent_indent="    ")
-    call = re.sub(r"<class 'numpy\.(\w+)'>", r"np.\1", call)
-    docstring = textwrap.indent(inspect.cleandoc(value.__doc__ or ""), "    ")
+    call = re.sub(r"<class 'numpy\.(\w+)'>", r"np.\1", f"{name}{inspect.Signature(bare)}")
+    call = textwrap.fill(call, 110, subsequent_indent=" " * (len(name) + 1))
+    docstring = inspect.cleandoc(value.__doc__ or "")
     return f"```text\n{call}\n\n{docstring}".rstrip() + "\n```"

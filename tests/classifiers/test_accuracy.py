@@ -1,4 +1,4 @@
-"""The accuracies that docs/classifiers.md reports: means over the seeds 0 to 4."""
+"""The accuracies that docs/speed.md reports: means over the seeds 0 to 4."""
 
 import numpy as np
 import pytest

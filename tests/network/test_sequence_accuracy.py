@@ -1,4 +1,4 @@
-"""The accuracies in docs/sequences.md and docs/signals.md. Each is a mean over the seeds 0, 1 and 2; -s prints them."""
+"""The accuracies in docs/speed.md for sequences. Each is a mean over the seeds 0, 1 and 2; -s prints them."""
 
 import numpy as np
 import pytest
