@@ -25,6 +25,7 @@ from deeplearn.plot.figures import (
 )
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, values
+MOST_DOTS = 60  # a longer curve is drawn as a line
 COLORS = (BLUE, ORANGE, GREEN, RED, "#7b52ab", "#17a2b8", "#8c564b", GREY)
 
 
@@ -64,20 +65,23 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
     lines = []
     for number, (steps, values) in enumerate(curves.values()):
         color = COLORS[number % len(COLORS)]
-        if len(values) <= 60:
+        if len(values) <= MOST_DOTS:
             lines += axes.plot(steps, values, "o-", color=color, markersize=4, linewidth=1.5, zorder=3)
         else:
             axes.plot(steps, values, color=color, alpha=0.25, linewidth=0.8)
             lines += axes.plot(steps, _running_mean(values, reach=len(values) // 100 + 1), color=color, linewidth=1.8)
     if any(name != "" for name in curves):
-        add_legend(axes, lines, curves, loc=_free_corner(next(iter(curves.values()))))
+        add_legend(axes, lines, curves, loc=_free_corner(list(curves.values())))
     axes.set_ylabel(ylabel, **LITERAL)
     axes.xaxis.set_major_locator(MaxNLocator(nbins=8, integer=True, steps=[1, 2, 5, 10]))
     light_grid(axes)
 
 
-def _free_corner(curve: Curve) -> Any:
-    _, values = curve
+def _free_corner(curves: list[Curve]) -> str:
+    """Matplotlib's own search for a free place is slow among many points."""
+    if all(len(values) <= MOST_DOTS for _, values in curves):
+        return "best"
+    _, values = curves[0]
     return "lower right" if values[-1] > values[0] else "upper right"
 
 
