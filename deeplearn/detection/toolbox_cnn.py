@@ -4,12 +4,11 @@ from typing import Any
 
 from deeplearn import checks
 from deeplearn import layers as L
+from deeplearn.models.from_toolbox import cnn_layers
 from deeplearn.network import Network
 from deeplearn.toolbox import CNN
-from deeplearn.toolbox.kernels import flipped
 
 ACTIVATIONS = {"sigmoid": L.Sigmoid, "relu": L.ReLU, "tanh": L.Tanh}
-POOLS = {"s": L.AveragePool2d, "m": L.MaxPool2d}
 
 
 def as_network(net: Any) -> Network:
@@ -28,16 +27,9 @@ def _converted(cnn: CNN) -> Network:
         raise ValueError("scan knows only the built-in cnnff, but this CNN has a forward pass of its own.")
     if not cnn.inputsize:
         raise ValueError("This CNN does not know the size of its images. Set it first: cnn.inputsize = (28, 28).")
-    layers: list[L.Layer] = [L.ImageInput(cnn.inputsize, normalization="none")]
-    for layer in cnn.layers[1:]:
-        if layer.type == "c":
-            conv = L.Conv2d(layer.window.size, layer.outputmaps)
-            conv.weights, conv.bias = flipped(layer.k), layer.b
-            layers += [conv, ACTIVATIONS[checks.one_of("For scan, the activation", layer.activation, ACTIVATIONS)]()]
-        else:
-            layers.append(POOLS[layer.type](layer.window.size, stride=layer.window.stride))
-    J, H, W = cnn.map_shapes(cnn.inputsize)[-1]
-    output = L.FullyConnected(len(cnn.ffb))
-    output.weights = cnn.ffW.reshape(-1, J, W, H).transpose(0, 3, 2, 1).reshape(len(cnn.ffb), -1)  # to (H, W, J) order
-    output.bias = cnn.ffb
-    return Network([*layers, output, L.Sigmoid()], seed=0, dtype=cnn.ffW.dtype)
+    return Network(cnn_layers(cnn, cnn.inputsize, _activation), seed=0, dtype=cnn.ffW.dtype)
+
+
+def _activation(kind: str, name: str) -> L.Layer:
+    """Only built-in layers, so that a detector made from the CNN can be saved."""
+    return ACTIVATIONS[checks.one_of("For scan, the activation", kind, ACTIVATIONS)](name=name)

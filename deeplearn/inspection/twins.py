@@ -6,11 +6,11 @@ import numpy as np
 
 from deeplearn import layers as L
 from deeplearn.layers.activation import _Activation
+from deeplearn.models.from_toolbox import cnn_layers, dense_layer
 from deeplearn.network import Network
 from deeplearn.toolbox.cnn.images import read_images, read_targets
 from deeplearn.toolbox.cnn.layer import TYPES
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.kernels import flipped
 from deeplearn.toolbox.nn.network import KINDS, NN
 
 
@@ -57,19 +57,7 @@ def layer_name(net: Any, layer: str | int) -> str | int:
 
 
 def _of_cnn(cnn: CNN, size: tuple[int, ...]) -> Network:
-    layers: list[L.Layer] = [L.ImageInput(size, normalization="none", name="layers[0]")]
-    for i, layer in enumerate(cnn.layers[1:], 1):
-        if layer.type == "c":
-            conv = L.Conv2d(layer.kernelsize, layer.outputmaps, name=f"layers[{i}] sum")
-            conv.weights, conv.bias = flipped(layer.k), layer.b
-            layers += [conv, Squash(layer.activation, f"layers[{i}]")]
-        else:
-            pool = L.AveragePool2d if layer.type == "s" else L.MaxPool2d
-            layers.append(pool(layer.scale, stride=layer.scale, name=f"layers[{i}]"))
-    J, H, W = cnn.map_shapes(size)[-1]
-    weights = cnn.ffW.reshape(-1, J, W, H).transpose(0, 3, 2, 1).reshape(cnn.ffW.shape)  # a row is now (H, W, J)
-    head = [_dense(weights, cnn.ffb, "o sum"), Squash("sigmoid", "o"), L.Regression(name="L")]
-    return Network(layers + head, dtype=cnn.dtype, seed=0)
+    return Network([*cnn_layers(cnn, size, Squash), L.Regression(name="L")], dtype=cnn.dtype, seed=0)
 
 
 def _of_nn(nn: NN) -> Network:
@@ -77,14 +65,8 @@ def _of_nn(nn: NN) -> Network:
     for i, W in enumerate(nn.W, 1):
         kept = 1 - nn.dropoutFraction if i > 1 else 1  # as in testing
         kind = nn.output if i == len(nn.W) else nn.activation_function
-        layers.append(_dense(kept * W[:, 1:], W[:, 0], f"a[{i}] sum"))
+        layers.append(dense_layer(kept * W[:, 1:], W[:, 0], f"a[{i}] sum"))
         layers.append(L.Softmax(name=f"a[{i}]") if kind == "softmax" else Squash(KINDS[kind], f"a[{i}]"))
     classes = np.arange(nn.size[-1])
     loss = L.Classification(classes=classes, name="L") if nn.output == "softmax" else L.Regression(name="L")
     return Network([*layers, loss], dtype=nn.dtype, seed=0)
-
-
-def _dense(weights: np.ndarray, bias: np.ndarray, name: str) -> L.FullyConnected:
-    layer = L.FullyConnected(len(bias), name=name)
-    layer.weights, layer.bias = weights, bias
-    return layer
