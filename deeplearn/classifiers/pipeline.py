@@ -118,7 +118,11 @@ class Pipeline:
     """
 
     def __init__(
-        self, steps: Iterable[Step], features: Features | None = None, result: Result | None = None, dtype: Any = "f4"
+        self,
+        steps: Iterable[Step],
+        features: Features | None = None,
+        result: Result | None = None,
+        dtype: Any = np.float32,
     ) -> None:
         self.steps = list(steps)
         _check_steps(self.steps)

@@ -16,6 +16,8 @@ _FILE_NAME = re.compile(r"(\d+)_(\w+)\.py")
 
 
 class Lab:
+    """A solution script, read as its cells and its tasks."""
+
     def __init__(self, path: Path) -> None:
         parts = _FILE_NAME.fullmatch(path.name)
         if not parts:
@@ -90,6 +92,7 @@ def labs(folder: Path | None = None) -> list[Lab]:
 
 
 def find_lab(name: str, folder: Path | None = None) -> Lab:
+    """The lab of this name in `folder`, by default among those that come with deeplearn."""
     by_name = {lab.name: lab for lab in labs(folder)}
     if name not in by_name:
         raise ValueError(f"There is no lab {name!r}. {checks.suggestion(name, by_name)}")

@@ -13,6 +13,8 @@ LONGEST_MESSAGE = 2000  # an exception may quote a whole data set
 
 @dataclass(frozen=True)
 class Verdict:
+    """What a check made of one task."""
+
     title: str
     state: str  # "pass", "FAIL" or "to do"
     message: str = ""

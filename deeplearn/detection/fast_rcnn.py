@@ -33,6 +33,8 @@ class RoiPool(L.Layer):
 
 
 class FastRCNN(RegionDetector):
+    """What `train_fast_rcnn` gives. It cuts the regions out of one map of features."""
+
     KIND = "Fast R-CNN"
 
     def shared(self, x: Array, tape: NetworkTape) -> L.Value:

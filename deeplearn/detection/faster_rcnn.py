@@ -24,6 +24,8 @@ CONSIDERED = 4  # times as many anchors as regions are wanted, before suppressio
 
 
 class FasterRCNN(FastRCNN):
+    """What `train_faster_rcnn` gives. It proposes its own regions."""
+
     KIND = "Faster R-CNN"
     REGIONS = 300
 

@@ -16,13 +16,8 @@ def as_image(image: Any, channels: int | None = None, largest: float | None = No
     """A file or an array, made grey or colour to suit `channels`. `largest` is the largest value in training."""
     if isinstance(image, str | os.PathLike):
         image = Preparation(channels=channels if channels in (1, 3) else None).read(image)
-    elif hasattr(image, "getbands") and image.mode in (
-        "P",
-        "1",
-        "LA",
-        "CMYK",
-    ):  # Pillow's, whose numbers are no colours
-        image = image.convert("RGBA")
+    elif hasattr(image, "getbands") and image.mode in ("P", "1", "LA", "CMYK"):
+        image = image.convert("RGBA")  # in these modes of Pillow, the numbers are not colours
     array = checks.numeric_array("image", image)
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] not in (1, 3, 4, channels)):
         raise ValueError(f"Give one image, as a file, (H, W) or (H, W, 3), but this has the shape {array.shape}.")

@@ -14,6 +14,8 @@ CONTEXT = 1.5  # a cut-out is this much larger than its box, so that the network
 
 
 class RCNN(RegionDetector):
+    """What `train_rcnn` gives. It runs the network on each region."""
+
     KIND = "R-CNN"
 
     def shared(self, x: Array, tape: NetworkTape) -> L.Value:

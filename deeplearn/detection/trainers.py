@@ -70,7 +70,9 @@ def train_detector(
     seed: int | None = None,
     device: str = "auto",
 ) -> D:
-    """network                 None for a small new one; a dl.Network, trained or not; or a detector to go on with
+    """Train a detector of the class `kind`. `train_faster_rcnn` and the other two take the same options.
+
+    network                 None for a small new one; a dl.Network, trained or not; or a detector to go on with
     epochs                  by default 20, or as many as make 2,000 steps. A step is one image.
     solver, learn_rate, l2, clip, schedule    as for dl.train. By default the rate falls along half a cosine.
     augment                 a dl.Augmenter, which moves the boxes too; by default slight shifts and scaling
