@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -24,4 +23,3 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     variables = {"__name__": "__main__"}
     for number, example in enumerate(examples(page), 1):
         exec(compile(example, f"{page.name}, example {number}", "exec"), variables)
-    plt.close("all")
