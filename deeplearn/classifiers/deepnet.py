@@ -90,6 +90,10 @@ def deepnet(
             learner.recorder,
             Validation(best.validate, learner.recorder, notes=bar.notes),
         ]
+        if verbose:
+            watchers.append(bar)
+        if plot:
+            watchers.append(LivePlot(learner.recorder))
         fit(
             learner.step,
             train.samples(),
@@ -98,7 +102,7 @@ def deepnet(
             seed=seed,
             snapshot=lambda: pipeline(learner.snapshot()),
             values=learner.values,
-            callbacks=watchers + [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot),
+            callbacks=watchers,
             remedy="Lower rate, or scale the pixels to 0..1.",
         )
         last = learner.snapshot()

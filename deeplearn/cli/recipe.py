@@ -8,6 +8,7 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.data.picture_files import on_backdrop, open_picture
+from deeplearn.training.solvers import half_cosine
 
 LONGEST_SIDE = 64  # larger pictures are reduced to this, unless a size is asked for
 PICTURES_LOOKED_AT = 60
@@ -51,6 +52,6 @@ def options(size: tuple[int, int, int], pictures: int, epochs: int | None, refle
         "learn_rate": 0.002,
         "epochs": count,
         "batch_size": BATCH_SIZE,
-        "schedule": lambda epoch: (1 + math.cos(math.pi * epoch / count)) / 2,
+        "schedule": half_cosine(count),
         "augment": dl.Augmenter(shift_x=W / 16, shift_y=H / 16, scale=(0.95, 1.15), reflect_x=reflect),
     }

@@ -48,9 +48,7 @@ class Learner:
         self.learnt = {
             f"{part}/{path}/{name}": (layer, name)
             for part, net in self.detector.networks.items()
-            for path, layer in {id(layer): (path, layer) for path, layer in net.graph.walk()}.values()
-            for name in layer.parameter_names
-            if layer.factors_of(name)[0] > 0
+            for path, layer, name in net.graph.learnt()
         }
         solver.start(
             {key: Parameter(getattr(lay, name), *lay.factors_of(name)) for key, (lay, name) in self.learnt.items()}

@@ -20,7 +20,7 @@ from deeplearn.detection.rcnn import RCNN
 from deeplearn.detection.truth import GroundTruth, require_truth
 from deeplearn.training import Callback, Column, Progress, ProgressBar, Samples, chosen_seed, fit
 from deeplearn.training.live_plot import LivePlot
-from deeplearn.training.solvers import Solver
+from deeplearn.training.solvers import Solver, half_cosine
 
 D = TypeVar("D", bound=RegionDetector)
 
@@ -97,7 +97,7 @@ def train_detector(
         raise TypeError(f"callbacks must be a list of functions that take the detector, but it is {callbacks!r}.")
     usual = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / len(truth)))
     count = usual if epochs is None else checks.whole_number("epochs", epochs)
-    falling = schedule or (lambda epoch: (1 + math.cos(math.pi * epoch / count)) / 2)
+    falling = schedule or half_cosine(count)
     optimizer, seed = Solver(solver, {"learn_rate": learn_rate}, l2, clip, schedule=falling), chosen_seed(seed)
     sampled, overlap = checks.whole_number("sampled", sampled, least=2), checks.number("overlap", overlap, 0.01, 1)
 
@@ -115,7 +115,10 @@ def train_detector(
     with ops.using(device, work=backbone.ready().operations * views * count / 10):  # a GPU waits for each step's boxes
         learner, bar = Learner(detector, scenes, optimizer, augment, sampled, (overlap, overlap)), ProgressBar()
         watchers: list[Callback] = [optimizer, learner.recorder, _EachEpoch(learner, validation, callbacks, bar)]
-        watchers += [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot)
+        if verbose:
+            watchers.append(bar)
+        if plot:
+            watchers.append(LivePlot(learner.recorder))
         progress = fit(
             learner.step,
             Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),
@@ -176,5 +179,4 @@ class _EachEpoch(Callback):
             self.learner.recorder.add_validation({"mean_ap": score})
             self.bar.notes["validation mean AP"] = f"{score:.3f}"
         for function in self.functions:
-            answer = function(self.learner.snapshot())
-            progress.stop = progress.stop or (isinstance(answer, bool | np.bool_) and bool(answer))
+            progress.stop_if(function(self.learner.snapshot()))

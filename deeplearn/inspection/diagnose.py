@@ -14,7 +14,8 @@ from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
 from deeplearn.inspection.watching import picked
 from deeplearn.layers import Input, SequenceInput
 from deeplearn.network import Network, shapes, train
-from deeplearn.network.data import Data
+from deeplearn.network.data import Data, x_and_targets
+from deeplearn.text import aligned
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.training import Diverged
 from deeplearn.training.solvers import DEFAULTS
@@ -48,15 +49,15 @@ class Diagnosis:
         return not self.findings
 
     def __repr__(self) -> str:
-        width = max(map(len, ["layer", *self.layers]))
-        lines = ["layer".ljust(width) + "".join(f"{name:>11}" for name in COLUMNS)]
+        rows = [["layer", *COLUMNS]]
         for path, vitals in self.layers.items():
             cells = [(getattr(vitals, name), ".0%" if name in ("dead", "saturated") else ".3g") for name in COLUMNS]
-            lines.append(path.ljust(width) + "".join(("" if v is None else format(v, f)).rjust(11) for v, f in cells))
+            rows.append([path, *("" if value is None else format(value, form) for value, form in cells)])
+        lines = [aligned(rows, "<" + ">" * len(COLUMNS))]
         lines.append(f"The loss is {self.loss:.3g}; an answer that ignores x gives {self.guessing_loss:.3g}.")
         for kind, _, words in self.findings:
             lines += textwrap.wrap(f"{kind.upper()}: {words}", 110, subsequent_indent="  ")
-        return "\n".join(map(str.rstrip, lines if self.findings else [*lines, "Nothing looks wrong."]))
+        return "\n".join(lines if self.findings else [*lines, "Nothing looks wrong."])
 
 
 @checks.suggests_options
@@ -111,7 +112,7 @@ def diagnose(
     if options and stuck and math.isfinite(loss):
         findings += _of_rate(options["learn_rate"], loss, guessing, trial, history.get("loss"))
     if validation is not None:
-        pair = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
+        pair = x_and_targets(validation)
         held_out = _sample(net, *as_layers(original, *pair)[1:], seed)
         findings += _of_gap(
             loss, loss_of(net, Data.with_targets(net.graph, net.ready().extents, net.dtype, *held_out)), guessing

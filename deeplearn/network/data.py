@@ -139,6 +139,12 @@ def samples_first(array: np.ndarray) -> np.ndarray:
     return array.swapaxes(0, -1)
 
 
+def x_and_targets(validation: Any) -> tuple[Any, Any]:
+    """Validation data is a pair, or a folder of pictures that brings its own labels."""
+    x, targets = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
+    return x, targets
+
+
 def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
     if isinstance(given, Mapping) and set(given) == set(names):
         return {name: given[name] for name in names}

@@ -34,6 +34,16 @@ class Graph:
         for name, layer in self.layers.items():
             yield from layer.walk(name)
 
+    def learnt(self) -> list[tuple[str, Layer, str]]:
+        """The (path, layer, name) of each parameter that is not frozen. A shared layer counts once."""
+        layers = {id(layer): (path, layer) for path, layer in self.walk()}
+        return [
+            (path, layer, name)
+            for path, layer in layers.values()
+            for name in layer.parameter_names
+            if layer.factors_of(name)[0] > 0
+        ]
+
     def find(self, path: str | int) -> tuple[str, Layer]:
         if not isinstance(path, str):
             if path not in range(-len(self.layers), len(self.layers)):

@@ -31,12 +31,7 @@ class Learner:
         self.graph = net.graph.copy(ops.to_device)
         self.carrier = Carrier(self.graph, min(batch_size, data.length)) if in_pieces else None
         self.layers = {id(layer): (path, layer) for path, layer in self.graph.walk()}
-        self.learnt = [
-            (path, layer, name)
-            for path, layer in self.layers.values()
-            for name in layer.parameter_names
-            if layer.factors_of(name)[0] > 0
-        ]
+        self.learnt = self.graph.learnt()
         if not self.learnt:
             raise ValueError("The network has nothing to learn: its layers are frozen, or have no parameters.")
         parameters = {

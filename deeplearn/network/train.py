@@ -2,17 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from deeplearn import checks, ops
-from deeplearn.io import store
 from deeplearn.network import state
-from deeplearn.network.data import Data
+from deeplearn.network.data import Data, x_and_targets
 from deeplearn.network.learner import Learner
 from deeplearn.network.network import Network
+from deeplearn.network.resuming import check_same_run, read_checkpoint
 from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, fit
 from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
 from deeplearn.training.live_plot import LivePlot
@@ -97,7 +94,7 @@ def train(
 
     net.ready()
     resumed = None if resume is None else find_checkpoint(resume)
-    net, run = _read_checkpoint(resumed, net) if resumed else (net.copy(), {})
+    net, run = read_checkpoint(resumed, net) if resumed else (net.copy(), {})
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
     state.reset(net.graph)
     facts = net.ready()
@@ -110,7 +107,7 @@ def train(
         same |= {"sequence_length": batching.length, "batch_by_length": batching.by_length}
     elif batching.length != "longest":
         raise ValueError("sequence_length is for a network that starts with L.SequenceInput. Leave it out.")
-    _check_same_run(run, same, epochs)
+    check_same_run(run, same, epochs)
 
     with ops.using(device, work=3 * facts.operations * data.steps * epochs):
         learner = Learner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
@@ -133,7 +130,10 @@ def train(
         watchers += [c if isinstance(c, Callback) else _EachEpoch(c, learner) for c in own_callbacks]
         if validator:
             watchers.append(_LastValidation(validator))
-        watchers += [bar] * bool(verbose) + [LivePlot(learner.recorder)] * bool(plot)
+        if verbose:
+            watchers.append(bar)
+        if plot:
+            watchers.append(LivePlot(learner.recorder))
         out_of_patience = validator is not None and validator.out_of_patience
         progress = fit(
             learner.step,
@@ -159,8 +159,7 @@ class _EachEpoch(Callback):
         self.function, self.learner = function, learner
 
     def after_epoch(self, progress: Progress) -> None:
-        answer = self.function(self.learner.snapshot())
-        progress.stop = progress.stop or (isinstance(answer, bool | np.bool_) and bool(answer))
+        progress.stop_if(self.function(self.learner.snapshot()))
 
 
 class _LastValidation(Callback):
@@ -196,7 +195,7 @@ def _validation_options(validation: Any, frequency: Any, patience: Any, keep: st
 
 
 def _validation_data(net: Network, validation: Any) -> Data:
-    x, targets = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
+    x, targets = x_and_targets(validation)
     try:
         return Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets)
     except ValueError as error:
@@ -208,25 +207,3 @@ def _checked_callbacks(callbacks: Any) -> list[Any]:
     if not all(callable(callback) or isinstance(callback, Callback) for callback in listed):
         raise TypeError(f"callbacks must be functions that take the network, but they are {callbacks!r}.")
     return listed
-
-
-def _read_checkpoint(path: Path, net: Network) -> tuple[Network, dict[str, Any]]:
-    tree = store.read(path)
-    if not (isinstance(tree, dict) and "run" in tree):
-        raise ValueError(f"{path} is not a checkpoint. To train a saved network further, pass dl.load(path) as net.")
-    stored = Network.from_description(tree, {type(layer) for _, layer in net.graph.walk()})
-
-    def outline(net: Network) -> list[Any]:
-        return [(path, type(layer), [a.shape for a in layer.arrays().values()]) for path, layer in net.graph.walk()]
-
-    if outline(stored) != outline(net):
-        raise ValueError(f"{path} is the checkpoint of a network with other layers. Pass dl.load(path) as net.")
-    return stored, tree["run"]
-
-
-def _check_same_run(run: dict[str, Any], same: dict[str, Any], epochs: int) -> None:
-    for name, value in run.get("same", {}).items():
-        if same[name] != value:
-            raise ValueError(f"The checkpoint's run had {name}={value!r}, so it cannot go on with {same[name]!r}.")
-    if run.get("epochs", 0) > epochs:
-        raise ValueError(f"The checkpoint is from epoch {run['epochs']}, but epochs={epochs} counts the whole run.")

@@ -11,7 +11,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.ops.batch import LINE, POSITION, STEPS
-from deeplearn.training.interrupt import deferring_interrupts
+from deeplearn.training.interrupt import deferring_interrupts, keep_after
 from deeplearn.training.samples import Run, Samples
 
 STRETCH_SECONDS = 0.05  # steps run unwatched for about this long, between looks at the loss, Ctrl-C and the callbacks
@@ -40,6 +40,10 @@ class Progress:
         """What each step of this call reported: (steps, values), with the loss in column 0."""
         self.stretches[:] = [np.concatenate(self.stretches)]
         return self.stretches[0]
+
+    def stop_if(self, answer: object) -> None:
+        """End the run if a user's callback has returned True. Any other value, such as a figure, means nothing."""
+        self.stop = self.stop or (isinstance(answer, bool | np.bool_) and bool(answer))
 
 
 class Callback:
@@ -130,6 +134,10 @@ def fit(
                         callback.after_epoch(progress)
                 if progress.stop:
                     break
+    except Exception as error:
+        if progress.steps and not isinstance(error, Diverged):
+            keep_after(error, snapshot)
+        raise
     finally:
         for callback in callbacks:
             callback.close(progress)

@@ -41,6 +41,11 @@ class Piecewise:
         return self.factor ** (epoch // self.period)
 
 
+def half_cosine(epochs: int) -> Callable[[int], float]:
+    """A schedule whose factor falls smoothly from 1, and would reach 0 just after the last epoch."""
+    return lambda epoch: (1 + math.cos(math.pi * epoch / epochs)) / 2
+
+
 class Parameter(NamedTuple):
     w: Array
     rate_factor: float = 1
