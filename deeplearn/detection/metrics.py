@@ -11,6 +11,7 @@ from deeplearn.data.labels import comparable
 from deeplearn.detection import boxes as geometry
 from deeplearn.detection.boxes import Detections, as_boxes, one_each
 from deeplearn.detection.truth import GroundTruth, require_truth
+from deeplearn.text import aligned
 
 LEAST_SCORE = 0.05  # with which a detector is run, so that its curves reach far
 REFERENCE_POINTS = np.logspace(-2, 0, 9)  # false positives per image
@@ -116,12 +117,11 @@ class Evaluation:
         return plot.miss_rate(curves, title=title, file=file)
 
     def __repr__(self) -> str:
-        width = max([5, *(len(str(label)) for label in self.curves)])
-        lines = [f"{'class':{width}}  objects  detections  right     AP  miss rate"]
+        rows = [["class", "objects", "detections", "right", "AP", "miss rate"]]
         for label, c in self.curves.items():
-            counts = f"{c.objects:7}  {len(c.right):10}  {c.right.sum():5}"
-            lines.append(f"{label!s:{width}}  {counts}  {c.average_precision:.3f}  {c.log_average_miss_rate:9.3f}")
-        return "\n".join([*lines, f"mean AP {self.mean_average_precision:.3f}"])
+            counts = map(str, [label, c.objects, len(c.right), c.right.sum()])
+            rows.append([*counts, f"{c.average_precision:.3f}", f"{c.log_average_miss_rate:.3f}"])
+        return f"{aligned(rows, '<>>>>>')}\nmean AP {self.mean_average_precision:.3f}"
 
     def _right(self) -> int:
         return sum(int(curve.right.sum()) for curve in self.curves.values())

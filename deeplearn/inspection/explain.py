@@ -56,7 +56,7 @@ def explain(
     arrays = {"y": record.y} | {key: array for key, array in arrays.items() if array is not None}
     if targets is None and of not in (None, "y"):
         raise ValueError(f"Without targets there are no gradients, so `of` can only be 'y', not {of!r}. Add targets=.")
-    of = checks.one_of("of", of or list(arrays)[:2][-1], arrays)
+    of = checks.one_of("of", of or next((key for key in arrays if key != "y"), "y"), arrays)
     index = checked_index(f"{of} of {name!r}", index, unpacked(arrays[of])[0].shape)
     part = int(of[3:-1]) if of.startswith("dx[") else 0
     at = Question(of.partition("[")[0], index, record, part, targets is not None, trace.lengths)

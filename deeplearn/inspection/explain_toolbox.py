@@ -47,7 +47,7 @@ def of_cnn(net: CNN, x: Any, layer: Any, index: Any, targets: Any, of: str | Non
 def _chosen(of: str | None, fields: list[str], targets: Any) -> str:
     if targets is None and of in fields[1:]:
         raise ValueError(f"Without targets there are no gradients, such as {of!r}. Add targets=.")
-    return checks.one_of("of", of or (fields[0] if targets is None else fields[:2][-1]), fields)
+    return checks.one_of("of", of or (fields[0] if targets is None or len(fields) == 1 else fields[1]), fields)
 
 
 def _activation_lines(layer: Any, j: int, row: int, column: int, n: int) -> str:
@@ -70,7 +70,8 @@ def _activation_lines(layer: Any, j: int, row: int, column: int, n: int) -> str:
 
 def _weight_lines(layer: Any, index: tuple[int, ...]) -> str:
     _, H, W, N = layer.a.shape
-    deltas = f"deltas = layer.d[{index[:2][-1]}].transpose(2, 0, 1)  # the map's deltas, in each sample"
+    j = index[0] if len(index) == 1 else index[1]  # the output map of db[j], or of dk[i, j, u, v]
+    deltas = f"deltas = layer.d[{j}].transpose(2, 0, 1)  # the map's deltas, in each sample"
     if len(index) == 1:
         return f"{deltas}\nresult = deltas.sum() / {N}"
     top, left = (layer.kernelsize - 1 - tap for tap in index[2:])

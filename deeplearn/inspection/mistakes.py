@@ -134,9 +134,8 @@ def _in_the_terms(e: Evidence) -> Iterator[Mistake]:
         yield Mistake(
             "wrong slope", f"At {e.name} = {x:.4g} it uses {used:.4g}, not {slope:.4g}. Are x and y mixed up?"
         )
-    if e.analytic.shape == e.y.shape and tuple(map(tuple, np.transpose(np.unravel_index(moved[~lost], e.y.shape)))) == (
-        e.worst,
-    ):
+    counted = np.transpose(np.unravel_index(moved[~lost], e.y.shape))  # the outputs that backward has a term for
+    if e.analytic.shape == e.y.shape and counted.tolist() == [list(e.worst)]:
         yield Mistake("cross terms left out", "Each value moves other outputs too, through a sum or a mean over them.")
     if not (right | lost).all() or not lost.any():
         return

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.text import aligned
 from deeplearn.training.loop import Callback, Progress
 
 Series = dict[str, np.ndarray]
@@ -52,16 +53,16 @@ class History(Mapping[str, np.ndarray]):
         if not self or not len(self.step):
             return "No training on record."
         names = [name for name in self if name not in ("step", "epoch", "validation_step")]
-        lines = ["  ".join(["epoch", *(f"{name:>10}" for name in names)])]
+        rows = [["epoch", *names]]
         for epoch in np.unique(self.epoch):
             steps = self.epoch == epoch
             validations = np.isin(self.get("validation_step", []), self.step[steps])
-            cells = [f"{epoch:5}"]
+            cells = [str(epoch)]
             for name in names:
                 values = self[name][validations][-1:] if name.startswith("validation_") else self[name][steps]
-                cells.append((f"{values.mean():.4g}" if len(values) else "").rjust(max(10, len(name))))
-            lines.append("  ".join(cells).rstrip())
-        return "\n".join(lines)
+                cells.append(f"{values.mean():.4g}" if len(values) else "")
+            rows.append(cells)
+        return aligned(rows, ">" * len(rows[0]))
 
     def plot(self, file: Any = None) -> Any:
         """The figure that dl.train(..., plot=True) draws as it goes."""
@@ -83,6 +84,11 @@ class History(Mapping[str, np.ndarray]):
 
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "History":
+        series = tree["series"]
+        axes = {name: "validations" if name.startswith("validation_") else "steps" for name in series}
+        checks.fitting_arrays(series, {name: axes[name] for name in axes if np.shape(series[name]) != (0,)})
+        if not isinstance(series, dict) or (series and not {"step", "epoch", "loss"} <= series.keys()):
+            raise ValueError("its history lacks the steps")
         return cls(tree["series"], tree["kept_step"], tree["stop_reason"], tree.get("solver", ""))
 
     def _missing(self, name: str) -> str:
