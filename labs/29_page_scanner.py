@@ -174,10 +174,10 @@ def alarms(false_alarms):
 
 # %%
 # BEGIN ANSWER
-negatives, scanner = [], net
-for background in None, 10:
-    negatives += hard_negatives(scanner, background)
-    scanner = trained_classifier(np.concatenate([digits, negatives]), [*labels, *[10] * len(negatives)])
+negatives = hard_negatives(net, None)
+first_try = trained_classifier(np.concatenate([digits, negatives]), [*labels, *[10] * len(negatives)])
+negatives += hard_negatives(first_try, 10)
+scanner = trained_classifier(np.concatenate([digits, negatives]), [*labels, *[10] * len(negatives)])
 # END ANSWER
 
 
