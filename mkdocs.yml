@@ -41,6 +41,7 @@ nav:
       - Signals: signals.md
       - Pretrained networks: pretrained.md
       - ONNX: onnx.md
+      - Detection: detection.md
   - Ready-made classifiers:
       - mlp, nnrbf, deepnet: classifiers.md
       - Tables: tables.md
@@ -60,6 +61,7 @@ nav:
       - MATLAB and perClass names: names.md
       - The GPU: gpu.md
       - Speed and accuracy: speed.md
+      - Limits: limits.md
       - API: api.md
       - Architecture: architecture.md
       - Credits: credits.md
