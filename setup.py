@@ -27,7 +27,7 @@ setup(
         "tqdm>=4.66",
         "pooch>=1.8",
         "psutil>=6",
-        "pandas>=2.2",
+        "pandas>=2.2.2",
         "joblib>=1.4",
         "python-calamine>=0.2",
     ],

@@ -30,6 +30,13 @@ class Features(NamedTuple):
         are_pixels = len(shape) == 3 or rows.dtype == np.uint8 or (low, high) == (0, 1)
         return cls(shape, names, max(-low, high), are_pixels), rows
 
+    @classmethod
+    def from_description(cls, tree: dict[str, Any]) -> "Features":
+        first, *rest = (checks.whole_number("The features' shape", length) for length in tree["shape"])
+        names = None if tree["names"] is None else list(map(str, tree["names"]))
+        largest = None if tree["largest"] is None else checks.number("largest", tree["largest"])
+        return cls((first, *rest), names, largest, bool(tree["are_pixels"]))
+
     def rows(self, x: Any) -> np.ndarray:
         """New samples as (N, F). Named columns are matched by name, and one sample becomes one row."""
         given = _column_names(x)
@@ -60,6 +67,8 @@ class Features(NamedTuple):
 
 def values(rows: np.ndarray) -> np.ndarray:
     """The numbers that rows stand for."""
+    if rows.dtype.itemsize > 8:  # NumPy's linear algebra has no long doubles
+        return rows.astype(float)
     return rows / np.float32(255) if rows.dtype == np.uint8 else rows
 
 

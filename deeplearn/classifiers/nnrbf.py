@@ -10,7 +10,7 @@ All of it is done in float64, since wide units overlap and make step 3 sensitive
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,9 +32,11 @@ RIDGE = 1e-10  # of each unit's own sum of squares; it keeps the equations solva
 class GaussianUnits(Step):
     """phi[u] = exp(-sum over features of ((x - centres[u]) / std)^2 / (2 widths[u]^2))."""
 
-    centres: np.ndarray  # (units, F), in the features' own units
-    widths: np.ndarray  # (units,), in standard deviations
-    std: np.ndarray  # (F,)
+    AXES: ClassVar = {"centres": "units F", "widths": "units", "std": "F"}
+
+    centres: np.ndarray  # in the features' own units
+    widths: np.ndarray  # in standard deviations
+    std: np.ndarray
     labels: np.ndarray  # (units,): the class that each was found in
 
     def apply(self, x: np.ndarray) -> np.ndarray:
@@ -54,8 +56,10 @@ class GaussianUnits(Step):
 class WeightedSums(Step):
     """y = weights x + bias."""
 
-    weights: np.ndarray  # (classes, units)
-    bias: np.ndarray  # (classes,)
+    AXES: ClassVar = {"weights": "classes units", "bias": "classes"}
+
+    weights: np.ndarray
+    bias: np.ndarray
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         return x @ np.transpose(self.weights) + self.bias

@@ -1,6 +1,7 @@
 """Standardising, so that a feature's unit does not matter."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,8 +19,10 @@ class Scaling(Step):
     array([[0.5, 0. ]], dtype=float32)
     """
 
-    mean: np.ndarray  # (F,)
-    std: np.ndarray  # (F,)
+    AXES: ClassVar = {"mean": "F", "std": "F"}
+
+    mean: np.ndarray
+    std: np.ndarray
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Scaling":

@@ -14,6 +14,7 @@ import numpy as np
 
 MAX_BYTES = 2**31
 UNSIGNED_BYTES = 0x08
+_MOST_PACKING = 1100  # gzip cannot shrink anything by more than this factor
 _PIECE = 2**20  # unpacking in pieces needs no second copy of the whole
 
 
@@ -35,6 +36,8 @@ def _read_values(file: BufferedIOBase, path: Path) -> np.ndarray:
     size = math.prod(shape)
     if not 0 < size <= MAX_BYTES:
         raise ValueError(f"{path} declares the shape {shape}, but an idx file may hold 1 to {MAX_BYTES:,} values.")
+    if size > _MOST_PACKING * path.stat().st_size:
+        raise EOFError(f"it is too short for the {size:,} values that it declares")
     values = np.empty(size, np.uint8)
     for start in range(0, size, _PIECE):
         piece = values[start : start + _PIECE]

@@ -1,5 +1,6 @@
 """Sequences of different lengths, kept end to end so that memory follows their steps and not their padding."""
 
+import copy
 import dataclasses
 from collections.abc import Sequence
 from typing import Any
@@ -28,6 +29,14 @@ class Sequences:
         starts = np.cumsum(lengths) - lengths
         return cls(np.ascontiguousarray(steps), starts.astype(np.int32), lengths.astype(np.int32), form)
 
+    @classmethod
+    def of_array(cls, x: np.ndarray, dtype: Any) -> "Sequences":
+        """(N, T, F), which is not copied if it is in C order and has this type."""
+        N, T, F = x.shape
+        with np.errstate(over="ignore"):
+            steps = np.require(x, dtype, ["C", "A", "E"]).reshape(N * T, F)
+        return cls(steps, np.arange(N, dtype=np.int32) * T, np.full(N, T, np.int32), "array")
+
     @property
     def shape(self) -> tuple[int]:
         return (len(self.lengths),)
@@ -52,6 +61,15 @@ class Sequences:
 
 def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
     """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). (T,) stands for (T, 1)."""
+    is_batch = isinstance(x, np.ndarray) and x.shape[2:] == (features,) and x.dtype.kind in "buif"
+    sequences = Sequences.of_array(x, dtype) if is_batch and 0 < x.size < 2**31 else _joined(name, x, features, dtype)
+    if not np.isfinite([sequences.steps.min(), sequences.steps.max()]).all():
+        fix = "Fill in the value, or cut the sequence there. Sequences need no padding: their lengths may differ."
+        sequences.require(np.isfinite(sequences.steps), name, "finite numbers", fix)
+    return sequences
+
+
+def _joined(name: str, x: Any, features: int, dtype: Any) -> Sequences:
     items, form = _items(name, x)
     arrays = [_steps(name, n, item, features, form) for n, item in enumerate(items)]
     if form == "list" and len(items) > 1 and all(isinstance(item, list) and np.shape(item) == (1,) for item in items):
@@ -59,10 +77,7 @@ def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
             f"{name} could be one sequence of {len(items)} steps, or {len(items)} sequences of one step. "
             f"Pass np.array({name}) for the first, or np.array({name})[:, None] for the second."
         )
-    sequences = Sequences.joining(arrays, dtype, form)
-    fix = "Fill in the value, or cut the sequence there. Sequences need no padding: their lengths may differ."
-    sequences.require(np.isfinite(sequences.steps), name, "finite numbers", fix)
-    return sequences
+    return Sequences.joining(arrays, dtype, form)
 
 
 def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
@@ -83,7 +98,7 @@ def _steps(name: str, n: int, item: Any, F: int, form: str) -> np.ndarray:
     which = f"Sequence {n} of {name}"
     if isinstance(item, np.ndarray) and item.dtype.kind == "U" and form == "one":
         raise TypeError(f"{name} holds text, which needs a vocabulary: use L.SequenceInput(dl.Vocabulary(text)).")
-    if hasattr(item, "__len__") and not len(item):
+    if _has_length(item) and not len(item):
         raise ValueError(f"{which} is empty. Leave it out, together with its target.")
     array = checks.numeric_array(which, item)
     if array.shape[1:] == (F,) or (F == 1 and array.ndim == 1):
@@ -106,4 +121,10 @@ def cut(sequence: Any, length: int) -> list[Any]:
     ['a lo', 'ng t', 'ext']
     """
     length = checks.whole_number("length", length)
-    return [sequence[start : start + length] for start in range(0, len(sequence), length)]
+    if not _has_length(sequence):
+        raise TypeError(f"cut takes a text or an array of steps, but it got {sequence!r:.60}.")
+    return [copy.copy(sequence[start : start + length]) for start in range(0, len(sequence), length)]
+
+
+def _has_length(value: Any) -> bool:
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0

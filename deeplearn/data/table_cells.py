@@ -4,6 +4,9 @@ import csv
 import io
 import itertools
 import json
+import re
+import zipfile
+import zlib
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +17,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = "\t;,|"  # in the order that settles a tie: where a semicolon fits, commas are decimal marks
 HEAD_ROWS = 100  # the separator and the column names are looked for in this many rows
 MOST_CELLS = 50_000_000
+MOST_SHEET_CELLS = 10_000_000  # from A1 to the last row and column that hold anything
+MOST_UNPACKED_BYTES = 2**30
 
 
 class Sheet(NamedTuple):
@@ -33,10 +38,30 @@ def read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
     from python_calamine import CalamineError
 
     try:
+        _check_size(data)
         frames = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="calamine")
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"It cannot be read as a workbook ({error}). Save it again, as .xlsx or .csv.") from None
     return [Sheet(name, frame.to_numpy(object, na_value="")) for name, frame in frames.items()]
+
+
+def _check_size(workbook: bytes) -> None:
+    """One stray cell in a far corner would make the reader fill gigabytes with the empty ones before it."""
+    if not workbook.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise ValueError("A workbook can unpack to 1 GiB, but this one is larger. Save the table as .csv.")
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
+            filled = re.findall(rb'<c r="([A-Z]{1,4})(\d{1,10})"[^<>/]*>', archive.read(name))
+            last_row = max((int(row) for _, row in filled), default=0)
+            letters = max({column for column, _ in filled}, key=lambda column: (len(column), column), default=b"")
+            columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+            if last_row * columns > MOST_SHEET_CELLS:
+                raise ValueError(
+                    f"A sheet can span {MOST_SHEET_CELLS:,} cells, but one reaches row {last_row} and column "
+                    f"{letters.decode()}. Clear any stray cell there, or save the table as .csv."
+                )
 
 
 def _decoded(data: bytes, encoding: str | None) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import struct
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +14,9 @@ from numpy.typing import DTypeLike
 from deeplearn import checks
 from deeplearn.exchange import mat_networks
 from deeplearn.exchange.mat_fields import Options
+from deeplearn.exchange.mat_structure import TooLarge, check_depth, check_structure
 from deeplearn.io.atomic import replacing
 from deeplearn.toolbox.model import Model
-
-MOST_DEPTH = 50
 
 
 @checks.suggests_options
@@ -66,8 +66,12 @@ def _read(path: Path) -> dict[str, Any]:
 
     with open(path, "rb") as file:
         try:
+            check_structure(file)
+            file.seek(0)
             variables = scipy.io.loadmat(file)
-        except (scipy.io.matlab.MatReadError, zlib.error, *_DAMAGE) as error:
+        except TooLarge as error:
+            raise ValueError(f"{path} is damaged or too large. {error}") from None
+        except (scipy.io.matlab.MatReadError, zlib.error, struct.error, *_DAMAGE) as error:
             raise ValueError(
                 f"{path} is damaged, or is no .mat file of version 7 or older ({error}). Octave's text format and "
                 "MATLAB's -v7.3 cannot be read: save it again with save('name.mat', '-v7')."
@@ -79,12 +83,12 @@ _DAMAGE = (NotImplementedError, ValueError, TypeError, LookupError, OSError, Ari
 
 
 def _from_matlab(value: Any, depth: int) -> Any:
-    _check_depth(depth)
+    check_depth(depth)
     if not isinstance(value, np.ndarray):
         return value
     if value.dtype.names:
         structs = [
-            {name: _from_matlab(struct[name], depth + 1) for name in value.dtype.names} for struct in value.ravel("F")
+            {name: _from_matlab(item[name], depth + 1) for name in value.dtype.names} for item in value.ravel("F")
         ]
         return structs[0] if len(structs) == 1 else structs
     if value.dtype == object:
@@ -95,7 +99,7 @@ def _from_matlab(value: Any, depth: int) -> Any:
 
 
 def _to_matlab(value: Any, transposed: bool | None, depth: int) -> Any:
-    _check_depth(depth)
+    check_depth(depth)
     if isinstance(value, Model):
         value = mat_networks.as_struct(value, transposed)
     if isinstance(value, Mapping):
@@ -115,8 +119,3 @@ def _to_matlab(value: Any, transposed: bool | None, depth: int) -> Any:
     if isinstance(value, str | float | bool | np.ndarray | np.generic):
         return value
     raise TypeError(f"A .mat file holds arrays, numbers, text and toolbox networks, not a {type(value).__name__}.")
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MOST_DEPTH:
-        raise ValueError(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")

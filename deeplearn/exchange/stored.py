@@ -9,7 +9,6 @@ from deeplearn.detection import RCNN, DigitDetector, FasterRCNN, FastRCNN
 from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
-from deeplearn.network.description import MissingLayer
 from deeplearn.toolbox import CAE, CNN, DBN, NN, RBM, SAE, SCAE
 
 
@@ -47,10 +46,6 @@ def load(path: str | os.PathLike, layers: Iterable[type[Layer]] = ()) -> Any:
         raise store.StoreError(
             f"{path} holds a {kind!r}, which this deeplearn cannot load. A newer one may have saved it."
         )
-    try:
+    cause = "is damaged, or its layers' classes have changed since" if classes else "is damaged"
+    with store.interpreting(path, cause):
         return KINDS[kind](tree, classes)
-    except MissingLayer:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        cause = "is damaged, or its layers' classes have changed since" if classes else "is damaged"
-        raise store.StoreError(f"{path} {cause}: {error}") from error

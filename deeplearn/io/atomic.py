@@ -26,6 +26,10 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
         if target.exists():
             shutil.copymode(target, draft)
         os.replace(draft, target)
+    except OSError as error:
+        if error.errno and error.filename is None:  # as when the disk is full
+            error.filename = str(target)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -7,6 +7,7 @@ The archive holds `description.json`, and one `.npy` for each array, named by it
 So `np.load` opens it too. Tuples come back as lists, and NumPy scalars as Python's.
 """
 
+import contextlib
 import json
 import math
 import os
@@ -14,6 +15,7 @@ import re
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +65,18 @@ def read(path: str | os.PathLike) -> Any:
             raise
         except _DAMAGE as error:
             raise StoreError(f"{path} is damaged or incomplete ({error}). Copy or save it again.") from error
+
+
+@contextlib.contextmanager
+def interpreting(path: str | os.PathLike, cause: str = "is damaged") -> Iterator[None]:
+    """A block that makes objects of a file's tree. Whatever goes wrong in it is the file's fault."""
+    try:
+        yield
+    except StoreError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise StoreError(f"{path} {cause}: {problem}") from error
 
 
 # What zipfile, json and NumPy raise on bytes that are not what they should be.

@@ -8,7 +8,10 @@ narrow-normal   normal with standard deviation 0.01
 zeros, ones
 """
 
+import contextlib
 import math
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -16,12 +19,26 @@ from deeplearn import checks
 
 INITIALIZERS = ("glorot", "he", "orthogonal", "narrow-normal", "zeros", "ones")
 
+_most_values: ContextVar[float] = ContextVar("most_values", default=math.inf)
+
+
+@contextlib.contextmanager
+def no_larger_than(values: int) -> Iterator[None]:
+    """While a file is loaded, its settings may not ask for more weights in one array than the file holds."""
+    token = _most_values.set(values)
+    try:
+        yield
+    finally:
+        _most_values.reset(token)
+
 
 def check_initializer(name: str, value: str) -> str:
     return checks.one_of(name, value, INITIALIZERS)
 
 
 def first_weights(kind: str, shape: tuple[int, ...], fan_in: int, fan_out: int, rng: np.random.Generator) -> np.ndarray:
+    if math.prod(checks.modest_shape("its weights", shape)) > _most_values.get():
+        raise ValueError(f"its settings call for weights of the shape {shape}, which the file does not hold.")
     match kind:
         case "glorot":
             limit = math.sqrt(6 / (fan_in + fan_out))

@@ -1,7 +1,7 @@
 """The input layer for sequences. After it, a value is (F, T, N), and ctx.lengths says which steps are real."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,11 +10,17 @@ from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.data.vocabulary import Vocabulary
 from deeplearn.layers.context import Context
 from deeplearn.layers.input import Input
-from deeplearn.layers.layer import Arrays, Shape
+from deeplearn.layers.layer import Arrays, Checks, Shape
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
 MOST_ONE_HOT = 2048
+
+
+def _check_vocabulary(name: str, value: Any) -> Vocabulary | None:
+    if not (value is None or isinstance(value, Vocabulary)):
+        raise TypeError(f"{name} must be a dl.Vocabulary, but it is a {type(value).__name__}.")
+    return value
 
 
 class SequenceInput(Input):
@@ -25,6 +31,7 @@ class SequenceInput(Input):
     """
 
     replayable = True
+    checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary}
     _identity: Array
 
     @checks.suggests_options

@@ -11,9 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn import layers as built_in
 from deeplearn.data import Preparation, Vocabulary
+from deeplearn.io.store import StoreError
 from deeplearn.layers import Layer
+
+MOST_LAYERS = 100_000  # inside one block. Blocks that share their layers could double this at each level.
 
 
 class Writer:
@@ -64,8 +68,10 @@ class Reader:
         self.own = {kind.__name__: kind for kind in classes}
         self.layers: list[Layer] = []
         self.attributes: list[dict[str, Any]] = []
+        counts: dict[int, int] = {}
         for entry in entries:
             layer = self._constructed(entry)
+            made = {name: type(child) for name, child in layer.children().items()}
             self.attributes.append({name: self.value(tree) for name, tree in entry["attributes"].items()})
             self.layers.append(layer)
             # A parameter may take the name of a number that `setup` reads, such as its own first value.
@@ -73,6 +79,15 @@ class Reader:
                 name for name in self.attributes[-1].get("parameter_names", ()) if np.isscalar(vars(layer).get(name))
             ]
             self._restore(layer, self.attributes[-1], leave=numbers)
+            if not entry["own"] and any(type(layer.children().get(name)) is not made[name] for name in made):
+                raise ValueError(f"a {entry['type']} holds other layers than its own")
+            counts[id(layer)] = 1 + sum(counts.get(id(child), 1) for child in layer.children().values())
+            if counts[id(layer)] > MOST_LAYERS:
+                raise ValueError(f"a block may hold {MOST_LAYERS:,} layers")
+
+    def largest_array(self) -> int:
+        arrays = [value for attributes in self.attributes for value in attributes.values()]
+        return max((array.size for array in arrays if isinstance(array, np.ndarray)), default=0)
 
     def restore_after_setup(self) -> None:
         """`setup` has run again by now, and may have drawn new random attributes."""
@@ -113,9 +128,11 @@ class Reader:
         for name, value in attributes.items():
             if callable(getattr(layer, name, None)) or name.startswith("__") or name == "checked":
                 raise ValueError(f"it tries to replace {name!r} in {type(layer).__name__}")
+            if name == "largest" and value is not None and isinstance(layer, built_in.Input):
+                checks.number(name, value)
             if name not in leave:
                 setattr(layer, name, value)
 
 
-class MissingLayer(ValueError):
+class MissingLayer(StoreError):
     """A stored network uses a class that the reader was not given."""

@@ -46,8 +46,8 @@ def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
 def _unpadded(data: Data, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
     """One output of every batch, back in the order of the sequences."""
     assert data.sequences
+    if batches[0].ndim != 3:
+        return np.concatenate([samples_first(batch) for batch in batches])[np.argsort(rows)]
     items = [item for batch in batches for item in samples_first(batch)]
     items = [items[place] for place in np.argsort(rows)]
-    if batches[0].ndim != 3:
-        return np.stack(items)
     return data.sequences.as_given([item[:T].copy() for item, T in zip(items, data.sequences.lengths, strict=True)])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deeplearn import ops
+from deeplearn import checks, ops
 from deeplearn.layers import BatchNorm, Block, Classification, Context, GroupNorm, Layer, SequenceInput, Softmax, Value
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network.graph import Graph, Port
@@ -115,11 +115,13 @@ class Builder:
 def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     """A window of span s widens the receptive field by (s - 1) jumps, and its stride multiplies the jump."""
     shape = layer.output_shape([extent.shape for extent in inputs])
-    shapes = [tuple(part) for part in ([shape] if np.isscalar(shape[0]) else shape)]
+    shapes = [checks.modest_shape("its output", tuple(part)) for part in ([shape] if np.isscalar(shape[0]) else shape)]
     fields = [extent.field for extent in inputs if extent.field] or [(1, 1)]
     field: Any = tuple(map(max, zip(*fields, strict=True)))
     jump = inputs[0].jump if inputs else (1, 1)
     if inputs and (window := layer.sliding_window(inputs[0].shape)):
+        C, H, W = (*inputs[0].shape, 1)[:3]
+        checks.modest_shape("its padded input", (C, H + sum(window.padding[:2]), W + sum(window.padding[2:])))
         field = tuple(f + (s - 1) * j for f, s, j in zip(field, window.span, jump, strict=True))
         jump = tuple(j * s for j, s in zip(jump, window.stride, strict=True))
     elif inputs and shapes[0][1:] != inputs[0].shape[1:]:

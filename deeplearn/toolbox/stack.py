@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from deeplearn.toolbox.model import Model
 from deeplearn.toolbox.struct import Struct
 from deeplearn.training import chosen_seed, interrupted
-from deeplearn.training.interrupt import keep
+from deeplearn.training.interrupt import keep, was_kept
 
 T = TypeVar("T", bound="Stack")
 
@@ -41,9 +41,10 @@ class Stack(Model):
         for u, part in enumerate(parts):
             try:
                 parts[u] = train(parts[:u], part, seed + u)
-            except KeyboardInterrupt as stop:
-                if stop.args:  # the training loop's own, which has kept the part so far
+            except (KeyboardInterrupt, Exception) as stop:
+                if was_kept(stop):
                     parts[u] = interrupted()
-                keep(stack)
+                if was_kept(stop) or isinstance(stop, KeyboardInterrupt):
+                    keep(stack)
                 raise
         return stack

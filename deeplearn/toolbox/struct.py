@@ -84,6 +84,10 @@ class Struct:
     def add_field(self, name: str, field: Field) -> None:
         self._added = self._added | {name: field}
 
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if name not in vars(self)]:
+            raise ValueError(f"{self.title()} has no {missing[0]}. Assign it, or set the network up again.")
+
     def values(self) -> dict[str, Any]:
         """The fields that are filled."""
         return {name: vars(self)[name] for name in self.fields() if name in vars(self)}

@@ -59,7 +59,7 @@ def expand(a: Any, s: Sequence[int]) -> np.ndarray:
     if np.shape(s) != (a.ndim,):
         raise ValueError(f"a is {a.shape}, so s must list {a.ndim} numbers, but it is {s!r}.")
     for axis, times in enumerate(s):
-        a = a.repeat(checks.whole_number("Each of s", times), axis)
+        a = a.repeat(checks.whole_number("Each of s", times, most=checks.MOST_VALUES), axis)
     return a
 
 
@@ -70,12 +70,12 @@ def flipall(x: Any) -> np.ndarray:
 
 def fliplrf(x: Any) -> np.ndarray:
     """The columns reversed."""
-    return np.fliplr(x).copy()
+    return _flipped(x, axis=1)
 
 
 def flipudf(x: Any) -> np.ndarray:
     """The rows reversed."""
-    return np.flipud(x).copy()
+    return _flipped(x, axis=0)
 
 
 def im2patches(image: Any, m: int, n: int) -> np.ndarray:
@@ -118,6 +118,12 @@ def visualize(x: Any, mm: Sequence[float] | None = None, s1: int | None = None, 
     tiles = np.full((side * side, s2 + 1, s1 + 1), x.max() if mm is None else mm[1], x.dtype)
     tiles[:count, :s2, :s1] = x.T.reshape(count, s2, s1)
     return tiles.reshape(side, side, s2 + 1, s1 + 1).transpose(1, 2, 0, 3).reshape(side * (s2 + 1), -1)[:-1, :-1]
+
+
+def _flipped(x: Any, axis: int) -> np.ndarray:
+    if np.ndim(x) <= axis:
+        raise ValueError(f"x must have rows and columns, but its shape is {np.shape(x)}. Reshape it.")
+    return np.flip(x, axis).copy()
 
 
 def _table(x: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Checkpoints: a folder of files epoch_0001.npz, epoch_0002.npz, ..., each enough to go on from."""
 
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,10 @@ class Checkpoints(Callback):
     def after_epoch(self, progress: Progress) -> None:
         done = progress.epoch + 1
         if done % self.epochs == 0 or done == progress.epochs:
-            store.write(self._path(done), self.describe(progress))
+            try:
+                store.write(self._path(done), self.describe(progress))
+            except OSError as error:  # such as a full disk, which is no reason to throw the network away
+                warnings.warn(f"Training goes on, but without the checkpoint of epoch {done}: {error}", stacklevel=1)
 
     def _path(self, epochs: int) -> Path:
         return self.folder / f"epoch_{epochs:04}.npz"

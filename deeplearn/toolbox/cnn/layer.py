@@ -101,7 +101,7 @@ def read_layers(layers: Any, activation: str) -> list[Layer]:
     """Layers from a text such as "6c-2s-12c3-2m", or from the toolbox's list of dicts."""
     if isinstance(layers, str):
         layers = [{"type": "i"}, *(_from_text(word) for word in re.split(r"[-\s]+", layers.strip()) if word != "i")]
-    if not isinstance(layers, list | tuple) or not all(isinstance(layer, dict) and "type" in layer for layer in layers):
+    if not isinstance(layers, list | tuple) or not all(map(_has_type, layers)):
         raise TypeError(
             'The layers must be a text such as "6c-2s-12c-2s", or a list of dicts that each have a "type", such as '
             f'[{{"type": "i"}}, {{"type": "c", "outputmaps": 6, "kernelsize": 5}}], but they are {layers!r}.'
@@ -109,13 +109,17 @@ def read_layers(layers: Any, activation: str) -> list[Layer]:
     return [_from_dict(f"layers[{i}]", settings, activation) for i, settings in enumerate(layers)]
 
 
+def _has_type(layer: Any) -> bool:
+    return isinstance(layer, dict) and isinstance(layer.get("type"), str)
+
+
 def _from_text(word: str) -> dict[str, Any]:
-    if convolution := re.fullmatch(r"(\d+)c(\d*)", word):
+    if convolution := re.fullmatch(r"(\d{1,9})c(\d{0,9})", word):
         return {"type": "c", "outputmaps": int(convolution[1]), "kernelsize": int(convolution[2] or 5)}
-    if other := re.fullmatch(r"(\d*)([A-Za-z_]+)", word):
+    if other := re.fullmatch(r"(\d{0,9})([A-Za-z_]+)", word):
         return {"type": other[2]} | ({"scale": int(other[1])} if other[1] else {})
     raise ValueError(
-        f'{word!r} is no layer. Write "6c" for 6 maps with 5x5 kernels, "6c3" for 3x3 kernels, '
+        f'{word!r:.40} is no layer. Write "6c" for 6 maps with 5x5 kernels, "6c3" for 3x3 kernels, '
         '"2s" for 2x2 mean pooling and "2m" for max pooling, joined by "-".'
     )
 

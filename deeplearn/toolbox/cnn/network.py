@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.toolbox.cnn.layer import TYPES, Layer, Shape
+from deeplearn.toolbox.cnn.layer import SETTINGS, TYPES, Layer, Shape
 from deeplearn.toolbox.cnn.pictures import Pictures
 from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, weights
 from deeplearn.toolbox.struct import Field, result
@@ -64,6 +64,8 @@ class CNN(Model, Pictures):
 
     def check(self) -> None:
         self.check_order()
+        for layer in self.layers:
+            layer.require(*SETTINGS.get(layer.type, ()))
         for parameter in self.parameters():
             check_weights(parameter)
         if self.ffW.ndim != 2:

@@ -26,7 +26,7 @@ def dbnsetup(
         raise ValueError(f"x must have a sample in each row, but its shape is {x.shape}. Pass x.reshape(len(x), -1).")
     rbms = []
     for visible, hidden in pairwise([x.shape[1], *model.sizes("sizes", sizes, least=1)]):
-        shapes = {"W": (hidden, visible), "b": (visible,), "c": (hidden,)}
+        shapes = {"W": checks.modest_shape("W", (hidden, visible)), "b": (visible,), "c": (hidden,)}
         zeros = {prefix + name: np.zeros(shape, dtype) for name, shape in shapes.items() for prefix in ("", "v")}
         rbms.append(RBM(alpha=alpha, momentum=momentum, dtype=dtype, **zeros))
     return DBN(rbm=rbms)

@@ -1,0 +1,358 @@
+"""Whatever a file holds, its reader gives a result or a clear error: no crash, no hang and no huge allocation.
+
+FUZZ_CASES=2000 in the environment tries that many spoiled copies of each sample, and FUZZ_SEED other ones.
+"""
+
+import contextlib
+import functools
+import gzip
+import io
+import os
+import struct
+import zipfile
+import zlib
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+from PIL import Image
+from scipy.io import wavfile
+
+import deeplearn as dl
+from deeplearn.data.idx import read_idx
+from deeplearn.io import store
+from tests.reliability import kinds
+from tests.reliability.damage import NUMBERS, edited_tree, spoiled_bytes
+from tests.reliability.isolation import failures, needs_linux
+from tests.reliability.kinds import IMAGES, KINDS, LABELS, MAPS, ROWS, stored_file
+
+pytestmark = needs_linux
+CASES, SEED = int(os.environ.get("FUZZ_CASES", 40)), int(os.environ.get("FUZZ_SEED", 0))
+TOOLBOX = ["cnn", "nn", "sae", "rbm", "dbn", "cae", "scae"]
+
+
+def assert_survives(read, sample, spoil, count=CASES):
+    """`spoil(sample, rng)` gives a name and a spoiled copy. The sample itself must be readable."""
+    read(sample)
+    spoiled = (spoil(sample, np.random.default_rng([SEED, number])) for number in range(count))
+    found = failures((f"{n} {name}", functools.partial(read, copy)) for n, (name, copy) in enumerate(spoiled))
+    assert not found, "\n".join(["", *found])
+
+
+def assert_survives_bytes(read, path, pack=bytes, sample=None):
+    """The bytes are spoiled before `pack`, so that they get past its checksum."""
+
+    def write_and_read(data):
+        path.write_bytes(pack(data))
+        read(path)
+
+    sample = sample or path.read_bytes()
+    assert_survives(write_and_read, sample, lambda data, rng: ("bytes", spoiled_bytes(data, rng)), 3 * CASES)
+
+
+def assert_refused(read, message):
+    def refused():
+        with pytest.raises(ValueError, match=message):
+            read()
+
+    assert not failures([("the refusal", refused)])
+
+
+def zipped(members):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def members_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+# Stored files
+
+
+@pytest.mark.parametrize("name", ["table_network", "cnn", "mlp"])
+def test_damaged_bytes_never_change_a_stored_networks_answer(name, tmp_path):
+    answer = KINDS[name][1]
+    expected = answer(dl.load(stored_file(name)))
+
+    def read(path):
+        np.testing.assert_array_equal(answer(dl.load(path)), expected)
+
+    assert_survives_bytes(read, tmp_path / "net.npz", sample=stored_file(name).read_bytes())
+
+
+@pytest.mark.parametrize("member", [0, 1], ids=["description", "array"])
+def test_a_member_that_was_damaged_before_it_was_packed(member, tmp_path):
+    members = members_of(stored_file("table_network"))
+    name = list(members)[member]
+    assert_survives_bytes(dl.load, tmp_path / "net.npz", lambda data: zipped(members | {name: data}), members[name])
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_an_edited_description(name, tmp_path, monkeypatch):
+    tree = store.read(stored_file(name))
+
+    def read(tree):
+        monkeypatch.setattr(store, "read", lambda path: tree)
+        loaded = dl.load("edited.npz")
+        repr(loaded)
+        KINDS[name][1](loaded)
+        loaded.description()
+
+    assert_survives(read, tree, edited_tree)
+
+
+def test_an_edited_checkpoint(tmp_path):
+    net = kinds.classifier(dl.layers.FeatureInput(6))
+    options = {"solver": "adam", "validation": (ROWS, LABELS), "keep": "best", "patience": 5, **kinds.QUIET}
+    dl.train(net, ROWS, LABELS, epochs=1, checkpoint=tmp_path, **options)
+    tree = store.read(tmp_path / "epoch_0001.npz")
+
+    def resume(part):
+        store.write(tmp_path / "edited.npz", tree | part)
+        dl.train(net, ROWS, LABELS, epochs=2, resume=tmp_path / "edited.npz", **options)
+
+    assert_survives(resume, {name: tree[name] for name in ("run", "history", "dtype", "top")}, edited_tree)
+
+
+# MATLAB's files
+
+
+def mat_bytes(**options):
+    sparse = {"sparse": scipy.sparse.csc_array(np.eye(3))}
+    plain = {"x": ROWS[:2], "text": "abc", "z": np.array([1j])}
+    nested = {"s": {"a": np.int16(3), "cell": np.array([np.ones(2), "é", np.array([True])], object)}}
+    file = io.BytesIO()
+    scipy.io.savemat(file, plain | sparse | (nested if not options else {}), **options)
+    return file.getvalue()
+
+
+def compressed(data):
+    """Each variable of an uncompressed .mat file, packed as -v7 packs it."""
+    pieces, at = [data[:128]], 128
+    while at + 8 <= len(data):
+        end = at + 8 + struct.unpack_from("<I", data, at + 4)[0]
+        packed, at = zlib.compress(data[at:end]), end
+        pieces += [struct.pack("<II", 15, len(packed)), packed]
+    return b"".join(pieces)
+
+
+@pytest.mark.parametrize(("options", "pack"), [({}, bytes), ({}, compressed), ({"format": "4"}, bytes)], ids="674")
+def test_a_damaged_mat_file(options, pack, tmp_path):
+    def read(path):
+        repr(dl.load_mat(path))
+
+    assert_survives_bytes(read, tmp_path / "a.mat", pack, mat_bytes(**options))
+
+
+@pytest.mark.parametrize("name", TOOLBOX)
+def test_an_edited_matlab_struct(name, tmp_path):
+    from deeplearn.exchange import mat
+
+    path = tmp_path / "net.mat"
+    dl.save_mat(path, {"net": dl.load(stored_file(name))}, transposed=True)
+    struct = mat._from_matlab(scipy.io.loadmat(path)["net"], 0)
+
+    def read(struct):
+        try:
+            dl.save_mat(path, {"net": struct})
+        except OverflowError:  # no .mat file can hold this number
+            return
+        net = dl.load_mat(path, "net", transposed=True)
+        if not isinstance(net, dict | list):  # which it stays, if it no longer looks like a network
+            repr(net)
+            KINDS[name][1](net)
+
+    assert_survives(read, struct, edited_tree, CASES // 2)
+
+
+def mat_matrix(kind, shape, body=b""):
+    head = struct.pack("<IIII", 6, 8, kind, 0) + struct.pack("<IIii", 5, 8, *shape) + struct.pack("<HH4s", 1, 1, b"x")
+    return struct.pack("<II", 14, len(head + body)) + head + body
+
+
+@pytest.mark.parametrize(
+    ("variable", "message"),
+    [
+        (lambda: mat_matrix(1, (1, 1), mat_matrix(1, (1, 1)) * 100_000), "nested"),
+        (lambda: mat_matrix(1, (2**15, 2**15)), "damaged"),
+        (lambda: mat_matrix(2, (2**15, 2**15), struct.pack("<HHiII", 5, 4, 32, 1, 0)), "damaged"),
+        (lambda: mat_matrix(4, (2**15, 2**15), struct.pack("<II", 16, 0)), "damaged"),
+        (lambda: mat_matrix(6, (1, 1), struct.pack("<IId", 999, 8, 0)), "damaged"),
+    ],
+    ids=["deep", "many cells", "many structs without fields", "long text without letters", "unknown type"],
+)
+def test_a_small_mat_file_that_asks_for_much_is_refused(variable, message, tmp_path):
+    (tmp_path / "a.mat").write_bytes(compressed(mat_bytes()[:128] + variable()))
+    assert_refused(lambda: dl.load_mat(tmp_path / "a.mat"), message)
+
+
+# ONNX
+
+
+@pytest.fixture(params=["branches", "block_network", "table_network"])
+def onnx_file(request, tmp_path):
+    pytest.importorskip("onnx")
+    net = kinds.image_network().replace_layer("groupnorm1", dl.layers.BatchNorm())  # that one cannot be imported
+    dl.to_onnx(net if request.param == "branches" else dl.load(stored_file(request.param)), tmp_path / "m.onnx")
+    return tmp_path / "m.onnx"
+
+
+def run_onnx(path):
+    net = dl.from_onnx(path)
+    repr(net)
+    if np.prod(shape := net[0].shape) < 10**5:
+        net.predict(np.zeros((1, *shape[1:], shape[0])), device="numpy")
+
+
+def test_a_damaged_onnx_file(onnx_file):
+    assert_survives_bytes(run_onnx, onnx_file)
+
+
+def test_an_edited_onnx_graph(onnx_file):
+    import onnx
+
+    from deeplearn.exchange.onnx import constants, operators
+
+    def edited(model, rng):
+        def any_of(items):
+            return items[rng.integers(len(items))]
+
+        model = onnx.load_model_from_string(model.SerializeToString())
+        graph, number = model.graph, any_of([n for n in NUMBERS if isinstance(n, int) and n < 2**63])
+        node, tensor = any_of(graph.node), any_of(graph.initializer)
+        numbers = [a.ints for n in graph.node for a in n.attribute if a.ints] or [tensor.dims]
+        match choice := rng.integers(7):
+            case 0:
+                node.op_type = any_of([*operators.OPERATORS, *constants.OPERATORS])
+            case 1:
+                node.input[rng.integers(len(node.input))] = any_of(["", tensor.name, graph.input[0].name])
+            case 2:
+                _, edit = edited_tree([onnx.numpy_helper.to_array(tensor)], rng)
+                with contextlib.suppress(Exception):  # what no tensor can hold
+                    tensor.CopyFrom(onnx.numpy_helper.from_array(edit[0], tensor.name))
+            case 3 | 4 if ints := any_of(numbers):
+                ints[rng.integers(len(ints))] = number
+            case 5:
+                any_of(graph.input[0].type.tensor_type.shape.dim).dim_value = number
+            case 6 if node.attribute:
+                any_of(node.attribute).i = number
+        return f"edit {choice} with {number}", model
+
+    def read(model):
+        onnx_file.write_bytes(model.SerializeToString())
+        run_onnx(onnx_file)
+
+    assert_survives(read, onnx.load(onnx_file), edited)
+
+
+# Data
+
+TABLE = 'size;weight;"class"\n1,5;2e3;a\n2,5;-4;"b; c"\n3;0;a\n'
+BOX_TABLE = "image,label,x,y,width,height\na.png,cat,1,2,3,4\na.png,dog,2,2,5,4\n"
+VOC = """<?xml version="1.0" encoding="utf-8"?><annotation><filename>a.png</filename><size><width>8</width>
+<height>8</height></size><object><name>cat</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>5</xmax><ymax>6</ymax>
+</bndbox></object></annotation>"""
+
+
+def picture(path):
+    Image.fromarray((255 * IMAGES[0]).astype(np.uint8)).save(path)
+    return path
+
+
+def workbook(path, **cells):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in ("size", "class"), (1.5, "a"), (2, "b"):
+        book.active.append(row)
+    for place, value in cells.items():
+        book.active[place] = value
+    book.save(path)
+    return path
+
+
+def read_table(path):
+    dl.read_table(path, "class")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_damaged_idx_file(pack, tmp_path):
+    assert_survives_bytes(read_idx, tmp_path / "a.idx", pack, struct.pack(">HBB3I", 0, 8, 3, 2, 3, 4) + bytes(24))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_damaged_text_table(encoding, tmp_path):
+    assert_survives_bytes(read_table, tmp_path / "a.csv", sample=TABLE.encode(encoding))
+
+
+@pytest.mark.parametrize("member", [None, "xl/worksheets/sheet1.xml", "xl/workbook.xml"])
+def test_a_damaged_workbook(member, tmp_path):
+    members = members_of(path := workbook(tmp_path / "a.xlsx"))
+    pack = (lambda data: zipped(members | {member: data})) if member else bytes
+    assert_survives_bytes(read_table, path, pack, members.get(member))
+
+
+@pytest.mark.parametrize(("column", "row"), [("XFD", 1048576), ("ALL", 50000)])
+def test_a_workbook_with_a_stray_cell_in_a_far_corner_is_refused(column, row, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", **{f"{column}{row}": "x"})
+    assert_refused(lambda: read_table(path), f"row {row} and column {column}")
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", BOX_TABLE), ("a.xml", VOC)], ids=["table", "VOC"])
+def test_a_damaged_file_of_boxes(name, text, tmp_path):
+    picture(tmp_path / "a.png")
+    assert_survives_bytes(dl.detection.read_boxes, tmp_path / name, sample=text.encode())
+
+
+def test_xml_entities_that_multiply_are_refused(tmp_path):
+    entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
+    (tmp_path / "a.xml").write_text(f'<!DOCTYPE a [<!ENTITY e0 "ha">{entities}]><annotation>&e10;</annotation>')
+    assert_refused(lambda: dl.detection.read_boxes(tmp_path / "a.xml"), "well-formed")
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32])
+def test_a_damaged_wav_file(dtype, tmp_path):
+    wavfile.write(tmp_path / "a.wav", 8000, np.ones((6, 2), dtype))
+    assert_survives_bytes(lambda path: dl.read_wav(path, 16000), tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "bmp", "tif", "gif"])
+def test_a_damaged_picture(suffix, tmp_path):
+    assert_survives_bytes(dl.data.Preparation((4, 4), 3).read, picture(tmp_path / f"a.{suffix}"))
+
+
+# Architectures
+
+
+def test_a_mistyped_architecture_text():
+    words = ["-", "-", " ", "c", "s", "m", "i", "x", "0", "2", "3", "9" * 9, "9" * 30, "9" * 5000, "²", "٣", "\0", "."]
+
+    def mistyped(text, rng):
+        at = rng.integers(len(text) + 1)
+        text = text[:at] + words[rng.integers(len(words))] + text[at + rng.integers(2) :]
+        return f"{text!r:.40}", text
+
+    assert_survives(lambda text: dl.cnnsetup(text, MAPS, LABELS), "2c3-2s-2c2-2m", mistyped, 3 * CASES)
+
+
+CNN_LAYERS = [{"type": "i"}, {"type": "c", "outputmaps": 2, "kernelsize": 3}, {"type": "s", "scale": 2}]
+LISTS = {
+    "cnnsetup": (lambda layers: dl.cnnsetup(layers, MAPS, LABELS), CNN_LAYERS),
+    "scaesetup": (lambda layers: dl.scaesetup(layers, IMAGES), [{"outputmaps": 2, "inputkernel": [3, 3], "scale": 2}]),
+    "nnsetup": (dl.nnsetup, [6, 4, 3]),
+    "saesetup": (dl.saesetup, [6, 4, 3]),
+    "dbnsetup": (lambda sizes: dl.dbnsetup(sizes, ROWS), [4, 3]),
+    "deepnet": (
+        lambda layers: dl.deepnet(IMAGES, LABELS, layers, epochs=1, device="numpy", **kinds.QUIET),
+        ["conv", [3, 3, 1, 2, 1], "bnorm", "mpool", [3, 3], "dropout", 0.5, "conv", [2, 2, 2, 3]],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_an_edited_list_of_layers(name):
+    assert_survives(*LISTS[name], edited_tree)
