@@ -18,6 +18,7 @@ from mkdocs.structure.files import File
 ROOT = Path(__file__).resolve().parents[1]
 CODE_LINK = re.compile(r"^Code: \[(.+)\]\(\.\./(.+\.py)\)$", re.MULTILINE)
 API_LINE = re.compile(r"^API: `([\w.]+)` as `([\w.]+)`$", re.MULTILINE)
+SHOWN_BASES = ("RegionDetector", "Pictures")  # not exported, but users call the methods that others inherit from them
 CREDITS = "data/README.md"
 
 
@@ -56,11 +57,21 @@ def _reference(line):
     origin = "deeplearn." if hasattr(module, "__path__") else module.__name__
     entries = []
     for name, value in sorted(_public(module), key=lambda item: item[0].lower()):
-        if getattr(value, "__module__", "").startswith(origin):
+        if _is_from(value, origin):
             entries.append(f"### `{line[2]}.{name}`\n\n{_entry(name, value)}")
             if inspect.isclass(value):
-                entries += [_entry(f"{name}.{key}", method) for key, method in _public(value) if method.__doc__]
+                entries += [_entry(f"{name}.{key}", method) for key, method in _methods(value)]
     return "\n\n".join(entries)
+
+
+def _methods(kind):
+    owners = [kind, *(base for base in kind.__mro__ if base.__name__ in SHOWN_BASES)]
+    methods = {key: method for owner in owners for key, method in _public(owner)}
+    return [(key, method) for key, method in methods.items() if method.__doc__ and _is_from(method, "deeplearn.")]
+
+
+def _is_from(value, module):
+    return getattr(value, "__module__", "").startswith(module)
 
 
 def _public(owner):

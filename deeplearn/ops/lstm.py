@@ -84,7 +84,8 @@ def through_time(
     """dz, dh and dc at every step. A trace shows all three."""
     T, N, D, H = cs.shape
     dz, dhs, dcs = zeros(cs, *gates.shape), zeros(cs, *cs.shape), zeros(cs, *cs.shape)
-    dh_now, dc_now, c_first = copy_or_zeros(dh_last, cs, N, D, H), zeros(cs, N, D, H), copy_or_zeros(c0, cs, N, D, H)
+    dh_now, dc_now = copy_or_zeros(dh_last, cs, N, D, H), zeros(cs, N, D, H)  # what arrives from the step after
+    c_first = copy_or_zeros(c0, cs, N, D, H)
     for d, t, real in visits(lengths, T, D, backward=True):
         before = t + 1 if d else t - 1  # the step that this direction visited just before t
         is_first = ((before < 0) | (before >= lengths))[:, None] | (before == T)  # (N, 1): t began the sequence
@@ -94,11 +95,14 @@ def through_time(
 
         dh = dh_now[:, d] if dy is None else dh_now[:, d] + dy[t, :, d]
         dc = dc_now[:, d] + dh * o * (1 - tanh_c**2)
-        da = np.hstack(
-            [dc * g * i * (1 - i), dc * c_before * f * (1 - f), dc * i * (1 - g**2), dh * tanh_c * o * (1 - o)]
-        )
+        da_i = dc * g * i * (1 - i)
+        da_f = dc * c_before * f * (1 - f)
+        da_g = dc * i * (1 - g**2)
+        da_o = dh * tanh_c * o * (1 - o)
+        da = np.hstack([da_i, da_f, da_g, da_o])  # (N, 4H)
 
         for kept, value in ((dz, da), (dhs, dh), (dcs, dc)):
             kept[t, :, d] = np.where(real, value, 0)
-        dh_now[:, d], dc_now[:, d] = np.where(real, da @ R[d], dh_now[:, d]), np.where(real, dc * f, dc_now[:, d])
+        dh_now[:, d] = np.where(real, da @ R[d], dh_now[:, d])  # dh'
+        dc_now[:, d] = np.where(real, dc * f, dc_now[:, d])  # dc'
     return dz, dhs, dcs
