@@ -23,7 +23,7 @@ setup(
         "scipy>=1.13",
         "numba>=0.60",
         "matplotlib>=3.9",
-        "pillow>=10.3",
+        "pillow>=11",
         "tqdm>=4.66",
         "pooch>=1.8",
         "psutil>=6",

@@ -1,5 +1,5 @@
-import sys
 import signal
+import sys
 from pathlib import Path
 
 import matplotlib

@@ -21,6 +21,7 @@ def heatmaps(images: Any, maps: Any, *, most: int = 8, title: str | None = None,
     for values in named.values():
         if np.shape(values) != images.shape[:3]:
             raise ValueError(f"The maps must have the images' shape {images.shape[:3]}, not {np.shape(values)}.")
+    named = {name: checks.numeric_array("maps", values).astype(float) for name, values in named.items()}
     count = min(len(images), checks.whole_number("most", most))
     figure = new_figure(1.3 * count + 0.4, 1.3 * (1 + len(named)), title, file)
     grid = figure.subplots(1 + len(named), count, squeeze=False)

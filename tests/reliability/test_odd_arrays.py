@@ -139,5 +139,6 @@ def test_every_public_name_has_a_call_or_takes_no_arrays():
         and callable(value := getattr(owner, name))
         and value.__module__.startswith("deeplearn")
     }
-    assert not public - CALLS.keys() - WITHOUT_ARRAYS, "Add these to tests/reliability/calls.py."
+    missing = sorted(public - CALLS.keys() - WITHOUT_ARRAYS)
+    assert not missing, f"Add {missing} to tests/reliability/calls.py."
     assert not WITHOUT_ARRAYS - public
