@@ -17,7 +17,7 @@ from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.detection.boxes import around, jittered, offsets, overlap
 from deeplearn.detection.digits import FRAMER_UNIT, NONE, WINDOW, DigitDetector, cut_windows, squares, standardised
-from deeplearn.detection.scenes import digit_scenes
+from deeplearn.detection.scenes import digit_scenes, pen_strokes
 from deeplearn.detection.truth import GroundTruth
 from deeplearn.network import Network, train
 from deeplearn.training.history import History
@@ -106,14 +106,18 @@ class Course:
         rng = self._start(f"Mining false alarms in the photographs, {turn + 1} of {PHOTO_TURNS}", 10 + turn)
         examples = []
         for chosen in np.resize(rng.permutation(len(tiles)), (self.pages // 10, 4, 4)):
-            page = np.rot90(tiles[chosen].swapaxes(1, 2).reshape(4 * TILE, 4 * TILE), rng.integers(4)).copy()
+            page = np.rot90(tiles[chosen].swapaxes(1, 2).reshape(4 * TILE, 4 * TILE), int(rng.integers(4))).copy()
             page = 255 - page if rng.random() < 0.5 else page
             examples.append(_no_digits(page, self._false_alarms(detector, page, np.zeros((0, 4)), rng)))
         return _joined(examples)
 
     def with_better_reader(self, detector: DigitDetector, earlier: Examples, mined: list[Examples]) -> DigitDetector:
-        self._start("The reader again, with those false alarms and half of its first examples", 20)
+        """So many false alarms are thin lines that the reader needs more thin ones on paper to weigh against them."""
+        rng = self._start("The reader again, with those false alarms and half of its first examples", 20)
         examples = [(earlier[0][::2], earlier[1][::2]), *mined]
+        for _ in range(self.pages // 10):
+            page, boxes = pen_strokes(20, PAGE, HEIGHTS, rng)
+            examples.append(_digit_examples(page, boxes, np.ones(len(boxes)), rng))
         return DigitDetector(detector.finder, detector.framer, self._trained(detector.reader, examples, 4, 0.002))
 
     def _false_alarms(

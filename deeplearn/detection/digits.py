@@ -24,6 +24,8 @@ WINDOW, DIGIT = 32, 20
 NONE = 10  # the reader's class for anything else
 SCALE_RATIO, STEP = 0.75, 4
 LIKELY = 0.2  # the finder's least score
+HOPELESS = 0.98  # a box that is this surely no digit gets no closer reading
+ZOOMS = (0.94, 1, 1.06)
 FRAMER_UNIT = 0.1  # the framer gives box offsets in this unit
 FAINT = 6  # of 255: a window's contrast is not raised as if it were less than this
 
@@ -36,7 +38,7 @@ class DigitDetector:
 
     @checks.suggests_options
     def detect(
-        self, image: Any, *, threshold: float = 0.8, smallest: float | None = None, device: str = "auto"
+        self, image: Any, *, threshold: float = 0.75, smallest: float | None = None, device: str = "auto"
     ) -> Detections:
         """The boxes, scores and digits in a file or an array. The ink may be darker or lighter than the paper.
 
@@ -46,7 +48,8 @@ class DigitDetector:
         least = max(DIGIT, max(grey.shape) / 100) if smallest is None else checks.number("smallest", smallest, least=4)
         page, factors = resized(as_bytes(grey), DIGIT / least)
         boxes = self.candidates(page, device)
-        scores = self.read(page, boxes, device)[:, :NONE]
+        boxes = boxes[self.read(page, boxes, device)[:, NONE] < HOPELESS]
+        scores = self._read_closely(page, boxes, device)[:, :NONE]
         found = Detections(clipped(boxes / factors, *grey.shape[:2]), scores.max(axis=1), scores.argmax(axis=1))
         found = found.where((found.scores >= threshold) & (found.boxes[:, 2:].min(axis=1) > 0))
         length = found.boxes[:, 2:].max(axis=1)  # of two sure ones the longer wins: the loop of a 6 is also a fine 0
@@ -75,6 +78,12 @@ class DigitDetector:
         if not len(boxes):
             return np.zeros((0, NONE + 1), np.float32)
         return self.reader.predict(standardised(cut_windows(page, boxes)), device=device)
+
+    def _read_closely(self, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
+        """The mean over several zooms, of the page and of its negative. A digit holds up, and a fluke seldom does."""
+        zoomed = np.concatenate([around(centres(boxes), zoom * boxes[:, 2:]) for zoom in ZOOMS])
+        scores = np.concatenate([self.read(side, zoomed, device) for side in (page, 255 - page)])
+        return scores.reshape(2 * len(ZOOMS), len(boxes), NONE + 1).mean(axis=0)
 
     def __repr__(self) -> str:
         return f"<DigitDetector: {sum(net.parameter_count for net in vars(self).values()):,} parameters>"

@@ -21,7 +21,7 @@ TRIES = 20
 def digit_scenes(
     count: int,
     *,
-    size: Sequence[int] = (128, 128),
+    size: int | Sequence[int] = 128,
     digits: int = 6,
     heights: Sequence[float] = (20, 40),
     part: str = "train",
@@ -51,6 +51,18 @@ def digit_scenes(
         page = _photographed(ink, 0.45 if thin else 0.75, rng) if realistic else ink
         pages.append((np.rint(255 * page).astype(np.uint8), boxes, labels[chosen[placed]]))
     return GroundTruth(*zip(*pages, strict=True))
+
+
+def pen_strokes(
+    count: int, side: int, heights: tuple[float, float], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A calm page of ones as a fine pen writes them, which MNIST lacks: thin and nearly straight. And their boxes."""
+    along, across = np.indices((28, 28)) - 13.5
+    bend, width = rng.normal(0, 0.004, (count, 1, 1)), rng.uniform(0.7, 1.4, (count, 1, 1))
+    distance = abs(across + rng.normal(0.08, 0.1, (count, 1, 1)) * along + bend * along**2)
+    shapes = (255 * np.clip(width - distance + 0.3, 0, 1) * (abs(along) < 12)).astype(np.uint8)
+    ink, boxes, _ = _scatter(shapes, (side, side), heights, False, rng)
+    return np.rint(255 * _photographed(ink, 0.2, rng)).astype(np.uint8), boxes.astype(float)
 
 
 @functools.lru_cache(1)
