@@ -36,6 +36,7 @@ setup(
             "pytest>=8",
             "onnx>=1.17",
             "onnxruntime",
+            "pycocotools",
             "huggingface_hub>=0.24",
             "safetensors>=0.4",
             "hypothesis>=6.100",
