@@ -197,3 +197,17 @@ def test_the_pictures_are_drawn():
     assert len(nn.plot_loss().axes[0].lines) == 2 and nn.plot_weights().axes
     with pytest.raises(ValueError, match="size="):
         nn.plot_weights(size=(2, 2))
+
+
+def test_outputs_stuck_at_zero_are_reported_and_the_advice_cures_them(recwarn):
+    x, y, _, _ = (part[:2000] for part in dl.datasets.mnist(layout="nn", dtype=np.uint8))
+    advised, _ = dl.nntrain(
+        dl.nnsetup([784, 100, 10], output="softmax", learningRate=0.1, seed=0), x, y, numepochs=3, **QUIET
+    )
+    dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), dl.zscore(x / 255)[0], y, **QUIET)
+    dl.saetrain(dl.saesetup([784, 100], activation_function="sigm", learningRate=1, seed=0), x, **QUIET)
+    assert dl.nntest(advised, x, y)[0] < 0.3 and not [w for w in recwarn if "stuck" in str(w.message)]
+    with pytest.warns(UserWarning, match="of the 10 outputs are stuck near 0.*softmax"):
+        dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), x, y, **QUIET)
+    with pytest.warns(UserWarning, match="of the 784 outputs are stuck near 0.*activation_function"):
+        dl.saetrain(dl.saesetup([784, 100], seed=0), x, **QUIET)

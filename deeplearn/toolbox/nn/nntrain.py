@@ -15,6 +15,7 @@ from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
 from deeplearn.toolbox.nn.nnbp import nnbp
 from deeplearn.toolbox.nn.nneval import recorder, validation_set
 from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.toolbox.nn.nntest import nnoutput
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
@@ -82,6 +83,7 @@ def nntrain(
         )
     if live:
         live.finish()
+    _warn_if_stuck(nn, x, y, device)
     return nn, losses
 
 
@@ -90,6 +92,20 @@ def _warn_if_unreachable(nn: NN, y: np.ndarray) -> None:
     if nn.output == "sigm" and y.dtype != np.uint8 and (some.min() < 0 or some.max() > 1):
         message = f'y reaches {some.min():.3g} and {some.max():.3g}, but a "sigm" output stays within 0..1.'
         warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=4)
+
+
+def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
+    """A sigmoid output near 0 for every sample has almost no slope, so more training does not bring it back."""
+    if nn.output != "sigm":
+        return
+    some = slice(None, None, len(x) // 256 + 1)
+    stuck = nnoutput(nn, x[some], device=device).max(axis=0) < 0.01
+    wanted = y[some].clip(min=0).sum(axis=0, dtype=float)  # of each output
+    if wanted[stuck].sum() > 0.15 * wanted.sum():
+        fix = 'Set output="softmax" and learningRate=0.1, or standardise x with dl.zscore'
+        fix = 'Set activation_function="sigm" and learningRate=1 or less' if y is x else fix
+        message = f"{stuck.sum()} of the {len(stuck)} outputs are stuck near 0, where the sigmoid is too flat to learn."
+        warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=4)
 
 
 def _report(loss: Loss, notes: dict[str, str], live: Any) -> None:
