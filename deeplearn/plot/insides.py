@@ -18,13 +18,20 @@ MOST_MAPS = 32  # of one layer, in `maps`
 
 
 @checks.suggests_options
-def kernels(k: Any, layout: str = "toolbox", *, most: int = 32, title: str | None = None, file: File = None) -> Figure:
+def kernels(
+    k: Any, layout: str | None = None, *, most: int = 32, title: str | None = None, file: File = None
+) -> Figure:
     """A layer's kernels, as they are stored: a row for each input map and a column for each output map, up to `most`.
 
     `layout` is "toolbox" for `k`, (in, out, h, w), or "layers" for Conv2d's `weights`, (h, w, in, filters).
+    By default it is the one in which the kernels are square.
     """
-    checks.one_of("layout", layout, ("toolbox", "layers"))
     k = array_of("k", k, (4,), "(in, out, h, w), or (h, w, in, filters) with layout='layers'")
+    if layout is None:
+        if k.shape[0] == k.shape[1] and k.shape[2] == k.shape[3]:
+            raise ValueError(f"{k.shape} fits both layouts. Pass layout='toolbox' for k, or 'layers' for weights.")
+        layout = "layers" if k.shape[0] == k.shape[1] else "toolbox"
+    checks.one_of("layout", layout, ("toolbox", "layers"))
     k = k if layout == "toolbox" else k.transpose(2, 3, 0, 1)  # (in, out, h, w)
     most = checks.whole_number("most", most)
     shown = k[:most, :most]

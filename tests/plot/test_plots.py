@@ -174,3 +174,11 @@ def test_bad_input_is_explained_and_opens_no_window(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
     assert plt.get_fignums() == []
+
+
+def test_kernels_tells_the_layout_from_the_shape_or_asks():
+    weights = np.random.default_rng(0).normal(size=(3, 3, 1, 8))
+    axes = dl.plot.kernels(weights).axes[0]
+    assert (len(axes.get_yticks()), len(axes.get_xticks())) == (1, 8)
+    with pytest.raises(ValueError, match="fits both layouts"):
+        dl.plot.kernels(np.ones((3, 3, 8, 8)))

@@ -133,7 +133,7 @@ class CAE(Model):
         return cae
 
     def plot_kernels(self, **options: Any) -> Any:
-        return plots().kernels(self.ik, **options)
+        return plots().kernels(self.ik, "toolbox", **options)
 
     def plot_reconstructions(self, x: Any, *, count: int = 10, **options: Any) -> Any:
         """The first channel of the first images, above what the autoencoder makes of it."""

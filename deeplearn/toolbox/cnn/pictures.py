@@ -21,7 +21,7 @@ class Pictures:
         layer = convolutions[0] if layer is None else layer
         if layer is None or layer not in convolutions:
             raise ValueError(f"Only convolution layers have kernels: choose layer from {convolutions}, not {layer!r}.")
-        return plots().kernels(self.layers[layer].k, **{"title": f"layers[{layer}].k"} | options)
+        return plots().kernels(self.layers[layer].k, "toolbox", **{"title": f"layers[{layer}].k"} | options)
 
     def plot_maps(self: Any, x: Any, index: int = 0, **options: Any) -> Any:
         """Every layer's maps, and the outputs, for the image x or for image number `index` of x."""
