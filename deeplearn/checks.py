@@ -132,6 +132,8 @@ def same_scale(name: str, largest: float, trained_on: float | None) -> None:
         fix = "Divide by 255, or pass uint8 pixels"
     elif trained_on > 100 and 0 < largest <= 1:
         fix = "Pass floats in 0..255, as in training (uint8 pixels mean value/255)"
+    elif 0.9 < trained_on <= 1 and 0.9 < 255 * largest < 1.001:
+        fix = "It seems to have been divided by 255 twice: pixels in 0..1 are ready as they are"
     else:
         return
     raise ValueError(

@@ -4,6 +4,7 @@ Layers see the batch axis last: images are (C, H, W, N), features (F, N) and seq
 sample leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
+import difflib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -175,10 +176,19 @@ class Layer:
                 raise ValueError(f"The {name} of {self!r} must have the shape {old.shape}, not {value.shape}.")
         elif check := self.checked.get(name) or _COMMON_CHECKS.get(name):
             value = check(name, value)
+        elif type(self).__module__.startswith("deeplearn.layers.") and not hasattr(self, name):
+            self._refuse_misspelt(name)
         if name in ("learn_rate_factor", "l2_factor") and isinstance(value, dict) and self.parameter_names:
             for parameter in value:
                 checks.one_of(f"A parameter in {name}", parameter, self.parameter_names)
         super().__setattr__(name, value)
+
+    def _refuse_misspelt(self, name: str) -> None:
+        """MATLAB's `Weights` or PyTorch's `weight` would become a new attribute, which no built-in layer reads."""
+        close = difflib.get_close_matches(name, self.parameter_names, cutoff=0.8)
+        if name[0].isupper() or (close and name not in close):
+            known = [*self.parameter_names, *self.checked, *_COMMON_CHECKS]
+            raise AttributeError(f"{type(self).__name__} has no {name!r}. {checks.suggestion(name, known)}")
 
     def __repr__(self) -> str:
         named = f" {self.name!r}" if self.name else ""

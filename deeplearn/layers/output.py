@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.data.labels import label_array, listed, places_among
+from deeplearn.data.labels import comparable, label_array, listed, places_among
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
@@ -170,6 +170,7 @@ class Classification(Output):
             found = np.unique(labels)
             classes = found if len(found) == shape[0] else np.arange(shape[0])
         fix = "Train on every class, or end it with a new Classification(classes=...)."
+        classes, labels = comparable(classes, labels)
         return Column(places_among(classes, labels, "the network's classes", fix), np.int32)
 
     def summary(self) -> str:

@@ -3,11 +3,13 @@
 import copy
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data import ImageFolder
+from deeplearn.data.labels import comparable
 from deeplearn.layers import Classification, Layer, initializers
 from deeplearn.layers.layer import shape_text
 from deeplearn.network import feedback, printing, sequence_prediction, shapes, state
@@ -21,6 +23,21 @@ from deeplearn.training import chosen_seed
 from deeplearn.training.history import History
 
 Layers = Layer | Sequence[Layer]
+
+
+class _LayerList(list[Layer]):
+    """A network's layers. Changing this list would not change the network, so that is refused."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise TypeError(
+            "net.layers cannot be changed in place. Use net = net.replace_layer(name, layer), "
+            "or edit layers = list(net.layers) and make dl.Network(layers)."
+        )
+
+    __setitem__ = __delitem__ = append = extend = insert = pop = remove = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)  # a copy is an ordinary list
 
 
 class Network:
@@ -66,7 +83,7 @@ class Network:
     @property
     def layers(self) -> list[Layer]:
         """The layers in running order. Network(net.layers[:-3] + new_layers) keeps their weights."""
-        return list(self.graph.layers.values())
+        return _LayerList(self.graph.layers.values())
 
     @property
     def connections(self) -> list[tuple[str, str]]:
@@ -113,7 +130,7 @@ class Network:
         return packed(self._outputs(x, self.graph.ends, batch_size, device))
 
     def classify(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
-        """The most probable label for each sample."""
+        """The most probable label for each sample. For a folder whose labels are text, 7 is answered as "7"."""
         layers = {name: layer for name, layer in self.graph.losses.items() if isinstance(layer, Classification)}
         if not layers:
             raise ValueError("classify needs a network that ends in L.Classification(). Use predict instead.")
@@ -123,7 +140,10 @@ class Network:
                 warnings.warn(
                     "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
                 )
-            labels.append(_most_probable(scores, layer.classes))
+            classes = layer.classes
+            if classes is not None and isinstance(x, ImageFolder) and x.labels is not None:
+                classes, _ = comparable(classes, x.labels)
+            labels.append(_most_probable(scores, classes))
         return packed(labels)
 
     def activations(

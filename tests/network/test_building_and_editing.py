@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,23 @@ def test_the_graph_is_described_for_plotting():
     description = convnet().graph_description()
     assert description["layers"][1] == {"name": "conv", "kind": "Conv2d", "detail": "6x5x4"}
     assert description["connections"][0] == ("in", "conv")
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("Weights", "weights"), ("weight", "weights"), ("biases", "bias"), ("WeightLearnRateFactor", "learn_rate_factor")],
+)
+def test_assigning_to_a_misspelt_field_is_refused(name, meant):
+    with pytest.raises(AttributeError, match=f"Did you mean '{meant}'"):
+        setattr(convnet()["conv"], name, 0)
+
+
+def test_an_edit_of_the_list_of_layers_is_never_lost():
+    net = convnet()
+    with pytest.raises(TypeError, match="replace_layer"):
+        net.layers[3] = L.Tanh()
+    with pytest.raises(TypeError, match="replace_layer"):
+        net.layers.insert(3, L.Tanh())
+    for layers in (list(net.layers), net.layers[:], copy.deepcopy(net.layers)):
+        layers[3] = L.Tanh()
+        assert isinstance(dl.Network(layers)[3], L.Tanh)

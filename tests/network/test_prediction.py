@@ -148,3 +148,24 @@ def test_a_file_is_classified_with_the_preparation_of_training(tmp_path):
     cropped = np.asarray(Image.open(folder.files[0]))[:, 3:9]
     np.testing.assert_allclose(net.predict(str(folder.files[0])), net.predict(cropped), atol=1e-6)
     assert (net.classify(folder) == folder.labels).mean() == pytest.approx(net.history.validation_accuracy[-1])
+
+
+def test_pixels_divided_by_255_twice_are_refused_but_dark_pictures_are_not():
+    x, labels = pictures()
+    net = train(classifier(), x, labels)
+    with pytest.raises(ValueError, match="divided by 255 twice"):
+        net.predict(x / 255)
+    for dark in (0 * x, x / 50, np.ones(x.shape, np.uint8)):
+        assert net.predict(dark).shape == (24, 3)
+
+
+def test_a_network_of_numbered_classes_works_with_folders_named_by_those_numbers(tmp_path):
+    x, labels = pictures(size=(6, 5, 3), classes=[2, 10, 1])
+    for number, (picture, label) in enumerate(zip(x, labels, strict=True)):
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(np.uint8(255 * picture)).save(tmp_path / str(label) / f"{number}.png")
+    folder = dl.ImageFolder(tmp_path)
+    net = train(classifier(size=(6, 5, 3)), x, labels, epochs=20)
+    assert (net.classify(folder) == folder.labels).all()
+    further = train(net, folder, validation=folder)
+    assert further.history.validation_accuracy[-1] == 1 and (further.classify(x) == labels).all()
