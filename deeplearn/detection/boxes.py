@@ -73,6 +73,15 @@ def suppress(boxes: Any, scores: Any, limit: float = 0.5, *, labels: Any = None,
     return order[stays == 1]
 
 
+def as_shapes(shapes: Any) -> np.ndarray:
+    """Pairs of (width, height), as floats (S, 2)."""
+    array = checks.numeric_array("shapes", shapes)
+    checks.finite_range("shapes", np.atleast_1d(array))
+    if array.size % 2:
+        raise ValueError(f"shapes must be pairs of (width, height), but its shape is {array.shape}.")
+    return array.reshape(-1, 2).astype(float)
+
+
 def one_each(name: str, values: Any, boxes: np.ndarray) -> np.ndarray:
     array = np.atleast_1d(values)
     if array.shape != (len(boxes),):

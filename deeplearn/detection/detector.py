@@ -11,8 +11,9 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn import layers as L
+from deeplearn.data.labels import label_array
 from deeplearn.detection.backbone import NetworkTape, map_geometry
-from deeplearn.detection.boxes import Detections, as_boxes, clipped, moved, one_each, suppress
+from deeplearn.detection.boxes import Detections, as_boxes, as_shapes, clipped, moved, one_each, suppress
 from deeplearn.detection.images import as_image, resized
 from deeplearn.detection.proposals import propose_regions
 from deeplearn.detection.targets import UNITS
@@ -187,5 +188,25 @@ class RegionDetector:
     @classmethod
     def from_description(cls, tree: dict[str, Any], layers: Any = ()) -> Self:
         networks = {name: Network.from_description(net, layers) for name, net in tree["networks"].items()}
-        settings = (tree[name] for name in ("classes", "shapes", "scale", "regions", "proposals"))
-        return cls(networks, *settings, History.from_description(tree["history"]))  # type: ignore[call-arg]
+        classes, shapes = label_array(tree["classes"]), as_shapes(tree["shapes"])
+        scale, regions = (
+            checks.number("scale", tree["scale"], 1e-3, 100),
+            checks.whole_number("regions", tree["regions"]),
+        )
+        proposals = None if tree["proposals"] is None else str(tree["proposals"])
+        detector = cls(networks, classes, shapes, scale, regions, proposals, History.from_description(tree["history"]))
+        detector.check_heads()
+        return detector
+
+    def check_heads(self) -> None:
+        """A stored detector's other networks must be those that its backbone, classes and shapes call for."""
+
+        def outline(networks: dict[str, Network]) -> dict[str, Any]:
+            return {name: net.ready().extents for name, net in networks.items()}
+
+        checks.modest_shape("A region's pixels", (REGIONS_AT_ONCE, *(GRID * self.stride + self.lacking).tolist()))
+        fresh = copy.copy(self)
+        fresh.networks = {"backbone": self.networks["backbone"]}
+        fresh.add_heads(seed=0)
+        if outline(fresh.networks) != outline(self.networks):
+            raise ValueError("its networks do not fit each other, or its classes")

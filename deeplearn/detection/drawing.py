@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_bytes, as_image
 
@@ -21,7 +22,9 @@ def annotate(image: Any, boxes: Any, scores: Any = None, labels: Any = None) -> 
 
     picture, boxes = Image.fromarray(as_bytes(as_image(image, channels=3))), as_boxes(boxes)
     names = [""] * len(boxes) if labels is None else [str(name) for name in one_each("labels", labels, boxes)]
-    notes = [""] * len(boxes) if scores is None else [f"{score:.2f}" for score in one_each("scores", scores, boxes)]
+    notes = [""] * len(boxes)
+    if scores is not None and len(scores := one_each("scores", scores, boxes)):
+        notes = [f"{score:.2f}" for score in checks.numeric_array("scores", scores)]
     draw, length = ImageDraw.Draw(picture), max(picture.size)
     font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", max(9, length // 70))
     boxes, line = clipped(boxes, picture.height, picture.width), max(1, length // 500)

@@ -14,7 +14,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.detection.anchors import anchors
-from deeplearn.detection.boxes import around, centres, clipped
+from deeplearn.detection.boxes import around, as_shapes, centres, clipped
 from deeplearn.detection.images import as_image
 
 RING = 1.4  # the ring's outer size, over the box's
@@ -37,7 +37,7 @@ def propose_regions(image: Any, *, shapes: Any = None, count: int = 2000) -> tup
     table = np.pad(np.dstack([edges, pixels]).cumsum(axis=0, dtype=float).cumsum(axis=1), ((1, 0), (1, 0), (0, 0)))
 
     boxes, scores, ranks = [], [], []
-    for shape in np.unique(checks.numeric_array("shapes", shapes).reshape(-1, 2).clip(2), axis=0):
+    for shape in np.unique(as_shapes(shapes).clip(2), axis=0):
         xs, ys = (
             np.arange(0.5, np.ceil(side / step)) * step
             for side, step in zip((W, H), shape.clip(10) / STEPS, strict=True)

@@ -141,7 +141,7 @@ def _new(kind: type[D], truth: GroundTruth, network: Any, scale: float | None, l
     if scale is None:
         small, usual = np.percentile(np.sqrt(boxes[:, 2] * boxes[:, 3]), [5, 50])
         scale = min(1.0, float(max(USUAL_OBJECT / usual, SMALL_OBJECT / small)))
-    scale = checks.number("scale", scale, least=1e-3)
+    scale = checks.number("scale", scale, least=1e-3, below=100)
     if network is None:
         some = [resized(as_image(image), scale)[0] for image in truth.images[:: len(truth) // 100 + 1]]
         channels = 1 if all(image.shape[2] == 1 for image in some) else 3

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.labels import label_array
 from deeplearn.data.picture_files import picture_size
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_image
@@ -35,7 +36,8 @@ class GroundTruth:
             own, size = as_boxes(boxes[i], f"boxes[{i}]"), image_size(image)
             problems += [f"boxes[{i}][{row}] {fault}" for row, box in enumerate(own) if (fault := box_fault(box, size))]
             self.boxes.append(clipped(own, *size))
-            self.labels.append(np.array(one_each(f"labels[{i}]", labels[i], own).tolist()))
+            names = np.array(one_each(f"labels[{i}]", labels[i], own).tolist())
+            self.labels.append(label_array(names) if len(names) else names)
         refuse(problems)
 
     @property

@@ -62,7 +62,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
 def _twin(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
     package, _, file = module.rpartition(".")
     mirror = f"{package}.{back_end}.{file}"
-    if back_end == "numpy" or importlib.util.find_spec(mirror) is None:
+    if back_end == "numpy" or package != __package__ or importlib.util.find_spec(mirror) is None:
         return None
     return getattr(importlib.import_module(mirror), name, None)
 

@@ -1,4 +1,4 @@
-"""Memory follows the batch: not the number of steps, and not the data. Run with -s to see the figures."""
+"""Memory follows the batch: not the number of steps, and not the data. Run with -s -m "" to see the figures."""
 
 import gc
 import tracemalloc
@@ -71,6 +71,7 @@ def test_ten_thousand_more_steps_cost_only_their_history(door):
     assert long - short < 2e6
 
 
+@pytest.mark.slow
 def test_ten_times_the_data_costs_no_more_than_the_data(door):
     (small, few), (large, many) = peak(door, 10_000, epochs=1), peak(door, 100_000, epochs=1)
     growth = (large - small) / (many - few)

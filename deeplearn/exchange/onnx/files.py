@@ -40,7 +40,7 @@ def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
                 raise Unsupported(f"{path} has more than 2 GB of weights, which is the most that can be imported.")
     try:
         onnx.checker.check_model(model)
-    except onnx.checker.ValidationError as error:
+    except (onnx.checker.ValidationError, UnicodeDecodeError) as error:  # its message may quote a damaged name
         raise ValueError(f"{path} is not valid ONNX. {' '.join(str(error).split())}") from None
     return model
 
