@@ -50,7 +50,7 @@ setup(
             "build",
             "setuptools>=70.1",
         ],
-        "dev": ["ruff", "mypy", "import-linter", "build"],
+        "dev": ["ruff==0.17.*", "mypy==2.5.*", "import-linter"],
         "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.6", "scikit-learn>=1.6", "hypothesis>=6.100"],
         "gpu": ["cupy-cuda13x[ctk]>=14"],
         "sklearn": ["scikit-learn>=1.6"],
