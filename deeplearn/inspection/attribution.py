@@ -92,7 +92,7 @@ def occlusion(
 def most_exciting(
     net: Any, layer: str | int, unit: int, *, steps: int = 100, smoothing: float = 0.4, seed: int = 0
 ) -> np.ndarray:
-    """An image (H, W, C) that raises a unit, or a map's mean, found by gradient ascent from grey noise.
+    """An image (H, W, C) that raises a unit, or the middle of a map, found by gradient ascent from grey noise.
 
     Pixels stay between 0 and the largest value in training. Each step blurs the image by `smoothing` pixels. A unit
     that squashes is raised by its input.
@@ -106,7 +106,7 @@ def most_exciting(
     smoothing, brightest = checks.number("smoothing", smoothing), start.largest or 1
     image = np.random.default_rng(seed).uniform(0.4, 0.6, (1, *start.size))
     for _ in range(checks.whole_number("steps", steps)):
-        [(tape, pixels)] = _passes(net, (brightest * image).astype(net.dtype), np.array([unit]), path)
+        [(tape, pixels)] = _passes(net, (brightest * image).astype(net.dtype), np.array([unit]), path, only_middle=True)
         uphill = samples_first(tape.gradient(pixels))
         image = ndimage.gaussian_filter(image, (0, smoothing, smoothing, 0))
         image = np.clip(image + 0.05 * uphill / (np.sqrt(np.mean(uphill**2)) or 1), 0, 1)
@@ -143,7 +143,9 @@ def _before_squashing(net: Network, path: str) -> str:
     return path
 
 
-def _passes(net: Network, images: np.ndarray, units: np.ndarray, path: str = "") -> Iterator[tuple[Any, Value]]:
+def _passes(
+    net: Network, images: np.ndarray, units: np.ndarray, path: str = "", only_middle: bool = False
+) -> Iterator[tuple[Any, Value]]:
     """For each batch, the tape after a backward pass from one unit of each image, and the value of its pixels."""
     path = path or _before_squashing(net, net.graph.ends[0])
     [name] = net.graph.inputs
@@ -154,7 +156,9 @@ def _passes(net: Network, images: np.ndarray, units: np.ndarray, path: str = "")
             forward(net.graph, tape, {name: [samples_first(batch).copy()]}, keep=[path.partition("/")[0]])
             score = _output(tape, path)
             tape.d[score.key] = np.zeros(score.shape, net.dtype)
-            tape.d[score.key][chosen, ..., np.arange(len(batch))] = 1
+            middle = [length // 2 for length in score.shape[1:-1]]  # of a map
+            place: Any = middle if only_middle else [...]
+            tape.d[score.key][chosen, *place, np.arange(len(batch))] = 1
             tape.backward()
         yield tape, tape.seen[0].x[0]
 

@@ -46,3 +46,10 @@ def test_maps_are_drawn_under_their_images_and_an_unknown_label_is_refused(tmp_p
     assert len(dl.plot.heatmaps(x, {"a": dl.gradcam(net, x)}, file=tmp_path / "maps.png").axes) == 6
     with pytest.raises(ValueError, match="label cannot be 'z'"):
         dl.saliency(net, x, "z")
+
+
+def test_the_favourite_input_of_a_first_convolution_shows_its_kernel():
+    net = classifier(L.Conv2d(3, 1, name="conv"), size=(7, 7, 1))
+    kernel = np.array([[1, -1, -1], [-1, 1, -1], [-1, -1, 1]])  # its sum is negative, so the map's mean likes black
+    net["conv"].weights = kernel[:, :, None, None]
+    np.testing.assert_array_equal(dl.most_exciting(net, "conv", 0, smoothing=0)[2:5, 2:5, 0], kernel > 0)
