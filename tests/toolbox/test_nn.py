@@ -207,7 +207,8 @@ def test_outputs_stuck_at_zero_are_reported_and_the_advice_cures_them(recwarn):
     dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), dl.zscore(x / 255)[0], y, **QUIET)
     dl.saetrain(dl.saesetup([784, 100], activation_function="sigm", learningRate=1, seed=0), x, **QUIET)
     assert dl.nntest(advised, x, y)[0] < 0.3 and not [w for w in recwarn if "stuck" in str(w.message)]
-    with pytest.warns(UserWarning, match="of the 10 outputs are stuck near 0.*softmax"):
+    with pytest.warns(UserWarning, match="of the 10 outputs are stuck near 0.*softmax") as caught:
         dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), x, y, **QUIET)
+    assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="of the 784 outputs are stuck near 0.*activation_function"):
         dl.saetrain(dl.saesetup([784, 100], seed=0), x, **QUIET)

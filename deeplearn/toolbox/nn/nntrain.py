@@ -91,7 +91,7 @@ def _warn_if_unreachable(nn: NN, y: np.ndarray) -> None:
     some = y[:: len(y) // 1000 + 1]
     if nn.output == "sigm" and y.dtype != np.uint8 and (some.min() < 0 or some.max() > 1):
         message = f'y reaches {some.min():.3g} and {some.max():.3g}, but a "sigm" output stays within 0..1.'
-        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=4)
+        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=5)
 
 
 def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
@@ -105,7 +105,7 @@ def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
         fix = 'Set output="softmax" and learningRate=0.1, or standardise x with dl.zscore'
         fix = 'Set activation_function="sigm" and learningRate=1 or less' if y is x else fix
         message = f"{stuck.sum()} of the {len(stuck)} outputs are stuck near 0, where the sigmoid is too flat to learn."
-        warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=4)
+        warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=5)
 
 
 def _report(loss: Loss, notes: dict[str, str], live: Any) -> None:
