@@ -24,6 +24,20 @@ MOST_SAMPLES, MOST_VALUES = 256, 3e7  # in the sample that is measured
 STUCK = 0.7  # of the loss of guessing: a network above this has learnt little
 TRIAL_STEPS = 40
 COLUMNS = ("mean", "std", "dead", "saturated", "weight", "gradient", "update")
+REMEDIES = {
+    "unscaled input": 'Scale it to about 1: divide pixels by 255, or give the input layer normalization="zscore".',
+    "dead units": "Lower the rate, start the biases at 0, or use LeakyReLU or BatchNorm.",
+    "saturated units": "Use smaller weights, inputs or steps, or BatchNorm before it.",
+    "vanishing gradients": 'Use ReLU with initializer="he", BatchNorm, skip connections, or fewer layers.',
+    "exploding gradients": "Start with smaller weights, add BatchNorm, or train with clip=.",
+}
+TOOLBOX_REMEDIES = {  # a CNN or an NN has none of those layers and options
+    "unscaled input": "Scale it to about 1: divide pixels by 255, or use dl.zscore.",
+    "dead units": "Lower the rate, or start the biases at 0.",
+    "saturated units": "Use smaller weights, inputs or steps.",
+    "vanishing gradients": "Use fewer layers, or another activation function.",
+    "exploding gradients": "Start with smaller weights, or use fewer layers.",
+}
 
 
 class Finding(NamedTuple):
@@ -108,7 +122,11 @@ def diagnose(
         return np.nan_to_num(loss_of(tried), nan=math.inf, posinf=math.inf)
 
     stuck = not loss < STUCK * guessing
-    findings = [*_of_input(layers), *_of_units(layers, stuck), *_of_gradients(layers, stuck)]
+    remedies = REMEDIES if isinstance(original, Network) else TOOLBOX_REMEDIES
+    findings = [
+        Finding(kind, layer, f"{words} {remedies.get(kind, '')}".rstrip())
+        for kind, layer, words in (*_of_input(layers), *_of_units(layers, stuck), *_of_gradients(layers, stuck))
+    ]
     if options and stuck and math.isfinite(loss):
         findings += _of_rate(options["learn_rate"], loss, guessing, trial, history.get("loss"))
     if validation is not None:
@@ -150,8 +168,7 @@ def _of_input(layers: dict[str, Vitals]) -> Iterator[Finding]:
     for path, v in layers.items():
         symbols = isinstance(v.layer, SequenceInput) and (v.layer.vocabulary or _feeds_embedding(layers))
         if isinstance(v.layer, Input) and not symbols and not 1e-3 < v.widest < 15:
-            fix = 'Scale it to about 1: divide pixels by 255, or give the input layer normalization="zscore".'
-            yield Finding("unscaled input", path, f"{path!r} passes on values of about {v.widest:.3g}. {fix}")
+            yield Finding("unscaled input", path, f"{path!r} passes on values of about {v.widest:.3g}.")
 
 
 def _feeds_embedding(layers: dict[str, Vitals]) -> bool:
@@ -169,14 +186,14 @@ def _of_units(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
     if dead := [path for path, v in layers.items() if (v.dead or 0) > (0.6 if stuck else 0.85)]:
         words = (
             f"{layers[dead[0]].dead:.0%} of the units of {dead[0]!r} are 0 for every sample, so no gradient reaches "
-            f"their weights.{_others(dead)} Lower the rate, start the biases at 0, or use LeakyReLU or BatchNorm."
+            f"their weights.{_others(dead)}"
         )
         yield Finding("dead units", dead[0], words)
     limit = 0.6 if stuck else 0.95
     if flat := [path for path, v in layers.items() if (v.saturated or 0) > limit and (stuck or path != last)]:
         words = (
             f"{layers[flat[0]].saturated:.0%} of the values of {flat[0]!r} lie where its curve is flat, so little "
-            f"gradient passes.{_others(flat)} Use smaller weights, inputs or steps, or BatchNorm before it."
+            f"gradient passes.{_others(flat)}"
         )
         yield Finding("saturated units", flat[0], words)
 
@@ -190,14 +207,11 @@ def _of_gradients(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
     if deltas[weakest] < 1e-3 * deltas[last]:
         words = (
             f"The gradient reaches {weakest!r} with {deltas[weakest] / deltas[last]:.1e} of its length at {last!r}, so "
-            'that layer hardly learns. Use ReLU with initializer="he", BatchNorm, skip connections, or fewer layers.'
+            "that layer hardly learns."
         )
         yield Finding("vanishing gradients", weakest, words)
     if deltas[strongest] > 300 * deltas[last]:
-        words = (
-            f"The gradient grows from {deltas[last]:.2g} at {last!r} to {deltas[strongest]:.2g} at {strongest!r}. "
-            "Start with smaller weights, add BatchNorm, or train with clip=."
-        )
+        words = f"The gradient grows from {deltas[last]:.2g} at {last!r} to {deltas[strongest]:.2g} at {strongest!r}."
         yield Finding("exploding gradients", strongest, words)
 
 

@@ -86,3 +86,13 @@ def test_sequences_of_unequal_length_are_measured_without_their_padding():
     x = [np.full((length, 1), 2.0) for length in (1, 5)]
     net = dl.Network([L.SequenceInput(1, name="in"), L.GRU(2, output="last"), L.FullyConnected(1), L.Regression()])
     assert dl.diagnose(net, x, [0, 1]).layers["in"].mean == 2
+
+
+def test_a_toolbox_network_is_offered_only_remedies_that_it_has():
+    x, y = 1000 * np.random.default_rng(0).normal(size=(40, 4)), np.arange(40) % 2
+    nn = dl.nnsetup([4, 8, 2], seed=0)
+    diagnosis = dl.diagnose(nn, x, y)
+    assert {"unscaled input", "saturated units"} <= set(diagnosis.kinds)
+    assert "BatchNorm" not in repr(diagnosis) and "normalization" not in repr(diagnosis)
+    net = dl.Network([L.FeatureInput(4), L.FullyConnected(8), L.Tanh(), L.FullyConnected(1), L.Regression()], seed=0)
+    assert "BatchNorm" in repr(dl.diagnose(net, x, y))
