@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import numbers
+import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ParamSpec, TypeVar
 
@@ -42,6 +43,21 @@ def suggests_options(function: Callable[P, T]) -> Callable[P, T]:
         return function(*args, **options)
 
     return checked
+
+
+def suggests_brackets(example: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """For a constructor whose first argument is a list: make loose items an error that shows this example."""
+
+    def decorate(constructor: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(constructor)
+        def checked(*args: P.args, **options: P.kwargs) -> T:
+            if len(args) > 2 and not any(isinstance(item, Iterable) for item in args[1:3]):
+                raise TypeError(f"These {len(args) - 1} arguments belong together in brackets, as in {example}.")
+            return constructor(*args, **options)
+
+        return checked
+
+    return decorate
 
 
 def one_of(name: str, value: T, choices: Iterable[Any]) -> T:
@@ -90,6 +106,11 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
     except ValueError:
         raise ValueError(f"{name} must be one array, but its items differ in shape. Give them all one size.") from None
     if array.dtype.kind not in "buif":
+        if name == "x" and array.size and isinstance(first := array.flat[0], str | os.PathLike) and array.ndim < 2:
+            raise TypeError(
+                f"x must hold real numbers, not text such as {str(first)!r:.80}. Read a file into an array first: "
+                "with dl.read_digit(file) for a drawn digit, dl.ImageFolder for pictures, or dl.read_table."
+            )
         raise TypeError(f"{name} must hold real numbers, but this {type(value).__name__} holds {array.dtype}.")
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}. Check the slice or filter that made it.")

@@ -179,8 +179,9 @@ if answered(nets):
 #
 # Draw one digit in any paint program, and save it in this folder as `my_digit.png`. Until you do, an example is used.
 #
-# `net.predict(file)` merely shrinks a picture to 28x28. `dl.read_digit(file)` makes it look like the training pictures:
-# light on dark, 20 pixels long, and centred. Write a function that gives the 10 probabilities for a drawing.
+# Shrinking a picture to 28x28 is not enough. `dl.read_digit(file)` makes it look like the training pictures: light on
+# dark, 20 pixels long, and centred. A network that was trained on such digits calls it by itself when it gets a file.
+# Call it yourself, in a function that gives any network's 10 probabilities for a drawing.
 
 
 # %%
@@ -212,7 +213,7 @@ if not file.exists():
 if answered(nets) and answered(probabilities(nets["sgdm"], file)):
     net = nets["sgdm"]
     pictures = [dl.ImageFolder.of_files([file], size=28, color="gray")[0] / 255, dl.read_digit(file)]
-    scores = np.array([net.predict(file)[0], probabilities(net, file)])
+    scores = np.array([net.predict(pictures[0])[0], probabilities(net, file)])
     dl.plot.predictions(pictures, net.classes[scores.argmax(axis=1)], scores=scores, title="Only shrunk, and prepared")
     dl.plot.show()
 

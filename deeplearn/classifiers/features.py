@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.tables import column_places
+from deeplearn.data.tables import column_names, matched_columns
 
 
 class Features(NamedTuple):
@@ -20,7 +20,7 @@ class Features(NamedTuple):
     @classmethod
     def of(cls, x: Any, shape: tuple[int, ...] | None = None) -> tuple["Features", np.ndarray]:
         """The features of training data, and its rows."""
-        names = _column_names(x)
+        names = column_names(x)
         array = _numbers(x)
         if array.ndim == 0:
             raise ValueError(f"x must hold one row for each sample, but it is the single number {array}.")
@@ -39,12 +39,9 @@ class Features(NamedTuple):
 
     def rows(self, x: Any) -> np.ndarray:
         """New samples as (N, F). Named columns are matched by name, and one sample becomes one row."""
-        given = _column_names(x)
-        if self.names and given:
-            places = column_places(self.names, given)
-            x, given = x.iloc[:, places] if hasattr(x, "iloc") else x[:, places], self.names
-        rows = self._reshaped(_numbers(x))
-        low, high = _finite_range(rows, given)
+        given = column_names(x)
+        rows = self._reshaped(_numbers(matched_columns(x, self.names)))
+        low, high = _finite_range(rows, given and (self.names or given))
         if rows.dtype == np.uint8 and (self.largest or 0) > 2:
             raise ValueError(
                 f"x is uint8, which means value/255, but training had values up to {self.largest:.3g}. "
@@ -70,15 +67,6 @@ def values(rows: np.ndarray) -> np.ndarray:
     if rows.dtype.itemsize > 8:  # NumPy's linear algebra has no long doubles
         return rows.astype(float)
     return rows / np.float32(255) if rows.dtype == np.uint8 else rows
-
-
-def _column_names(x: Any) -> list[str] | None:
-    names = list(getattr(x, "columns", ()))
-    if not (names and all(isinstance(name, str) for name in names)):
-        return None
-    if len(set(names)) < len(names):
-        raise ValueError(f"x has two columns called {max(names, key=names.count)!r}. Rename one of them.")
-    return names
 
 
 def _numbers(x: Any) -> np.ndarray:

@@ -11,6 +11,14 @@ SIDE, BOX, CENTRE = 28, 20, 14  # MNIST fits a digit in 20x20 pixels, and puts i
 THIN_PEN, USUAL_PEN = 0.1, 0.13  # widths of a stroke, as shares of the digit's longer side
 FAINTEST = 20  # of 255: less contrast than this is noise
 SPECK = 0.15  # a mark that is shorter than this share of the longest one is a slip of the mouse
+DARK = 0.25  # the ground of a picture like MNIST's is no lighter than this
+DIGIT_LABELS = {str(form(digit)) for digit in range(10) for form in (int, float)}
+
+
+def has_mnist_form(grey: np.ndarray) -> bool:
+    """Whether a picture (H, W) is 28x28 and mostly dark. uint8 means value/255."""
+    white = 255 if grey.dtype == np.uint8 else 1
+    return grey.shape == (SIDE, SIDE) and int(np.count_nonzero(grey > DARK * white)) <= grey.size / 2
 
 
 def read_digit(file: str | os.PathLike) -> np.ndarray:

@@ -136,6 +136,8 @@ class ImageFolder:
         preparation = dataclasses.replace(
             trained or own, size=(H, W), channels=C, fit=self._fit or (trained or own).fit
         )
+        if self._fit:  # whoever names a fit wants just that
+            preparation = dataclasses.replace(preparation, drawings="never")
         reader = self._reader
         if reader is None or reader.preparation != preparation:
             reader = self._reader = PictureReader(self.files, preparation, self._cache_bytes)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.drawn_digit import SIDE, has_mnist_form, read_digit
 from deeplearn.data.picture_files import MAX_PIXELS, BrokenPicture, on_backdrop, open_picture
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ class Preparation:
 
     `interpolation` is "bilinear" or "bicubic". With a `share` below 1, "crop" keeps only that share of each side of the
     middle, as ImageNet networks expect. A picture that already has the size is left as it is.
+
+    `drawings` says when a file goes through `read_digit` instead: "never", "always", or with "auto" unless it already
+    has MNIST's form.
     """
 
     size: tuple[int, int] | None = None
@@ -35,6 +39,7 @@ class Preparation:
     fit: str = "resize"
     interpolation: str = "bilinear"
     share: float = 1
+    drawings: str = "never"
 
     def __post_init__(self) -> None:
         checks.one_of("channels", self.channels, (1, 3, None))
@@ -44,16 +49,25 @@ class Preparation:
             raise ValueError(f"share must be above 0 and at most 1, but it is {self.share!r}.")
         if self.size is not None:
             object.__setattr__(self, "size", _height_and_width(self.size))
+        checks.one_of("drawings", self.drawings, ("never", "auto", "always"))
+        if self.drawings != "never" and (self.size, self.channels) != ((SIDE, SIDE), 1):
+            raise ValueError(f"Drawn digits need a network for grey pictures of {SIDE}x{SIDE}.")
 
     def read(self, path: str | os.PathLike) -> np.ndarray:
         """The prepared picture: uint8, (H, W, C). Transparent parts are white."""
+        return self.read_and_tell(path)[0]
+
+    def read_and_tell(self, path: str | os.PathLike) -> tuple[np.ndarray, bool]:
+        """The prepared picture, and whether it was read as a drawn digit."""
         needed = round(max(self.size) / self.share) if self.size and self.fit != "center" else None
         picture = on_backdrop(open_picture(path, needed))
         if self.channels == 1:
             picture = picture.convert("L")  # 0.299 R + 0.587 G + 0.114 B
+        if self.drawings == "always" or (self.drawings == "auto" and not has_mnist_form(np.asarray(picture))):
+            return np.rint(255 * read_digit(path)[:, :, None]).astype(np.uint8), True
         if self.size and self.size != (picture.height, picture.width):
             picture = self._fitted(picture, *self.size, path)
-        return np.atleast_3d(np.array(picture.convert("RGB") if self.channels == 3 else picture))
+        return np.atleast_3d(np.array(picture.convert("RGB") if self.channels == 3 else picture)), False
 
     def _fitted(self, picture: Image, H: int, W: int, path: str | os.PathLike) -> Image:
         from PIL import Image, ImageOps

@@ -100,6 +100,24 @@ def column_places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return places
 
 
+def column_names(x: Any) -> list[str] | None:
+    """Those of a data frame or of `read_table`'s array. Other data has none."""
+    names = list(getattr(x, "columns", ()))
+    if not (names and all(isinstance(name, str) for name in names)):
+        return None
+    if len(set(names)) < len(names):
+        raise ValueError(f"x has two columns called {max(names, key=names.count)!r}. Rename one of them.")
+    return names
+
+
+def matched_columns(x: Any, names: Sequence[str] | None) -> Any:
+    """The columns of x that have these names, in this order. Without names on both sides, x as it is."""
+    if not (names and (given := column_names(x))):
+        return x
+    places = column_places(names, given)
+    return x.iloc[:, places] if hasattr(x, "iloc") else x[:, places]
+
+
 def _names(given: Any) -> list[str]:
     return [text_of(name) for name in ([given] if np.isscalar(given) else given)]
 

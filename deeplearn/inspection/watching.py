@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn.data import as_folder
+from deeplearn.data.tables import column_names
 from deeplearn.layers import Context, Layer, Value
 from deeplearn.network.tape import Call, Gradients, Tape
 from deeplearn.ops import Array
@@ -54,5 +55,7 @@ def picked(data: Any, rows: np.ndarray, parts: int = 1) -> Any:
         return tuple(picked(part, rows) for part in data)
     if isinstance(data, list | tuple):
         return [data[row] for row in rows]
+    if column_names(data):  # the rows keep their columns' names
+        return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
     folder = None if isinstance(data, np.ndarray) else as_folder(data)
     return np.asarray(data)[rows] if folder is None else folder[rows.tolist()]

@@ -1,5 +1,6 @@
 """Where a network starts: layers that check users' data, and normalise it."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -7,7 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.data import as_folder
+from deeplearn.data import Preparation, as_folder
+from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form
+from deeplearn.data.picture_files import picture_size
+from deeplearn.data.tables import column_names, matched_columns
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
@@ -17,6 +21,7 @@ from deeplearn.training import Column
 NORMALIZATIONS = ("none", "zerocenter", "zscore", "rescale-zero-one", "rescale-symmetric")
 CHUNK_VALUES = 2**20
 MOST_CHANNELS = 2**22  # or features
+INSPECTED = 100  # training pictures, to tell whether they are like MNIST's
 
 
 def _check_shape(name: str, shape: Shape) -> Shape:
@@ -165,6 +170,7 @@ class ImageInput(Input):
     preparation: Any = None  # how picture files were resized and coloured for training
 
     @checks.suggests_options
+    @checks.suggests_brackets("L.ImageInput((28, 28, 1))")
     def __init__(
         self,
         size: Sequence[int],
@@ -184,6 +190,8 @@ class ImageInput(Input):
         return (*self.shape[1:], self.shape[0])
 
     def samples_first(self, x: Any, training: bool) -> Any:
+        if training and self.preparation and self.preparation.drawings == "auto":  # the new data decides afresh
+            self.preparation = dataclasses.replace(self.preparation, drawings="never")
         folder = None if isinstance(x, np.ndarray) else as_folder(x)
         if folder is None:
             return super().samples_first(x, training)
@@ -192,9 +200,25 @@ class ImageInput(Input):
             self.preparation = reader.preparation
         return reader.data()
 
+    def notice_digits(self, x: Any, pictures: Any, classes: Any) -> None:
+        """After training on digits in MNIST's form, files in any other form are read as drawings.
+
+        `x` is the training data as it was given, and `pictures` is its (N, H, W, C).
+        """
+        preparation = self.preparation or Preparation((SIDE, SIDE), 1)
+        if self.size != (SIDE, SIDE, 1) or preparation.drawings != "never" or set(map(str, classes)) - DIGIT_LABELS:
+            return
+        rows = np.random.default_rng(0).integers(pictures.shape[0], size=INSPECTED)
+        folder = as_folder(x)
+        resized = folder is not None and any(picture_size(folder.files[row]) != (SIDE, SIDE) for row in rows)
+        if not resized and all(has_mnist_form(picture[:, :, 0]) for picture in pictures[rows]):
+            self.preparation = dataclasses.replace(preparation, drawings="auto")
+
 
 class FeatureInput(Input):
-    """Takes rows of `features` numbers: an array of (N, F)."""
+    """Takes rows of `features` numbers: an array of (N, F). Named columns are matched with training's by name."""
+
+    column_names: list[str] | None = None  # if training had a data frame or a table from a file
 
     @checks.suggests_options
     def __init__(
@@ -207,6 +231,12 @@ class FeatureInput(Input):
         name: str | None = None,
     ) -> None:
         super().__init__((checks.whole_number("features", features),), normalization, mean, std, name)
+
+    def samples_first(self, x: Any, training: bool) -> Any:
+        rows = super().samples_first(matched_columns(x, self.column_names), training)
+        if training and not self.column_names and (names := column_names(x)):
+            self.column_names = names
+        return rows
 
 
 def _per_channel(name: str, value: Any, channels: int, least: float) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from deeplearn import ops
 from deeplearn.data import as_folder
 from deeplearn.data.sequences import Sequences
-from deeplearn.layers import ImageInput
+from deeplearn.layers import Classification, ImageInput
 from deeplearn.network import sequence_data
 from deeplearn.network.graph import Graph
 from deeplearn.network.shapes import Extent
@@ -59,6 +59,10 @@ class Data(NamedTuple):
                 if data.sequences:
                     sequence_data.require_one_each(name, data.sequences, given)
                 raise
+        if training and len(graph.inputs) == len(layers) == 1:
+            [(name, start)], [end] = graph.inputs.items(), layers.values()
+            if isinstance(start, ImageInput) and isinstance(end, Classification):
+                start.notice_digits(_by_name("x", x, [name])[name], data.inputs[name][0].data, end.classes)
         return cls(data.inputs, targets)._counted()
 
     @property

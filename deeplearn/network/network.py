@@ -54,6 +54,7 @@ class Network:
     """
 
     @checks.suggests_options
+    @checks.suggests_brackets("dl.Network([first, second, ...])")
     def __init__(
         self,
         layers: Sequence[Layer] | Sequence[Sequence[Layer]],

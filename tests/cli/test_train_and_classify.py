@@ -186,3 +186,14 @@ def test_what_cannot_classify_pictures_is_refused(refused, colours, colour_net):
     assert "0.png" in refused("classify", picture, colour_net)
     assert "missing.npz" in refused("classify", "missing.npz", picture)
     assert "28x28" in refused("classify", colour_net, picture, "--digit")
+
+
+def test_python_reads_drawings_as_the_command_does(cli, digit_net, drawings):
+    net = dl.load(digit_net)
+    assert list(net.classify(drawings)) == list(STROKES)
+    lines = cli("classify", digit_net, *drawings)[1].splitlines()
+    assert [line.split("\t")[2] for line in lines] == [f"{p.max():.1%}" for p in net.predict(drawings)]
+
+
+def test_a_folder_in_the_place_of_the_network_is_told_the_order(refused, colours, colour_net):
+    assert "The network comes first" in refused("classify", colours, colour_net)

@@ -172,3 +172,9 @@ def test_each_picture_is_drawn(tmp_path):
     }.items():
         figure = getattr(net, f"plot_{name}")(*arguments, file=tmp_path / f"{name}.png")
         assert figure.axes and (tmp_path / f"{name}.png").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("x", ["seven.png", ["one.png", "two.png"]])
+def test_a_file_name_is_pointed_to_a_reader(x):
+    with pytest.raises(TypeError, match=r"dl\.read_digit"):
+        dl.cnnpredict(trained(), x)

@@ -65,7 +65,7 @@ def read_network(path: str | os.PathLike, classes: Any, size: Any, pixels: Pixel
         net = reader.draft.network(ends, reader.dtype)
         for name, layer in net.graph.inputs.items():
             layer.credit = str(_note(notes, f"{name}.credit") or "")
-            _describe_pictures(net, layer, pixels, notes)
+            _describe_input(net, layer, pixels, notes)
     except (ValueError, KeyError, TypeError) as error:
         kind = Unsupported if isinstance(error, Unsupported) else ValueError
         raise kind(f"Cannot import {path}. {error}") from error
@@ -202,8 +202,10 @@ def _note(notes: dict[str, str], key: str) -> Any:
     return json.loads(notes.get(f"deeplearn.{key}", "null"))
 
 
-def _describe_pictures(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str, str]) -> None:
-    """Tell an image input how to read files and, where it is known, what scale of pixels to insist on."""
+def _describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str, str]) -> None:
+    """Tell an input its columns' names, or how to read files and, if known, what scale of pixels to insist on."""
+    if isinstance(layer, L.FeatureInput) and (names := _note(notes, f"{layer.name}.columns")):
+        layer.column_names = list(map(str, names))
     if not isinstance(layer, L.ImageInput):
         return
     if preparation := _note(notes, f"{layer.name}.preparation"):

@@ -63,6 +63,8 @@ def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
     if isinstance(layer, L.ImageInput):
         nodes.notes[f"{name}.preparation"] = layer.preparation and layer.preparation.description()
         nodes.notes[f"{name}.largest"] = layer.largest
+    if isinstance(layer, L.FeatureInput):
+        nodes.notes[f"{name}.columns"] = layer.column_names
     return Symbol(nodes.input(name, ["N", *layer.shape]), layer.shape)
 
 
