@@ -143,8 +143,8 @@ def recurrence(draw: Draw, T: int = 5, N: int = 3, D: int = 2, H: int = 7) -> It
     R = ops.combine(draw(D, 4 * H, H), H**-0.5)
     yield (found := ops.lstm(draw(T, N, D, 4 * H), R, draw(D, 4 * H), lengths, h0, c0))
     yield ops.lstm_backward(found[2], found[3], R, lengths, c0, dy, dh)
-    yield (found := ops.gru(draw(T, N, D, 3 * H), R[:, H:], draw(D, 3 * H), lengths, h0))
-    yield ops.gru_backward(found[2], found[3], found[1], R[:, H:], lengths, dy, dh)
+    yield (saved := ops.gru(draw(T, N, D, 3 * H), R[:, H:], draw(D, 3 * H), lengths, h0))
+    yield ops.gru_backward(saved[2], saved[3], saved[1], R[:, H:], lengths, dy, dh)
 
 
 def sequences(draw: Draw, T: int = 6, N: int = 4, F: int = 3) -> Iterator[Any]:

@@ -15,7 +15,7 @@ from deeplearn.ops.devices import Array
 WORK_THAT_PAYS = 5e11
 SHARE_FOR_DATA = 0.5  # of the free memory; the rest is for a step's own arrays
 
-INSTALL = 'Install CuPy with: pip install "cupy-cuda13x[ctk]"'
+INSTALL = 'Install it with: pip install "cupy-cuda13x[ctk]"'
 
 batch_size: ContextVar[int] = ContextVar("batch_size", default=0)  # the largest batch drawn in this call
 
@@ -27,15 +27,15 @@ def problem() -> str | None:
         with warnings.catch_warnings(action="ignore"):  # CuPy warns when it finds no CUDA
             import cupy
     except ImportError as error:
-        return f"CuPy is not installed. {INSTALL}" if error.name == "cupy" else f"CuPy does not load. {INSTALL}"
+        return f"CuPy is missing. {INSTALL}" if error.name == "cupy" else f"CuPy does not load. {INSTALL}"
     try:
         cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        return f"CuPy finds no NVIDIA GPU ({error}). It needs one, and NVIDIA's driver of version 580 or later"
+        return f"CuPy finds no NVIDIA GPU ({error}). Install or update NVIDIA's driver"
     try:
         cupy.arange(2).get()
     except Exception as error:  # a missing compiler or header, or a card that is full or reserved
-        return f"CuPy cannot run a kernel ({str(error).strip().splitlines()[0]}). {INSTALL}"
+        return f"CuPy cannot run a kernel ({' '.join(str(error).split())[:200]}). {INSTALL}"
     return None
 
 

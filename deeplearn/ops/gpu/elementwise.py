@@ -34,4 +34,4 @@ def merged_axes(shape: tuple[int, ...], all_strides: list[list[int]]) -> tuple[n
         elif length > 1:
             lengths.append(length)
             steps.append(step)
-    return np.array(lengths or [1], np.int32), np.array(steps or [[0] * len(all_strides)], np.int64).T
+    return np.array(lengths or [1], np.int32), np.array(steps or [(0,) * len(all_strides)], np.int64).T

@@ -18,7 +18,8 @@ def edges_between(launches: Sequence[Any]) -> list[tuple[int, int]]:
         for low, high in ranges
     ]
     low, high, writes, owner = np.array(uses, np.int64).T
-    edges, all_before = [], []  # bit i of all_before[j] says that j waits for i, directly or not
+    edges = []
+    all_before: list[int] = []  # bit i of all_before[j] says that j waits for i, directly or not
     for j in range(len(launches)):
         first, end = np.searchsorted(owner, [j, j + 1])
         own = np.s_[first:end, None]

@@ -8,11 +8,8 @@ from deeplearn.ops.gpu.kernel import WARP, even_piece, pieces
 SHARED_BYTES = 20 * 1024  # for a block's weights, and as much again for its slices' sums
 REGISTER_BYTES = 200  # for the inputs that a thread loads ahead
 LONGEST_RUN = 11
-WEIGHT_TILES = (
-    (2**17, 8, 4, 1024),
-    (2**21, 8, 8, 1024),
-    (math.inf, 12, 8, 4096),
-)  # up to this work: taps, filters, warps
+# Up to this much work: the taps and the filters of a tile, and the warps to aim for.
+WEIGHT_TILES = [(2**17, 8, 4, 1024), (2**21, 8, 8, 1024), (math.inf, 12, 8, 4096)]
 
 
 class ConvTiles(NamedTuple):
