@@ -1,7 +1,8 @@
 """What the toolbox's networks share: weights to learn, and the checks that their fields are sound."""
 
 import importlib
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -36,6 +37,8 @@ class Model(Struct):
     """A struct with weights to learn."""
 
     KIND: ClassVar[str]
+
+    _computed_with: dict[str, Any] = {}  # noqa: RUF012 (the fingerprint behind the activations; replaced, never changed)
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**{"dtype": np.float32, "trained": False, "largest": None} | values)
@@ -73,7 +76,20 @@ class Model(Struct):
 
     def finished(self: M) -> M:
         """A working copy as its user gets it: NumPy arrays, and a float for the loss."""
-        return self.mapped(lambda array: ops.to_numpy(array) if array.ndim else array.item())
+        net = self.mapped(lambda array: ops.to_numpy(array) if array.ndim else array.item())
+        net._computed_with = net.fingerprint() if net.has_results() else {}
+        return net
+
+    def fingerprint(self) -> dict[str, Any]:
+        """A checksum of each array of weights, and the settings that the forward and backward passes must share."""
+        return {parameter.label: zlib.crc32(np.ascontiguousarray(parameter.get())) for parameter in self.parameters()}
+
+    def require_fresh(self, forward: str, *, apart_from: Collection[str] = ()) -> None:
+        """Raise if the activations belong to other weights. Nothing sees an edit in place, so we compare afterwards."""
+        now = self.fingerprint()
+        for name, before in self._computed_with.items():
+            if now.get(name) != before and name not in apart_from:
+                raise ValueError(f"{name} has changed, so the activations are out of date. Call {forward} again first.")
 
     def description(self) -> dict[str, Any]:
         return super().description() | {"kind": self.KIND, "dtype": self.dtype.name}

@@ -116,6 +116,9 @@ class Struct:
         """A struct that shares this one's weights, and has no activations or gradients."""
         return self.mapped(lambda array: array, results=False, working=self._working)
 
+    def has_results(self) -> bool:
+        return any(field.is_result and name in vars(self) for name, field in self.fields().items())
+
     def clear_results(self) -> None:
         for name, field in self.fields().items():
             if field.is_result:

@@ -199,16 +199,34 @@ def test_the_pictures_are_drawn():
         nn.plot_weights(size=(2, 2))
 
 
-def test_outputs_stuck_at_zero_are_reported_and_the_advice_cures_them(recwarn):
+def test_outputs_stuck_at_zero_are_reported():
     x, y, _, _ = (part[:2000] for part in dl.datasets.mnist(layout="nn", dtype=np.uint8))
-    advised, _ = dl.nntrain(
-        dl.nnsetup([784, 100, 10], output="softmax", learningRate=0.1, seed=0), x, y, numepochs=3, **QUIET
-    )
-    dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), dl.zscore(x / 255)[0], y, **QUIET)
-    dl.saetrain(dl.saesetup([784, 100], activation_function="sigm", learningRate=1, seed=0), x, **QUIET)
-    assert dl.nntest(advised, x, y)[0] < 0.3 and not [w for w in recwarn if "stuck" in str(w.message)]
-    with pytest.warns(UserWarning, match="of the 10 outputs are stuck near 0.*softmax") as caught:
-        dl.nntrain(dl.nnsetup([784, 100, 10], seed=0), x, y, **QUIET)
+    with pytest.warns(UserWarning, match="of the 10 outputs are stuck near 0.*Lower learningRate") as caught:
+        dl.nntrain(dl.nnsetup([784, 100, 10], learningRate=2, seed=0), x, y, **QUIET)
     assert caught[0].filename == __file__
-    with pytest.warns(UserWarning, match="of the 784 outputs are stuck near 0.*activation_function"):
-        dl.saetrain(dl.saesetup([784, 100], seed=0), x, **QUIET)
+    with pytest.warns(UserWarning, match="of the 784 outputs are stuck near 0.*Lower learningRate"):
+        dl.saetrain(dl.saesetup([784, 100], activation_function="tanh_opt", learningRate=2, seed=0), x, **QUIET)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_defaults_learn_from_pixels_and_from_z_scores(seed):
+    pixels, y, _, _ = (part[:10_000] for part in dl.datasets.mnist(layout="nn", dtype=np.uint8))
+    options = {"seed": seed, "verbose": False}
+    for x in (pixels, dl.zscore(pixels)[0]):
+        for settings in ({}, {"output": "softmax"}, {"activation_function": "sigm"}):
+            nn, _ = dl.nntrain(dl.nnsetup([784, 100, 10], seed=seed, **settings), x, y, numepochs=2, **options)
+            assert dl.nntest(nn, x, y)[0] < 0.15, settings
+
+    rows = pixels / np.float32(255)
+    for ae in dl.saetrain(dl.saesetup([784, 100, 50], seed=seed), rows, numepochs=3, **options).ae:
+        assert np.mean((dl.nnoutput(ae, rows) - rows) ** 2) < 0.5 * rows.var(axis=0).mean()
+        rows = dl.nnoutput(ae, rows, layer=1)
+
+
+def test_only_sigmoid_units_start_larger_and_faster_and_a_given_rate_is_obeyed():
+    tanh, sigm = (dl.nnsetup([9, 4, 3], activation_function=kind, seed=0) for kind in ("tanh_opt", "sigm"))
+    assert (tanh.learningRate, sigm.learningRate) == (0.2, 1)
+    assert 0.9 < abs(tanh.W[0]).max() / np.sqrt(6 / 13) <= 1
+    assert (sigm.W[0] == 4 * tanh.W[0]).all() and (sigm.W[1] == tanh.W[1]).all()
+    assert dl.nnsetup([9, 4, 3], activation_function="sigm", learningRate=0.2).learningRate == 0.2

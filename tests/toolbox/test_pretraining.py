@@ -136,7 +136,7 @@ def test_ctrl_c_keeps_the_whole_stack(monkeypatch):
         (lambda: dl.rbmtrain(dl.dbnsetup([5], X), X), "kind RBM, but it is a DBN"),
         (lambda: dl.dbnsetup([], X), "1 or more"),
         (lambda: dl.saetrain(dl.saesetup([8, 4]), X), "with 9 units"),
-        (lambda: dl.saeunfoldtonn(dl.saesetup([9, 4])), "outputsize"),
+        (lambda: dl.saeunfoldtonn(dl.saesetup([9, 4], activation_function="tanh_opt")), "outputsize"),
         (lambda: setattr(dl.saesetup([9, 4]), "learningRate", 1), "'ae'"),
     ],
 )

@@ -8,10 +8,16 @@ from deeplearn import ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.kernels import flipped, unflipped
-from deeplearn.toolbox.steps import no_arguments, step
+from deeplearn.toolbox.steps import step
+
+
+def _require_outputs(cae: CAE) -> tuple:
+    cae.require_fresh("caeup and caedown")
+    return ()
 
 
 def _read(cae: CAE, y: Any) -> tuple:
+    _require_outputs(cae)
     y = cae.read("y", y)
     if y.shape[3] != cae.o.shape[1]:
         raise ValueError(f"caeup saw {cae.o.shape[1]} images, but y holds {y.shape[3]}. Slice x and y alike.")
@@ -36,7 +42,7 @@ def caebp(cae: CAE, y: Array) -> CAE:
     return cae
 
 
-@step(CAE, no_arguments)
+@step(CAE, _require_outputs)
 def caebbp(cae: CAE) -> CAE:
     """After caedown: the diagonal Gauss-Newton curvature of L, which is caebp with every factor squared.
 

@@ -3,10 +3,15 @@
 from deeplearn import ops
 from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.kernels import flipped
-from deeplearn.toolbox.steps import no_arguments, step
+from deeplearn.toolbox.steps import step
 
 
-@step(CAE, no_arguments)
+def _read(cae: CAE) -> tuple:
+    cae.require_fresh("caeup", apart_from=("ok", "c"))  # the code does not depend on those two
+    return ()
+
+
+@step(CAE, _read)
 def caedown(cae: CAE) -> CAE:
     """After caeup: an autoencoder with the outputs `o`, which have the size of the inputs.
 

@@ -62,6 +62,13 @@ class CNN(Model, Pictures):
         yield Parameter("ffW", self, "ffW")
         yield Parameter("ffb", self, "ffb")
 
+    def fingerprint(self) -> dict[str, Any]:
+        fingerprint = super().fingerprint()
+        for i, layer in enumerate(self.layers):
+            for name in ("type", *SETTINGS.get(layer.type, ())):
+                fingerprint[f"layers[{i}].{name}"] = getattr(layer, name)
+        return fingerprint
+
     def check(self) -> None:
         self.check_order()
         for layer in self.layers:

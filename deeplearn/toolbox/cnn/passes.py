@@ -34,6 +34,7 @@ def backward_pass(body: Pass) -> Pass:
 
     def for_user(net: CNN, y: Any, *, device: str = "auto") -> CNN:
         net = with_passes(net, bp=call if _is_own(body) else None)
+        net.require_fresh("cnnff")
         return _run_for_user(net, "bp", call, read_targets(net, y, net.o.shape[1]).T, device)
 
     call = public_call(body, for_user)

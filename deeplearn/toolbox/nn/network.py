@@ -20,7 +20,7 @@ SETTINGS: dict[str, tuple[Any, Field]] = {
         Field("of the hidden layers", lambda name, value: checks.one_of(name, value, ("tanh_opt", "sigm"))),
     ),
     "output": ("sigm", Field("", lambda name, value: checks.one_of(name, value, ("sigm", "linear", "softmax")))),
-    "learningRate": (2, Field("", checks.number)),
+    "learningRate": (0.2, Field("", checks.number)),
     "momentum": (0.5, Field("", checks.fraction)),
     "scaling_learningRate": (1, Field("multiplies the rate after each epoch", checks.number)),
     "weightPenaltyL2": (0, Field("", checks.number)),
@@ -81,6 +81,9 @@ class NN(Model):
 
     def parameters(self) -> Iterator[Parameter]:
         return (Parameter(f"W[{i}]", self, "W", i) for i in range(len(self.W)))
+
+    def fingerprint(self) -> dict[str, Any]:
+        return super().fingerprint() | {"activation_function": self.activation_function, "output": self.output}
 
     def check(self) -> None:
         shapes = [(units, below + 1) for below, units in pairwise(self.size)]

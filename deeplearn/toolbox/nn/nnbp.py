@@ -8,6 +8,7 @@ from deeplearn.toolbox.steps import step
 
 
 def _read(nn: NN) -> tuple:
+    nn.require_fresh("nnff")
     if nn.testing and nn.dropoutFraction:
         raise ValueError("With dropout, nnbp needs the masks of a training pass. Set testing to False, and call nnff.")
     return ()

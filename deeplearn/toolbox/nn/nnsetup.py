@@ -17,34 +17,34 @@ from deeplearn.training import chosen_seed
 def nnsetup(size: Sequence[int], *, seed: int | None = None, dtype: DTypeLike = np.float32, **settings: Any) -> NN:
     """A network with these numbers of units, the inputs first. `settings` are any of its fields, such as `output`.
 
-    Weights and biases start uniform within 4 sqrt(6 / (fan in + fan out)).
+    Weights and biases start uniform within sqrt(6 / (fan in + fan out)). The sigmoid is flatter than tanh_opt, so with
+    activation_function="sigm" the hidden layers start 4 times as large, and learningRate is 1 unless you give it.
 
     >>> nn = nnsetup([784, 100, 10], dropoutFraction=0.5)
     >>> nn.W[0].shape, nn.learningRate
-    ((100, 785), 2.0)
+    ((100, 785), 0.2)
     """
     for name in settings.keys() - SETTINGS.keys():
         raise TypeError(f"An NN has no setting {name!r}. {checks.suggestion(name, [*SETTINGS, 'seed', 'dtype'])}")
     nn = NN(size=size, dtype=dtype, **settings)
     rng = np.random.default_rng(chosen_seed(seed))
     nn.W = [
-        random_weights(rng, 4 * math.sqrt(6 / (below + units)), (units, below + 1), nn.dtype)
+        random_weights(rng, math.sqrt(6 / (below + units)), (units, below + 1), nn.dtype)
         for below, units in pairwise(nn.size)
     ]
+    if nn.activation_function == "sigm":
+        nn.W[:-1] = [4 * W for W in nn.W[:-1]]
+        nn.learningRate = settings.get("learningRate", 1)
     nn.vW = [np.zeros_like(W) for W in nn.W]
     nn.p = [None, *(np.zeros(units, nn.dtype) for units in nn.size[1:])]
     return NN.checked(nn)
 
 
 def unfolded(layers: Sequence[np.ndarray], outputsize: int | None, like: Any, **options: Any) -> NN:
-    """An NN that starts with pre-trained layers, each (units, 1 + inputs), and perhaps ends in a new output layer.
-
-    That layer starts at a quarter of nnsetup's size. At the full size some outputs often saturate and never learn.
-    """
+    """An NN that starts with pre-trained layers, each (units, 1 + inputs), and perhaps ends in a new output layer."""
     size = [layers[0].shape[1] - 1, *map(len, layers)]
     size += [] if outputsize is None else [checks.whole_number("outputsize", outputsize)]
     nn = nnsetup(size, **{"dtype": like.dtype} | options)
-    nn.W[-1] /= 4
     nn.W[: len(layers)] = [W.astype(nn.dtype) for W in layers]
     nn.trained, nn.largest = like.trained and outputsize is None, like.largest
     return nn

@@ -102,8 +102,7 @@ def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
     stuck = nnoutput(nn, x[some], device=device).max(axis=0) < 0.01
     wanted = y[some].clip(min=0).sum(axis=0, dtype=float)  # of each output
     if wanted[stuck].sum() > 0.15 * wanted.sum():
-        fix = 'Set output="softmax" and learningRate=0.1, or standardise x with dl.zscore'
-        fix = 'Set activation_function="sigm" and learningRate=1 or less' if y is x else fix
+        fix = "Lower learningRate" if y is x else "Lower learningRate or standardise x with dl.zscore"
         message = f"{stuck.sum()} of the {len(stuck)} outputs are stuck near 0, where the sigmoid is too flat to learn."
         warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=5)
 

@@ -13,8 +13,11 @@ from deeplearn.training import chosen_seed
 def saesetup(size: Sequence[int], *, seed: int | None = None, **settings: Any) -> SAE:
     """An autoencoder for each step of `size`, the inputs first. Each gets the `settings` of nnsetup.
 
-    >>> [ae.size for ae in saesetup([784, 100, 30], activation_function="sigm").ae]
+    The codes are "sigm" unless you say otherwise: the sigmoid outputs of the next autoencoder can rebuild only 0..1.
+
+    >>> [ae.size for ae in saesetup([784, 100, 30]).ae]
     [[784, 100, 784], [100, 30, 100]]
     """
+    settings.setdefault("activation_function", "sigm")
     seed, steps = chosen_seed(seed), enumerate(pairwise(sizes("size", size, least=2)))
     return SAE(ae=[nnsetup([below, code, below], seed=seed + u, **settings) for u, (below, code) in steps])
