@@ -24,7 +24,7 @@ from deeplearn import checks, ops
 from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step
-from deeplearn.classifiers.scaling import Scaling
+from deeplearn.classifiers.scaling import ZScore
 from deeplearn.layers.initializers import first_weights
 from deeplearn.ops import Array
 from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Samples, Tick, chosen_seed, fit
@@ -119,7 +119,7 @@ def mlp(
     if init is None:
         features, rows = Features.of(x)
         examples, dtype = Examples.of(rows, labels), checks.float_dtype(dtype)
-        scaling: list[Step] = [Scaling.of(rows)] if checks.one_of("scale", scale, (True, False)) else []
+        scaling: list[Step] = [ZScore.of(rows)] if checks.one_of("scale", scale, (True, False)) else []
         start = _untrained(rows.shape[1], units, len(examples.classes), activation, seed)
     else:
         scaling, start = _continued(init, units, activation)

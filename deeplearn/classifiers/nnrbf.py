@@ -19,7 +19,7 @@ from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features, values
 from deeplearn.classifiers.kmeans import kmeans, squared_distances
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step, blocks
-from deeplearn.classifiers.scaling import CACHED_VALUES, Scaling
+from deeplearn.classifiers.scaling import CACHED_VALUES, ZScore
 from deeplearn.data.labels import listed
 from deeplearn.training import chosen_seed
 
@@ -40,7 +40,7 @@ class GaussianUnits(Step):
     labels: np.ndarray  # (units,): the class that each was found in
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        scaling = Scaling(np.mean(self.centres, axis=0), self.std)  # any origin will do, but a near one rounds least
+        scaling = ZScore(np.mean(self.centres, axis=0), self.std)  # any origin will do, but a near one rounds least
         d2 = squared_distances(scaling.apply(x), scaling.apply(self.centres))  # (N, units)
         return np.exp(d2 / (-2 * np.square(self.widths)))
 
@@ -110,7 +110,7 @@ def nnrbf(
 
 
 def _find_units(examples: Examples, counts: np.ndarray, spread: float, rng: np.random.Generator) -> GaussianUnits:
-    scaling = Scaling.of(examples.x)
+    scaling = ZScore.of(examples.x)
     clusters = []
     for k, count in enumerate(counts):
         members = rng.permutation(np.flatnonzero(examples.y == k))[: SAMPLES_FOR_A_CENTRE * count]

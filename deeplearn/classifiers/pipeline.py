@@ -25,9 +25,11 @@ class Step:
 
     kinds: ClassVar[dict[str, type["Step"]]] = {}
     AXES: ClassVar[dict[str, str]] = {}  # of the fields that are arrays of numbers
+    STORED_AS: ClassVar[str]  # its name in a file
 
-    def __init_subclass__(cls) -> None:
-        Step.kinds[cls.__name__] = cls
+    def __init_subclass__(cls, stored_as: str = "") -> None:
+        cls.STORED_AS = stored_as or cls.__name__
+        Step.kinds[cls.STORED_AS] = cls
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -59,7 +61,7 @@ class Step:
 
     def description(self) -> dict[str, Any]:
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
-        return {"kind": "step", "type": type(self).__name__, "fields": fields}
+        return {"kind": "step", "type": self.STORED_AS, "fields": fields}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Step":

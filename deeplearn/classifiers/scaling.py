@@ -12,10 +12,10 @@ CACHED_VALUES = 2**16
 
 
 @dataclass(repr=False, eq=False)
-class Scaling(Step):
+class ZScore(Step, stored_as="Scaling"):
     """y = (x - mean) / std. A feature that was constant in training has an infinite std, so it has no say.
 
-    >>> Scaling.of(np.array([[1.0, 7.0], [5.0, 7.0]])).predict([[4, 9]])
+    >>> ZScore.of(np.array([[1.0, 7.0], [5.0, 7.0]])).predict([[4, 9]])
     array([[0.5, 0. ]], dtype=float32)
     """
 
@@ -25,7 +25,7 @@ class Scaling(Step):
     std: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "Scaling":
+    def of(cls, rows: np.ndarray) -> "ZScore":
         """Sums are taken about the first row, so a large offset, such as a time stamp's, costs no precision."""
         first = values(rows[0]).astype(float)
         sums, squares = np.zeros_like(first), np.zeros_like(first)
@@ -47,4 +47,4 @@ class Scaling(Step):
         return np.shape(self.mean), np.shape(self.mean)
 
     def summary(self) -> tuple[str, str]:
-        return "Scaling", "to mean 0 and standard deviation 1"
+        return "ZScore", "to mean 0 and standard deviation 1"

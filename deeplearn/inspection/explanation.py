@@ -12,7 +12,7 @@ from deeplearn import checks
 MOST_PRINTED = 200  # values of one step; a larger array is printed with its middle left out
 
 
-class Step(NamedTuple):
+class Line(NamedTuple):
     name: str
     formula: str
     note: str
@@ -25,7 +25,7 @@ class Explanation:
 
     title: str
     stored: float  # what the network itself computed
-    steps: list[Step]
+    steps: list[Line]
     code: str
     names: dict[str, Any]  # every variable of the code
 
@@ -40,7 +40,7 @@ class Explanation:
             statement, _, note = line.partition("  # ")
             name, _, formula = statement.partition(" = ")
             if name in names and (note or name == "result"):
-                steps.append(Step(name, formula, note, np.asarray(names[name])))
+                steps.append(Line(name, formula, note, np.asarray(names[name])))
         if not steps or steps[-1].name != "result" or steps[-1].value.ndim:
             raise ValueError("The lines of an explanation must end with `result = ...`, which is one number.")
         return cls(title, float(stored), steps, "\n".join(["import numpy as np", opening, *statements]), names)

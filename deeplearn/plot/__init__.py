@@ -13,7 +13,7 @@ from deeplearn.plot.insides import activations, features, kernels, maps
 from deeplearn.plot.layer_graph import graph
 from deeplearn.plot.overlays import heatmaps
 from deeplearn.plot.pictures import image, mistakes, montage, predictions
-from deeplearn.plot.progress import Progress
+from deeplearn.plot.progress import LiveFigure
 from deeplearn.plot.scatter_plot import scatter
 from deeplearn.plot.time_steps import forecast, gates, gradient_flow, sequence, spectrogram
 from deeplearn.plot.working import arithmetic

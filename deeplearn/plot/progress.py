@@ -14,10 +14,10 @@ SHORTEST_PAUSE = 0.3  # seconds between two drawings
 WORK_PER_DRAWING = 9  # so that drawing takes at most a tenth of the time
 
 
-class Progress:
+class LiveFigure:
     """Curves that grow in a window or a notebook. Without a screen, they are drawn once, by `finish`.
 
-    >>> live = Progress(total_steps=3)
+    >>> live = LiveFigure(total_steps=3)
     >>> live.add("Loss", "training", [1, 2, 3], [0.9, 0.5, 0.4])
     >>> live.add("Loss", "validation", 3, 0.45)
     >>> live.draw(status="Epoch 1 of 1")

@@ -70,7 +70,7 @@ class History(Mapping[str, np.ndarray]):
 
         if not self:
             raise ValueError(self._missing("loss"))
-        figure = plot.Progress(total_steps=len(self.step))
+        figure = plot.LiveFigure(total_steps=len(self.step))
         add_to_plot(figure, self.series)
         return figure.finish(file=file)
 

@@ -18,7 +18,7 @@ class LivePlot(Callback):
     def after_steps(self, progress: Progress, log: np.ndarray) -> None:
         from deeplearn import plot
 
-        self.figure = self.figure or plot.Progress(total_steps=progress.epochs * progress.steps_per_epoch)
+        self.figure = self.figure or plot.LiveFigure(total_steps=progress.epochs * progress.steps_per_epoch)
         self._catch_up()
         self.figure.draw(status=f"Epoch {progress.epoch + 1} of {progress.epochs}")
 

@@ -80,7 +80,7 @@ class Tick:
         return np.random.default_rng([self._progress.seed, 1, int(self.steps[0])])
 
 
-Step = Callable[[Sequence[Array], Tick], Sequence[Array]]
+StepFunction = Callable[[Sequence[Array], Tick], Sequence[Array]]
 
 
 def chosen_seed(seed: int | None) -> int:
@@ -89,7 +89,7 @@ def chosen_seed(seed: int | None) -> int:
 
 
 def fit(
-    step: Step,
+    step: StepFunction,
     samples: Samples,
     *,
     epochs: int,
@@ -161,7 +161,7 @@ def _check_finite(log: np.ndarray, progress: Progress, remedy: str) -> None:
 class _Stepper:
     """Runs an epoch's steps a stretch at a time. The order, the clock and the log stay on the device."""
 
-    def __init__(self, step: Step, samples: Samples, progress: Progress, values: int, replay: bool) -> None:
+    def __init__(self, step: StepFunction, samples: Samples, progress: Progress, values: int, replay: bool) -> None:
         self.step, self.samples, self.progress, self.values, self.replay = step, samples, progress, values, replay
         self.clock = ops.to_device(np.zeros(3, np.int64))
         self.order = self.log = ops.to_device(np.empty(0))

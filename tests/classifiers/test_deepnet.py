@@ -116,7 +116,7 @@ def test_a_seed_repeats_a_training(digit_net, digits, small):
 
 def test_progress_is_a_figure_a_line_or_nothing(digits, small, capsys, monkeypatch):
     finished = []
-    monkeypatch.setattr(dl.plot.Progress, "finish", lambda figure: finished.append(figure))
+    monkeypatch.setattr(dl.plot.LiveFigure, "finish", lambda figure: finished.append(figure))
     deepnet(*digits, small, epochs=1, plot=True)
     assert len(finished) == 1 and "epoch" not in "".join(capsys.readouterr())
     deepnet(*digits, small, epochs=1, verbose=True)

@@ -10,7 +10,7 @@ from deeplearn.classifiers import pipeline
 
 def test_printing_shows_each_step_with_its_sizes(fruit):
     lines = str(dl.mlp(*fruit, iters=1, verbose=False)).splitlines()
-    assert [line.split()[:4] for line in lines[1::2]] == [["0", "Scaling", "2", "2"], ["2", "Decision", "3", "1"]]
+    assert [line.split()[:4] for line in lines[1::2]] == [["0", "ZScore", "2", "2"], ["2", "Decision", "3", "1"]]
 
 
 def test_any_cut_and_join_gives_the_same_outputs(digit_net, digits):
@@ -85,5 +85,5 @@ def test_loading_restores_a_deepnet_that_can_go_on(digit_net, digits, tmp_path):
 
 def test_a_file_of_format_1_with_every_kind_of_step_predicts_as_it_did():
     p = dl.load(Path(__file__).with_name("pipeline_v1.npz"))
-    assert {type(step).__name__ for step in p} == set(pipeline.Step.kinds)
+    assert {type(step) for step in p} == set(pipeline.Step.kinds.values())
     np.testing.assert_allclose(p.predict(np.eye(3)), [[-0.00676, 1.00676]], atol=1e-4)

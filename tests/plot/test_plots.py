@@ -30,7 +30,7 @@ def texts(figure):
 
 
 def progress(title, file):
-    live = dl.plot.Progress(10, title)
+    live = dl.plot.LiveFigure(10, title)
     live.add(ODD, ODD, [1, 2], [0.5, np.nan])
     live.draw(ODD)
     return live.finish(file=file)
@@ -143,7 +143,7 @@ def test_progress_in_a_notebook_updates_one_picture_and_other_plots_appear_once(
     cells = [
         "%matplotlib inline\nimport deeplearn as dl\ndl.plot.loss([3, 2, 1])",
         "figure = dl.plot.loss([3, 2, 1])",
-        "live = dl.plot.Progress()\nfor i in range(50):\n    live.add('Loss', 'training', i, -i); live.draw()\n"
+        "live = dl.plot.LiveFigure()\nfor i in range(50):\n    live.add('Loss', 'training', i, -i); live.draw()\n"
         "figure = live.finish()",
     ]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])

@@ -83,7 +83,7 @@ def evaluated(boxes, scores, labels, true):
 
 
 def live_plot(steps, values):
-    figure = dl.plot.Progress()
+    figure = dl.plot.LiveFigure()
     figure.add("Loss", "training", steps, values)
     return figure.finish()
 
@@ -220,5 +220,5 @@ CALLS = {
     "plot.gates": (lambda steps: dl.plot.gates({"hidden": steps}), STEPS),
     "plot.gradient_flow": (lambda steps: dl.plot.gradient_flow({"a": steps}), STEPS),
     "plot.spectrogram": (plot("spectrogram"), IMAGE, np.arange(8), np.arange(8)),
-    "plot.Progress": (live_plot, np.arange(3), SCORES),
+    "plot.LiveFigure": (live_plot, np.arange(3), SCORES),
 }

@@ -14,7 +14,7 @@ from deeplearn.classifiers.layer_steps import LayerStep, network_of
 from deeplearn.classifiers.mlp import Perceptron
 from deeplearn.classifiers.nnrbf import GaussianUnits, WeightedSums
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Step
-from deeplearn.classifiers.scaling import Scaling
+from deeplearn.classifiers.scaling import ZScore
 from deeplearn.exchange.onnx.files import Unsupported
 from deeplearn.exchange.onnx.layer_nodes import Symbol, network_nodes
 from deeplearn.exchange.onnx.nodes import Nodes
@@ -52,13 +52,13 @@ def _step(nodes: Nodes, step: Step, x: str) -> str:
     def dense(x: str, weights: np.ndarray, bias: np.ndarray) -> str:
         return nodes.add("Gemm", x, np.asarray(weights, float), np.asarray(bias, float), transB=1)
 
-    def scaled(x: str, scaling: Scaling) -> str:
+    def scaled(x: str, scaling: ZScore) -> str:
         return nodes.add("Div", nodes.add("Sub", x, np.asarray(scaling.mean, float)), np.asarray(scaling.std, float))
 
     match step:
         case Decision():
             return x
-        case Scaling():
+        case ZScore():
             return scaled(x, step)
         case Perceptron():
             h = nodes.add(step.activation.capitalize(), dense(x, step.w1, step.b1))
@@ -66,7 +66,7 @@ def _step(nodes: Nodes, step: Step, x: str) -> str:
         case WeightedSums():
             return dense(x, step.weights, step.bias)
         case GaussianUnits():  # d^2 = |z|^2 - 2 z c + |c|^2, for standardised samples z and centres c
-            scaling = Scaling(np.mean(step.centres, axis=0), step.std)
+            scaling = ZScore(np.mean(step.centres, axis=0), step.std)
             z, c = scaled(x, scaling), scaling.apply(step.centres)
             d2 = nodes.add("Add", nodes.add("ReduceSumSquare", z, axes=[1]), dense(z, -2 * c, (c**2).sum(axis=1)))
             return nodes.add("Exp", nodes.add("Div", d2, -2 * np.square(step.widths, dtype=float)))

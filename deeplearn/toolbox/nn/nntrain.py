@@ -50,7 +50,7 @@ def nntrain(
     if sets:
         nn.loss = Loss.empty()
     _warn_if_unreachable(nn, y)
-    live = plots().Progress(checks.whole_number("numepochs", numepochs)) if plot else None
+    live = plots().LiveFigure(checks.whole_number("numepochs", numepochs)) if plot else None
 
     def one_batch(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[NN, ops.Array]:
         x, y = batch[0], batch[-1]  # (inputs, N), (outputs, N)
