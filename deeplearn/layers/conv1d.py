@@ -55,10 +55,15 @@ class Conv1d(Layer):
         weights = first_weights(self.initializer, shape, self.size * shape[1], self.size * self.filters, rng)
         return {"weights": weights, "bias": np.zeros(self.filters)}
 
+    def margins(self) -> tuple[int, int]:
+        """The steps of zeros that go before a sequence and after it."""
+        reach = (self.size - 1) * self.dilation
+        before = reach if self.padding == "causal" else reach // 2
+        return before, reach - before
+
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
-        reach, lengths = (self.size - 1) * self.dilation, lengths_of(x, ctx)
-        left = reach if self.padding == "causal" else reach // 2
-        window = ops.Window((1, self.size), padding=(0, 0, left, reach - left), dilation=(1, self.dilation))
+        lengths = lengths_of(x, ctx)
+        window = ops.Window((1, self.size), padding=(0, 0, *self.margins()), dilation=(1, self.dilation))
         row = ops.mask_steps(x, lengths)[:, None]  # (C, 1, T, N)
         return ops.conv(row, self.weights[None], self.bias, window)[:, 0], (row, window, lengths, ctx.wanted)
 

@@ -1,9 +1,9 @@
 """ONNX, the format in which frameworks exchange networks. The onnx package is imported only by these two calls.
 
-Reading:  files.py opens a model, constants.py works out all that does not depend on the input, operators.py makes
-          layers of the other nodes, and reading.py joins them into a network.
-Writing:  nodes.py collects nodes, layer_nodes.py and step_nodes.py say which ones each layer and each pipeline step
-          needs, and writing.py makes a model of them.
+Reading:  files.py opens a model, and reading.py goes through its nodes. constants.py works out those that do not depend
+          on the input, operators/ makes layers of the others in a draft.py, and ends.py adds inputs and losses.
+Writing:  writing.py makes a model of what nodes.py collects. network_nodes.py goes through a network, asking
+          layer_nodes.py and sequence_nodes.py for each layer's nodes. step_nodes.py does the same for a pipeline.
 """
 
 import importlib.util
@@ -35,7 +35,8 @@ def from_onnx(
     bgr                the graph takes blue, green, red; `mean` and `std` are then in that order too
     """
     _require_onnx()
-    from deeplearn.exchange.onnx.reading import Pixels, read_network
+    from deeplearn.exchange.onnx.ends import Pixels
+    from deeplearn.exchange.onnx.reading import read_network
 
     return read_network(path, classes, size, Pixels(scale, mean, std, bgr))
 

@@ -29,7 +29,9 @@ def layer_shape(dims: Shape) -> Shape:
     """Features (F,) or an image (C, H, W). A signal (C, L) is an image of one column."""
     if len(dims) > 3:
         raise Unsupported(f"its tensor has {len(dims) + 1} axes, but images have 4")
-    return (*dims, 1) if len(dims) == 2 else dims or (1,)
+    if len(dims) == 2:
+        return (*dims, 1)
+    return dims or (1,)
 
 
 class Draft:
@@ -68,28 +70,19 @@ class Draft:
         """scale x + offset. Where it can, the layer before takes this over: that is how a bias stays trainable."""
         if not (np.isfinite(scale).all() and np.isfinite(offset).all()):
             raise ValueError("it scales or shifts by a number that is not finite")
-        shape, before = self.shapes[x.layer], self.layers[x.layer]
-        scale, offset = (self._for_one_sample(np.asarray(a, float), x).reshape(shape[0], -1) for a in (scale, offset))
+        shape = self.shapes[x.layer]
+        scale, offset = self._for_one_sample(scale, x), self._for_one_sample(offset, x)  # (C, places)
         if (scale != scale[:, :1]).any() or (offset != offset[:, :1]).any():
             scale, offset = (np.moveaxis(a.reshape(shape), 0, -1) for a in (scale, offset))  # (H, W, C)
-            return self.add(L.Scaling(scale, offset), x, dims=x.dims)
-        scale, offset = scale[:, 0], offset[:, 0]  # (C,)
-        alone = x.layer not in self.shared
-        if alone and isinstance(before, L.Input) and (scale > 0).all():
-            before.std = before.std / scale
-            before.mean = before.mean - offset * before.std
-            before.normalization, before.statistics_are_given = "zscore", True
-        elif alone and isinstance(before, L.Conv2d | L.FullyConnected):
-            if (scale != 1).any():
-                before.weights = before.weights * (scale if isinstance(before, L.Conv2d) else scale[:, None])
-            before.bias = before.bias * scale + offset
         else:
-            return self.add(L.Scaling(scale, offset), x, dims=x.dims)
-        return x
+            scale, offset = scale[:, 0], offset[:, 0]  # (C,)
+            if x.layer not in self.shared and _took_over(self.layers[x.layer], scale, offset):
+                return x
+        return self.add(L.Scaling(scale, offset), x, dims=x.dims)
 
     def channels(self, x: Tensor, chosen: np.ndarray) -> Tensor:
         """These channels of x, in this order: a frozen 1x1 convolution with ones and zeros."""
-        x = self.shaped(x, (*layer_shape(x.dims), 1, 1)[:3])
+        x = self.shaped(x, (*layer_shape(x.dims), 1, 1)[:3])  # features become an image of 1x1
         if x.dims[0] * chosen.size > MOST_VALUES:
             raise Unsupported(f"it picks {chosen.size:,} of {x.dims[0]:,} channels, which is too many")
         weights = np.zeros((1, 1, x.dims[0], chosen.size))
@@ -107,8 +100,26 @@ class Draft:
         connections = [(source, name) for name in names for source in self.sources[name]]
         return Network([[self.layers[name]] for name in names], connections, seed=0, dtype=dtype)
 
-    def _for_one_sample(self, constant: np.ndarray, x: Tensor) -> np.ndarray:
+    def _for_one_sample(self, constant: np.ndarray | float, x: Tensor) -> np.ndarray:
+        """The constant's number for each value of a sample, with a row for each channel."""
+        constant = np.asarray(constant, float)
         try:
-            return np.broadcast_to(constant, (1, *x.dims))
+            whole = np.broadcast_to(constant, (1, *x.dims))
         except ValueError:
             raise Unsupported(f"its constant of {constant.shape} does not broadcast to a sample of {x.dims}") from None
+        return whole.reshape(self.shapes[x.layer][0], -1)
+
+
+def _took_over(layer: L.Layer, scale: np.ndarray, offset: np.ndarray) -> bool:
+    """Change the layer to give scale y + offset in place of y, channel by channel, if it is of a kind that can."""
+    if isinstance(layer, L.Input) and (scale > 0).all():
+        layer.std = layer.std / scale
+        layer.mean = layer.mean - offset * layer.std
+        layer.normalization, layer.statistics_are_given = "zscore", True
+        return True
+    if isinstance(layer, L.Conv2d | L.FullyConnected):
+        if (scale != 1).any():
+            layer.weights = layer.weights * (scale if isinstance(layer, L.Conv2d) else scale[:, None])
+        layer.bias = layer.bias * scale + offset
+        return True
+    return False

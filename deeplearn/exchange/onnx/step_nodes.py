@@ -16,7 +16,8 @@ from deeplearn.classifiers.nnrbf import GaussianUnits, WeightedSums
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Step
 from deeplearn.classifiers.scaling import ZScore
 from deeplearn.exchange.onnx.files import Unsupported
-from deeplearn.exchange.onnx.layer_nodes import Symbol, network_nodes
+from deeplearn.exchange.onnx.layer_nodes import Symbol
+from deeplearn.exchange.onnx.network_nodes import network_nodes
 from deeplearn.exchange.onnx.nodes import Nodes
 
 
@@ -33,6 +34,7 @@ def pipeline_nodes(nodes: Nodes, pipeline: Pipeline, x: str) -> str:
 
 
 def _cast(nodes: Nodes, x: str, dtype: type) -> str:
+    """x in this type, which the constants that follow will have too."""
     if dtype is nodes.dtype:
         return x
     nodes.dtype = dtype

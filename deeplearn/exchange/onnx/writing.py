@@ -1,6 +1,5 @@
 """From a network or a pipeline to an ONNX file: its inputs, its nodes, its outputs, and notes on how to use it."""
 
-import json
 import math
 import os
 
@@ -11,8 +10,11 @@ from onnx import TensorProto
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline
 from deeplearn.exchange.onnx.files import MOST_BYTES, Unsupported
-from deeplearn.exchange.onnx.layer_nodes import Symbol, masked, network_nodes
+from deeplearn.exchange.onnx.layer_nodes import Symbol
+from deeplearn.exchange.onnx.network_nodes import network_nodes
 from deeplearn.exchange.onnx.nodes import IR_VERSION, OPSET, Nodes
+from deeplearn.exchange.onnx.notes import write_notes
+from deeplearn.exchange.onnx.sequence_nodes import masked
 from deeplearn.exchange.onnx.step_nodes import pipeline_nodes
 from deeplearn.io.atomic import replacing
 from deeplearn.network import Network
@@ -31,10 +33,7 @@ def write_model(source: Network | Pipeline, path: str | os.PathLike) -> None:
     graph = onnx.helper.make_graph(nodes.nodes, "deeplearn", nodes.inputs, nodes.outputs, nodes.constants)
     opsets = [onnx.helper.make_opsetid("", OPSET)]
     model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="deeplearn")
-    notes = {f"deeplearn.{key}": value for key, value in nodes.notes.items() if value is not None}
-    onnx.helper.set_model_props(
-        model, {key: json.dumps(note, default=np.ndarray.tolist) for key, note in notes.items()}
-    )
+    write_notes(model, nodes.notes)
     content = model.SerializeToString()
     try:
         onnx.checker.check_model(content)
@@ -57,7 +56,8 @@ def _network(nodes: Nodes, net: Network) -> None:
 
 
 def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
-    nodes.title, nodes.notes[f"{name}.credit"] = name, layer.credit or None
+    nodes.title = name
+    nodes.notes[f"{name}.credit"] = layer.credit or None
     if isinstance(layer, L.SequenceInput):
         return _sequence_input(nodes, name, layer)
     if isinstance(layer, L.ImageInput):

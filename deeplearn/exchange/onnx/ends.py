@@ -1,0 +1,100 @@
+"""The two ends of an imported network: the input layers that prepare the data, and the losses that let it train."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from deeplearn import checks
+from deeplearn import layers as L
+from deeplearn.data import Preparation
+from deeplearn.exchange.onnx.draft import Draft, Tensor, layer_shape
+from deeplearn.layers import settings
+from deeplearn.layers.layer import Shape
+from deeplearn.network import Network
+
+
+class Pixels(NamedTuple):
+    """The graph is given (scale x - mean) / std, with blue first if `bgr`."""
+
+    scale: Any
+    mean: Any
+    std: Any
+    bgr: bool
+
+    @property
+    def change_anything(self) -> bool:
+        return any(np.any(np.not_equal(given, usual)) for given, usual in zip(self, (1, 0, 1, False), strict=True))
+
+
+def add_input(draft: Draft, declared: onnx.ValueInfoProto, size: Any, pixels: Pixels) -> Tensor:
+    """An input layer, and whatever turns our pixels into those that the graph expects."""
+    dims = _input_dims(declared, size)
+    C, *plane = layer_shape(dims)
+    draft.title = declared.name
+    x = draft.add(L.ImageInput((*plane, C), normalization="none") if plane else L.FeatureInput(C), dims=dims)
+    if checks.one_of("bgr", pixels.bgr, (False, True)):
+        if C != 3:
+            raise ValueError(f"bgr=True needs an input of 3 channels, but {declared.name!r} has {C}.")
+        draft.title = "to_bgr"
+        x = draft.channels(x, np.array([2, 1, 0]))
+    if pixels.change_anything:
+        checked = L.FeatureInput(C, mean=pixels.mean, std=pixels.std)
+        per_channel = (-1, *[1] * (len(dims) - 1))
+        mean, std = checked.mean.reshape(per_channel), checked.std.reshape(per_channel)
+        x = draft.affine(x, checks.positive("scale", pixels.scale) / std, -mean / std)
+    return x
+
+
+def _input_dims(declared: onnx.ValueInfoProto, size: Any) -> Shape:
+    """The shape of one sample. A length that the file leaves open reads as 0."""
+    dims = tuple(axis.dim_value for axis in declared.type.tensor_type.shape.dim)[1:]
+    if size is not None and len(dims) == 3:
+        plane = settings.pair("size", size)
+        if any(0 < fixed != wanted for fixed, wanted in zip(dims[1:], plane, strict=True)):
+            raise ValueError(f"Its input is fixed at {dims[1]}x{dims[2]}, so leave size out.")
+        dims = (dims[0], *plane)
+    if min(dims, default=1) < 1:
+        fix = "Pass size=(rows, columns)" if len(dims) == 3 and dims[0] > 0 else "Export it with fixed lengths"
+        raise ValueError(f"It leaves the size of {declared.name!r} open. {fix}.")
+    return dims
+
+
+def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str, Any]) -> None:
+    """Tell an input its columns' names, or how to read files and, if known, what scale of pixels to insist on."""
+    layer.credit = str(notes.get(f"{layer.name}.credit") or "")
+    if isinstance(layer, L.FeatureInput) and (names := notes.get(f"{layer.name}.columns")):
+        layer.column_names = list(map(str, names))
+    if not isinstance(layer, L.ImageInput):
+        return
+    if preparation := notes.get(f"{layer.name}.preparation"):
+        layer.preparation = Preparation.from_description(preparation)
+    following = [net[to.layer] for to, source in net.graph.sources.items() if source.layer == layer.name]
+    means = [layer.mean, *(-after.offset for after in following if isinstance(after, L.Scaling))]
+    if pixels.change_anything:
+        layer.largest = 1.0
+    elif largest := notes.get(f"{layer.name}.largest"):
+        layer.largest = checks.number("largest", largest)
+    elif any(mean.mean() > 10 for mean in means):  # as MATLAB's graphs do: no picture in 0..1 has such a mean
+        layer.largest = 255.0
+
+
+def add_loss(draft: Draft, y: Tensor, classes: Any) -> str:
+    """End the network at y: as a classifier if it has classes or a softmax, else by regression. Gives the last name."""
+    draft.title = "output"
+    K, *plane = layer_shape(y.dims)
+    is_row = plane in ([], [1, 1])
+    if not (is_row and draft.shapes[y.layer][0] == K):
+        y = draft.shaped(y)
+    has_softmax = isinstance(draft.layers[y.layer], L.Softmax)
+    if classes is None and not (has_softmax and is_row and K > 1):
+        return draft.add(L.Regression(), y).layer
+    if classes is not None and not (is_row and np.shape(classes) == (K,)):
+        raise ValueError(f"classes must name each of its outputs, {y.dims}, but has the shape {np.shape(classes)}.")
+    if not has_softmax:
+        draft.title = "softmax"
+        y = draft.add(L.Softmax(), y)
+        draft.title = "output"
+    layer = L.Classification()
+    layer.classes = np.arange(K) if classes is None else classes  # as if learnt, so that a new head can drop them
+    return draft.add(layer, y).layer
