@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from deeplearn.layers.arithmetic.question import Question, sum_of_deltas, summed
+from deeplearn.layers.arithmetic.question import Question, index_text, sum_of_deltas, summed
 
 
 def batch_norm(layer: Any, at: Question) -> str:
@@ -19,10 +19,16 @@ def batch_norm(layer: Any, at: Question) -> str:
     if at.of == "y":
         return start + _scaled(at)
     if at.of == "dscale":
-        return f"{start}\nnormal = (values - mean) / std  # all that the scale multiplied{_scale_gradient(c)}"
+        return f"""{start}
+            normal = (values - mean) / std  # all that the scale multiplied
+            {_scale_gradient(c)}"""
     if not of_batch:
-        return f"{start}\ndelta = record.dy[{at}]  # dy\nresult = layer.scale[{c}] * delta / std"
-    return f"{start}\ndeltas = layer.scale[{c}] * record.dy[..., {c}]{_through_statistics(at.place)}"
+        return f"""{start}
+            delta = record.dy[{at}]  # dy
+            result = layer.scale[{c}] * delta / std"""
+    return f"""{start}
+        deltas = layer.scale[{c}] * record.dy[..., {c}]
+        {_through_statistics(at.place)}"""
 
 
 def group_norm(layer: Any, at: Question) -> str:
@@ -30,12 +36,14 @@ def group_norm(layer: Any, at: Question) -> str:
     if at.of == "doffset":
         return sum_of_deltas(c)
     size = at.record.x.shape[-1] // layer.groups
-    group = f"{c - c % size}:{c - c % size + size}"
+    within = c % size
+    group = f"{c - within}:{c - within + size}"
     if at.of == "dscale":
         return f"""
             groups = record.x[..., {group}]
             normals = np.array([(group - group.mean()) / np.sqrt(group.var() + layer.epsilon) for group in groups])
-            normal = normals[..., {c % size}]  # all that the scale multiplied{_scale_gradient(c)}"""
+            normal = normals[..., {within}]  # all that the scale multiplied
+            {_scale_gradient(c)}"""
     n, *plane, _ = at.index
     start = f"""
         values = record.x[{n}, ..., {group}]
@@ -43,12 +51,14 @@ def group_norm(layer: Any, at: Question) -> str:
         std = np.sqrt(values.var() + layer.epsilon)  # the divisor"""
     if at.of == "y":
         return start + _scaled(at)
-    own = ", ".join(map(str, (*plane, c % size)))
-    return f"{start}\ndeltas = layer.scale[{group}] * record.dy[{n}, ..., {group}]{_through_statistics(own)}"
+    return f"""{start}
+        deltas = layer.scale[{group}] * record.dy[{n}, ..., {group}]
+        {_through_statistics(index_text(*plane, within))}"""
 
 
 def cross_channel_norm(layer: Any, at: Question) -> str:
-    c, before, after = at.index[-1], (layer.size - 1) // 2, layer.size // 2
+    c = at.index[-1]
+    before, after = (layer.size - 1) // 2, layer.size // 2  # the neighbours on each side
     if at.of == "y":
         return f"""
             near = record.x[{at.place}, {max(0, c - before)}:{c + after + 1}]  # this place in the nearest channels
@@ -75,7 +85,7 @@ def _scaled(at: Question) -> str:
 
 
 def _scale_gradient(c: int) -> str:
-    return f"\ndeltas = record.dy[..., {c}]  # dy there\n{summed('normal', 'deltas')}"
+    return f"deltas = record.dy[..., {c}]  # dy there\n{summed('normal', 'deltas')}"
 
 
 def _through_statistics(own: str) -> str:

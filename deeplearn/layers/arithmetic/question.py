@@ -55,3 +55,13 @@ def sum_of_deltas(channel: int) -> str:
 
 def nothing(why: str) -> str:
     return f"result = 0  # {why}"
+
+
+PADDING = nothing("this step is padding")
+
+
+def times(at: Question, factor: str) -> str:
+    """For a layer that multiplies by a factor, and so does the same to dy."""
+    if at.of == "y":
+        return f"value = record.x[{at}]  # the input\nresult = {factor} * value"
+    return f"delta = record.dy[{at}]  # dy\nresult = {factor} * delta"

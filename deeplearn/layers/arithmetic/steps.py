@@ -1,25 +1,28 @@
-"""The arithmetic of the layers for sequences."""
+"""The arithmetic of the layers for sequences that have no state."""
 
 from typing import Any
 
-from deeplearn.layers.arithmetic.question import Question, nothing, plus_bias, sum_of_deltas, summed
-
-PADDING = nothing("this step is padding")
+from deeplearn.layers.arithmetic.question import (
+    PADDING,
+    Question,
+    plus_bias,
+    sum_of_deltas,
+    summed,
+)
 
 
 def conv1d(layer: Any, at: Question) -> str:
     if at.of == "dbias":
         return sum_of_deltas(at.index[0])
     T, step = at.record.x.shape[1], layer.dilation
-    reach = (layer.size - 1) * step
-    left = reach if layer.padding == "causal" else reach // 2
+    left, right = layer.margins()
     padded = f"""
         real = np.arange({T}) < trace.lengths[:, None]
-        steps = np.pad(record.x * real[:, :, None], [(0, 0), ({left}, {reach - left}), (0, 0)])"""
+        steps = np.pad(record.x * real[:, :, None], [(0, 0), ({left}, {right}), (0, 0)])"""
     if at.of == "y":
         n, t, f = at.index
         return f"""{padded}
-            patch = steps[{n}, {t}:{t + reach + 1}:{step}]  # the steps that the kernel covers, one in each row
+            patch = steps[{n}, {t}:{t + left + right + 1}:{step}]  # the steps that the kernel covers, one in each row
             kernel = layer.weights[:, :, {f}]  # filter {f}, not flipped
             {plus_bias("patch", "kernel", f)}"""
     if at.of == "dweights":
@@ -29,9 +32,9 @@ def conv1d(layer: Any, at: Question) -> str:
             deltas = record.dy[:, :, {f}]  # dy of the outputs that those products went into
             {summed("inputs", "deltas")}"""
     n, t, c = at.index
-    taps = [u for u in range(layer.size) if 0 <= t + left - u * step < T]
     if t >= at.lengths[n]:
         return PADDING
+    taps = [u for u in range(layer.size) if 0 <= t + left - u * step < T]
     return f"""
         deltas = record.dy[{n}][{[t + left - u * step for u in taps]}]  # dy of each step that read this input
         weights = layer.weights[:, {c}][{taps}]  # the weight that each filter read it with
@@ -55,76 +58,3 @@ def embedding(layer: Any, at: Question) -> str:
     return f"""
         deltas = record.dy[..., {row}][record.x[..., 0] == {symbol}]  # dy wherever the symbol is {symbol}
         result = deltas.sum()"""
-
-
-def lstm(layer: Any, at: Question) -> str:
-    if at.of != "y":
-        return _recurrent_gradient(layer, at)
-    n, t, d, unit = _cell(layer, at)
-    if t >= at.lengths[n]:
-        return PADDING
-    before = t + 1 if d else t - 1
-    first = "0" if at.record.saved["c0"] is None else f'record.saved["c0"][{n}, {d}, {unit}]'
-    kept = f'record.by_step["cell"][{n}, {before}, {at.index[-1]}]' if 0 <= before < at.lengths[n] else first
-    return f"""{_gate_sums(layer, n, t, d, unit)}
-        sums = from_input + from_hidden  # for the input gate, the forget gate, the candidate and the output gate
-        input_gate = 1 / (1 + np.exp(-sums[0]))  # how much of the candidate comes in
-        forget_gate = 1 / (1 + np.exp(-sums[1]))  # how much of the cell state stays
-        candidate = np.tanh(sums[2])  # what may come in
-        output_gate = 1 / (1 + np.exp(-sums[3]))  # how much is shown
-        cell_before = {kept}  # the cell state of the step before
-        cell = forget_gate * cell_before + input_gate * candidate  # the new cell state
-        result = output_gate * np.tanh(cell)"""
-
-
-def gru(layer: Any, at: Question) -> str:
-    if at.of != "y":
-        return _recurrent_gradient(layer, at)
-    n, t, d, unit = _cell(layer, at)
-    if t >= at.lengths[n]:
-        return PADDING
-    return f"""{_gate_sums(layer, n, t, d, unit)}
-        reset = 1 / (1 + np.exp(-from_input[0] - from_hidden[0]))  # how much of the past the candidate sees
-        update = 1 / (1 + np.exp(-from_input[1] - from_hidden[1]))  # how much of the old state stays
-        candidate = np.tanh(from_input[2] + reset * from_hidden[2])  # what may come in
-        result = (1 - update) * candidate + update * hidden[{unit}]"""
-
-
-def _cell(layer: Any, at: Question) -> tuple[int, int, int, int]:
-    """The sample, the step, the direction and the unit of an output."""
-    n, (d, unit) = at.index[0], divmod(at.index[-1], layer.units)
-    last = 0 if d else int(at.lengths[n]) - 1
-    return n, last if layer.output == "last" else at.index[1], d, unit
-
-
-def _gate_sums(layer: Any, n: int, t: int, d: int, unit: int) -> str:
-    gates = len(layer.gate_names)
-    return f"""
-        rows = {[(d * gates + gate) * layer.units + unit for gate in range(gates)]}  # this unit's row for each gate
-        inputs = record.x[{n}, {t}]  # at step {t}
-        hidden = record.saved["hs_before"][{t}, {n}, {d}]  # the state that the step before left
-        from_input = layer.input_weights[rows] @ inputs + layer.bias[rows]  # W x + b
-        from_hidden = layer.recurrent_weights[rows] @ hidden  # R h"""
-
-
-def _recurrent_gradient(layer: Any, at: Question) -> str:
-    """Backpropagation through time has left the gradient of each gate's sum in `by_step`."""
-    if at.of == "dx":
-        names, H = [f"d_{gate}" for gate in layer.gate_names], layer.units
-        return f"""
-            gates = np.array([record.by_step[name][{at.place}].reshape(-1, {H}) for name in {names}])
-            deltas = gates.swapaxes(0, 1).reshape(-1, {H})  # the gradient of each gate's sum, a row for each gate
-            weights = layer.input_weights[:, {at.index[-1]}].reshape(-1, {H})  # each one's weight for this input
-            {summed("deltas", "weights")}"""
-    block, unit = divmod(at.index[0], layer.units)
-    d, gate = block // len(layer.gate_names), layer.gate_names[block % len(layer.gate_names)]
-    own = f"[:, :, {d * layer.units + unit}]"
-    deltas = f'deltas = record.by_step["d_{gate}"]{own}  # the gradient of this {gate} sum, by sample and step'
-    if at.of == "dbias":
-        return f"{deltas}\nresult = deltas.sum()"
-    inputs = f"record.x[:, :, {at.index[1]}]  # what this weight multiplied"
-    if at.of == "drecurrent_weights":
-        inputs = f'record.saved["hs_before"][:, :, {d}, {at.index[1]}].T'
-        resets = gate == "candidate" and "reset" in layer.gate_names
-        inputs += f' * record.by_step["reset"]{own}  # the state before, reset' if resets else "  # the state before"
-    return f"{deltas}\ninputs = {inputs}\n{summed('inputs', 'deltas')}"

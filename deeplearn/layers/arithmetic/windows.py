@@ -5,40 +5,58 @@ from typing import Any
 from deeplearn.layers.arithmetic.question import Question, nothing, plus_bias, sum_of_deltas, summed
 from deeplearn.ops import Window
 
+UNCOVERED = nothing("no window covers this input")
+
 
 def conv(layer: Any, at: Question) -> str:
     if at.of == "dbias":
         return sum_of_deltas(at.index[0])
-    window, (c, F) = _window(layer, at), layer.weights.shape[2:]
-    per_group = F // layer.groups
-    if at.of == "y":
-        n, i, j, f = at.index
-        first = f // per_group * c
-        return f"""
-            image = {_padded(f"record.x[{n}, :, :, {first}:{first + c}]", window, after=1)}
-            patch = image[{_seen(window, i, j)}].transpose(2, 0, 1)  # what the kernel covers, in each channel
-            kernel = layer.weights[:, :, :, {f}].transpose(2, 0, 1)  # filter {f}, not flipped
-            {plus_bias("patch", "kernel", f)}"""
-    if at.of == "dweights":
-        u, v, channel, f = at.index
-        taps = {(u, v): (rows, columns) for u, v, rows, columns in window.taps(*at.record.x.shape[1:3])}
-        read = ", ".join(_slice(s.start, s.stop, s.step) for s in taps[u, v])
-        return f"""
-            images = {_padded(f"record.x[..., {f // per_group * c + channel}]", window, before=1)}
-            inputs = images[:, {read}]  # all that this weight multiplied, in each sample
-            deltas = record.dy[..., {f}]  # dy of the outputs that those products went into
-            {summed("inputs", "deltas")}"""
-    n, i, j, channel = at.index
-    (rows, us), (columns, vs) = _readers(window, at, 0, i), _readers(window, at, 1, j)
+    lines = {"y": _conv_output, "dweights": _conv_weight_gradient, "dx": _conv_input_gradient}[at.of]
+    return lines(layer, at, _window(layer, at))
+
+
+def _conv_output(layer: Any, at: Question, window: Window) -> str:
+    n, i, j, f = at.index
+    channels = _channels_read_by(layer, f)
+    return f"""
+        image = {_padded(f"record.x[{n}, :, :, {channels.start}:{channels.stop}]", window, after=1)}
+        patch = image[{_seen(window, i, j)}].transpose(2, 0, 1)  # what the kernel covers, in each channel
+        kernel = layer.weights[:, :, :, {f}].transpose(2, 0, 1)  # filter {f}, not flipped
+        {plus_bias("patch", "kernel", f)}"""
+
+
+def _conv_weight_gradient(layer: Any, at: Question, window: Window) -> str:
+    u, v, c, f = at.index
+    taps = {(u, v): (rows, columns) for u, v, rows, columns in window.taps(*at.record.x.shape[1:3])}
+    read = ", ".join(_slice(s.start, s.stop, s.step) for s in taps[u, v])
+    return f"""
+        images = {_padded(f"record.x[..., {_channels_read_by(layer, f)[c]}]", window, before=1)}
+        inputs = images[:, {read}]  # all that this weight multiplied, in each sample
+        deltas = record.dy[..., {f}]  # dy of the outputs that those products went into
+        {summed("inputs", "deltas")}"""
+
+
+def _conv_input_gradient(layer: Any, at: Question, window: Window) -> str:
+    n, _, _, channel = at.index
+    (rows, us), (columns, vs) = _readers(window, at, 0), _readers(window, at, 1)
     if not (rows and columns):
-        return nothing("no window covers this input")
-    filters = _slice(channel // c * per_group, (channel // c + 1) * per_group)
+        return UNCOVERED
+    _, _, C, F = layer.weights.shape
+    group, c = divmod(channel, C)
+    filters = _slice(group * F // layer.groups, (group + 1) * F // layer.groups)
     return f"""
         maps = record.dy[{n}, :, :, {filters}].transpose(2, 0, 1)
-        kernels = layer.weights[:, :, {channel % c}, {filters}].transpose(2, 0, 1)
+        kernels = layer.weights[:, :, {c}, {filters}].transpose(2, 0, 1)
         deltas = maps[:, {rows}][:, :, {columns}]  # dy of each output that read this input, by filter
         weights = kernels[:, {us}][:, :, {vs}]  # the weight that it read it with
         {summed("deltas", "weights")}"""
+
+
+def _channels_read_by(layer: Any, f: int) -> range:
+    """Those of filter f's group."""
+    _, _, C, F = layer.weights.shape
+    group = f // (F // layer.groups)
+    return range(group * C, (group + 1) * C)
 
 
 def mean_pool(layer: Any, at: Question) -> str:
@@ -50,9 +68,9 @@ def mean_pool(layer: Any, at: Question) -> str:
             patch = image[{_seen(window, i, j)}]  # what the window covers
             total = patch.sum()  # their sum
             result = total / {count}"""
-    (rows, _), (columns, _) = _readers(window, at, 0, i), _readers(window, at, 1, j)
+    (rows, _), (columns, _) = _readers(window, at, 0), _readers(window, at, 1)
     if not (rows and columns):
-        return nothing("no window covers this input")
+        return UNCOVERED
     return f"""
         deltas = record.dy[{n}, :, :, {c}][{rows}][:, {columns}]  # dy of each window that covers this input
         result = deltas.sum() / {count}"""
@@ -66,9 +84,9 @@ def max_pool(layer: Any, at: Question) -> str:
             image = {image}
             patch = image[{_seen(window, i, j)}]  # what the window covers
             result = patch.max()"""
-    (rows, us), (columns, vs) = _readers(window, at, 0, i), _readers(window, at, 1, j)
+    (rows, us), (columns, vs) = _readers(window, at, 0), _readers(window, at, 1)
     if not (rows and columns):
-        return nothing("no window covers this input")
+        return UNCOVERED
     (h, w), (down, across) = window.size, window.stride
     return f"""
         image = {image}
@@ -96,11 +114,12 @@ def _seen(window: Window, i: int, j: int) -> str:
     return ", ".join(_slice(place * stride, place * stride + span, step) for place, stride, span, step in along)
 
 
-def _readers(window: Window, at: Question, axis: int, place: int) -> tuple[list[int], list[int]]:
-    """Along one axis: the outputs that read an input, and the tap that each read it with."""
+def _readers(window: Window, at: Question, axis: int) -> tuple[list[int], list[int]]:
+    """Along one axis: the outputs that read this input, and the tap that each read it with."""
+    place = at.index[1 + axis] + window.padding[2 * axis]  # in the padded image
     outputs, taps = [], []
     for tap in reversed(range(window.size[axis])):
-        output, spare = divmod(place + window.padding[2 * axis] - tap * window.dilation[axis], window.stride[axis])
+        output, spare = divmod(place - tap * window.dilation[axis], window.stride[axis])
         if not spare and 0 <= output < at.record.y.shape[1 + axis]:
             outputs.append(output)
             taps.append(tap)
