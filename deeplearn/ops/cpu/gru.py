@@ -9,15 +9,20 @@ from deeplearn.ops.cpu.recurrence import (
     Plan,
     add_at,
     clear_row,
+    clear_sums,
     copy_row,
     flushed,
     forward_weights,
+    gather_states,
     longest_first,
     own_rows,
     panels,
+    places,
     product,
     real_at,
     recurrent_sums,
+    scatter_states,
+    step_of,
     sum_over_sequences,
 )
 from deeplearn.ops.cpu.vector import COLUMNS, first, lanes, load, store
@@ -56,15 +61,14 @@ def _forward(
     H, d, mine = p.H, part // p.groups, scratch(0)
     count = longest_first(part, p, lengths, mine)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 3)
-    for row in range(count):
-        copy_row(h_now, row * H, h0, (mine[row] * p.D + d) * H, H)
+    gather_states(h_now, h0, mine, count, d, p)
 
     for visit in range(p.T):
-        t = p.T - 1 - visit if d else visit
+        t = step_of(visit, p, d == 1)
         real = real_at(t, lengths, mine, count)
         recurrent_sums(h_now, real, R, d, p, q, t)
         for row in range(count):
-            step = ((t * p.N + mine[row]) * p.D + d) * H
+            _, step = places(t, mine[row], d, p)
             if row >= real:
                 for kept in (hs, hs_before, qs):
                     clear_row(kept, step, H)
@@ -86,8 +90,7 @@ def _forward(
                 store(hs, step + j, h, mask)
                 store(h_now, row * H + j, h, mask)
 
-    for row in range(count):
-        copy_row(h_last, (mine[row] * p.D + d) * H, h_now, row * H, H)
+    scatter_states(h_last, h_now, mine, count, d, p)
 
 
 def gru_backward(
@@ -130,18 +133,15 @@ def _backward(
     count = longest_first(part, p, lengths, mine)
     through, past = own_rows(through_space, part, p, 1), own_rows(past_space, part, p, 1)
     dq = own_rows(dq_space, part, p, 3)
-    for row in range(count):
-        state = (mine[row] * p.D + d) * H
-        copy_row(past, row * H, dh_last, state, H)
-        clear_row(through, row * H, H)
-        clear_row(db, 3 * state, 3 * H)
+    gather_states(past, dh_last, mine, count, d, p)
+    clear_row(through, 0, count * H)
+    clear_sums(db, mine, count, d, p)
 
     for visit in range(p.T):
-        t = visit if d else p.T - 1 - visit
+        t = step_of(visit, p, d == 0)
         real = real_at(t, lengths, mine, count)
         for row in range(count):
-            state = (mine[row] * p.D + d) * H
-            step = t * p.N * p.D * H + state
+            state, step = places(t, mine[row], d, p)
             if row >= real:
                 clear_row(dz, 3 * step, 3 * H)
                 clear_row(dqs, 3 * step, 3 * H)

@@ -9,15 +9,20 @@ from deeplearn.ops.cpu.recurrence import (
     Plan,
     add_at,
     clear_row,
+    clear_sums,
     copy_row,
     flushed,
     forward_weights,
+    gather_states,
     longest_first,
     own_rows,
     panels,
+    places,
     product,
     real_at,
     recurrent_sums,
+    scatter_states,
+    step_of,
     sum_over_sequences,
 )
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store
@@ -58,18 +63,17 @@ def _forward(
     H, d, mine = p.H, part // p.groups, scratch(0)
     count = longest_first(part, p, lengths, mine)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 4)
+    gather_states(h_now, h0, mine, count, d, p)
     for row in range(count):
-        state = (mine[row] * p.D + d) * H
-        copy_row(h_now, row * H, h0, state, H)
+        state, _ = places(0, mine[row], d, p)
         copy_row(c_now, state, c0, state, H)
 
     for visit in range(p.T):
-        t = p.T - 1 - visit if d else visit
+        t = step_of(visit, p, d == 1)
         real = real_at(t, lengths, mine, count)
         recurrent_sums(h_now, real, R, d, p, q, t)
         for row in range(count):
-            state = (mine[row] * p.D + d) * H
-            step = t * p.N * p.D * H + state
+            state, step = places(t, mine[row], d, p)
             if row >= real:
                 for kept in (hs, hs_before, cs):
                     clear_row(kept, step, H)
@@ -92,8 +96,7 @@ def _forward(
                 store(h_now, row * H + j, h, mask)
                 store(c_now, state + j, c, mask)
 
-    for row in range(count):
-        copy_row(h_last, (mine[row] * p.D + d) * H, h_now, row * H, H)
+    scatter_states(h_last, h_now, mine, count, d, p)
 
 
 def lstm_backward(
@@ -133,18 +136,15 @@ def _backward(
     H, d, mine = p.H, part // p.groups, scratch(0)
     count = longest_first(part, p, lengths, mine)
     dh_now, dc_now, da = own_rows(dh_space, part, p, 1), own_rows(dc_space, part, p, 1), own_rows(da_space, part, p, 4)
-    for row in range(count):
-        state = (mine[row] * p.D + d) * H
-        copy_row(dh_now, row * H, dh_last, state, H)
-        clear_row(dc_now, row * H, H)
-        clear_row(db, 4 * state, 4 * H)
+    gather_states(dh_now, dh_last, mine, count, d, p)
+    clear_row(dc_now, 0, count * H)
+    clear_sums(db, mine, count, d, p)
 
     for visit in range(p.T):
-        t = visit if d else p.T - 1 - visit
+        t = step_of(visit, p, d == 0)
         real, before = real_at(t, lengths, mine, count), t + 1 if d else t - 1
         for row in range(count):
-            state = (mine[row] * p.D + d) * H
-            step = t * p.N * p.D * H + state
+            state, step = places(t, mine[row], d, p)
             if row >= real:
                 clear_row(dz, 4 * step, 4 * H)
                 continue

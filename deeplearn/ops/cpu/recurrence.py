@@ -110,6 +110,43 @@ def real_at(t: int, lengths: Pointer, mine: Pointer, count: int) -> int:
 
 
 @inner
+def step_of(visit: int, p: Plan, reverse: bool) -> int:
+    """Which step comes at this turn of the loop over time."""
+    return p.T - 1 - visit if reverse else visit
+
+
+@inner
+def places(t: int, n: int, d: int, p: Plan) -> tuple[int, int]:
+    """Where sequence n's units of direction d start in a state (N, D, H), and at step t of an array (T, N, D, H)."""
+    state = (n * p.D + d) * p.H
+    return state, t * p.N * p.D * p.H + state
+
+
+@inner
+def gather_states(rows: Pointer, states: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
+    """A part's own rows from a state (N, D, H). Zeros, if that is not given."""
+    for row in range(count):
+        state, _ = places(0, mine[row], d, p)
+        copy_row(rows, row * p.H, states, state, p.H)
+
+
+@inner
+def scatter_states(states: Pointer, rows: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
+    """The inverse of `gather_states`."""
+    for row in range(count):
+        state, _ = places(0, mine[row], d, p)
+        copy_row(states, state, rows, row * p.H, p.H)
+
+
+@inner
+def clear_sums(sums: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
+    """Zeros for a part's sequences in an array (N, D, blocks H)."""
+    for row in range(count):
+        state, _ = places(0, mine[row], d, p)
+        clear_row(sums, p.blocks * state, p.blocks * p.H)
+
+
+@inner
 def own_rows(space: Pointer, part: int, p: Plan, blocks: int) -> Pointer:
     return shifted(space, part * (p.rows + 1) * blocks * p.H)
 
