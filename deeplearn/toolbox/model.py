@@ -82,7 +82,7 @@ class Model(Struct):
 
     def fingerprint(self) -> dict[str, Any]:
         """A checksum of each array of weights, and the settings that the forward and backward passes must share."""
-        return {parameter.label: zlib.crc32(np.ascontiguousarray(parameter.get())) for parameter in self.parameters()}
+        return {w.label: zlib.crc32(np.ascontiguousarray(w.get()).data) for w in self.parameters()}
 
     def require_fresh(self, forward: str, *, apart_from: Collection[str] = ()) -> None:
         """Raise if the activations belong to other weights. Nothing sees an edit in place, so we compare afterwards."""
