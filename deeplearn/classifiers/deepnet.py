@@ -8,6 +8,7 @@ Each step takes the gradient g of the batch's mean softmax log-loss, and sets
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from deeplearn.network.data import Data
 from deeplearn.network.learner import Learner
 from deeplearn.training import Callback, ProgressBar, chosen_seed, fit
 from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.parts import Chosen, Part
 from deeplearn.training.solvers import Solver
 from deeplearn.training.validation import Validation
 
@@ -68,15 +70,16 @@ def deepnet(
     epochs, batch, seed = checks.whole_number("epochs", epochs), checks.whole_number("batch", batch), chosen_seed(seed)
     if init is None:
         features, rows = _images(x, imsize)
-        examples = Examples.of(rows, labels)
+        examples = Examples.of(np.ascontiguousarray(rows), labels)
         layers = layers_of([] if architecture is None else architecture, features.shape, len(examples.classes))
         ends = [Softmax(), Classification(classes=examples.classes)]
         net = Network([ImageInput(features.shape, normalization="none"), *layers, *ends], seed=seed, dtype=dtype)
     else:
         net, features = _continued(init, architecture), init.features
-        examples = Examples.of(features.rows(x), labels, init.classes)
+        examples = Examples.of(np.ascontiguousarray(features.rows(x)), labels, init.classes)
     split_seed = getattr(init and init.result, "split_seed", seed)
-    train, held_out = (_data(net, part) for part in examples.hold_out(tsfrac, validation, features, split_seed))
+    parts = examples.hold_out(tsfrac, validation, features, split_seed)
+    train, held_out = (_data(net, part) for part in parts)
 
     def pipeline(net: Network) -> Pipeline:
         steps = [*steps_of(net), Decision(examples.classes.copy())]
@@ -96,7 +99,7 @@ def deepnet(
             watchers.append(LivePlot(learner.recorder))
         fit(
             learner.step,
-            train.samples(),
+            Part(parts[0].chosen, *(replace(column, data=column.data.whole) for column in train.columns)),
             epochs=epochs,
             batch_size=batch,
             seed=seed,
@@ -170,4 +173,8 @@ def _continued(init: Any, architecture: Any) -> Network:
 
 def _data(net: Network, examples: Examples) -> Data:
     images = examples.x.reshape(-1, *net[0].size)
-    return Data.with_targets(net.graph, net.ready().extents, net.dtype, images, examples.classes[examples.y])
+    whole = Data.with_targets(net.graph, net.ready().extents, net.dtype, images, examples.classes[examples.y])
+    targets = {
+        name: replace(labels, data=Chosen(labels.data, examples.chosen)) for name, labels in whole.targets.items()
+    }
+    return whole.with_input_data(lambda x: Chosen(x, examples.chosen))._replace(targets=targets)

@@ -6,7 +6,6 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.classifiers.features import Features
-from deeplearn.classifiers.pipeline import Function, by_blocks
 from deeplearn.data.labels import label_array, listed, places_among
 from deeplearn.data.splits import split_each_label
 
@@ -15,6 +14,7 @@ class Examples(NamedTuple):
     x: np.ndarray  # (N, F)
     y: np.ndarray  # int32 (N,): each sample's place among the classes
     classes: np.ndarray
+    chosen: np.ndarray  # the rows that count. A part shares x and y with the whole.
 
     @classmethod
     def of(cls, rows: np.ndarray, labels: Any, classes: np.ndarray | None = None) -> "Examples":
@@ -25,15 +25,12 @@ class Examples(NamedTuple):
         if classes is None:
             classes = np.unique(labels)
             _check_classes(classes)
-        return cls(rows, places_among(classes, labels, "the classes of training"), classes)
+        return cls(rows, places_among(classes, labels, "the classes of training"), classes, np.arange(len(rows)))
 
-    def hold_out(
-        self, tsfrac: float, validation: Any, features: Features, seed: int, prepare: Function = np.asarray
-    ) -> tuple["Examples", "Examples"]:
+    def hold_out(self, tsfrac: float, validation: Any, features: Features, seed: int) -> tuple["Examples", "Examples"]:
         """What to train on and what to validate on: the caller's (x, labels), or else `tsfrac` of each class.
 
         Every class keeps a sample to train on. If none is left to hold out, the training rows serve as both.
-        Each part's rows pass through `prepare`.
         """
         tsfrac = checks.number("tsfrac", tsfrac, below=1)
         if validation is not None:
@@ -43,19 +40,15 @@ class Examples(NamedTuple):
                 given = Examples.of(features.rows(validation[0]), validation[1], self.classes)
             except ValueError as error:
                 raise ValueError(f"The validation data does not suit the training data. {error}") from None
-            return self._replace(x=prepare(self.x)), given._replace(x=prepare(given.x))
+            return self, given
         held = np.zeros(len(self.y), bool)
         if tsfrac:
             held[split_each_label(self.y, [tsfrac], np.random.default_rng([seed, 3]))[0]] = True
         for lost in np.setdiff1d(self.y, self.y[~held]):
             held[np.argmax(self.y == lost)] = False
         if not held.any():
-            return (whole := self._replace(x=prepare(self.x))), whole
-        return self._part(~held, prepare), self._part(held, prepare)
-
-    def _part(self, chosen: np.ndarray, prepare: Function) -> "Examples":
-        x = by_blocks(lambda places: prepare(self.x[places]), np.flatnonzero(chosen), self.x.shape[1], 2**18)
-        return self._replace(x=x, y=self.y[chosen])
+            return self, self
+        return self._replace(chosen=np.flatnonzero(~held)), self._replace(chosen=np.flatnonzero(held))
 
 
 def _check_classes(classes: np.ndarray) -> None:

@@ -23,11 +23,13 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features
+from deeplearn.classifiers.feed import Feed
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step
 from deeplearn.classifiers.scaling import ZScore
 from deeplearn.layers.initializers import first_weights
 from deeplearn.ops import Array
-from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Samples, Tick, chosen_seed, fit
+from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Tick, chosen_seed, fit
+from deeplearn.training.parts import Part
 from deeplearn.training.rounds import Rounds
 from deeplearn.training.solvers import Parameter, Solver
 
@@ -126,16 +128,14 @@ def mlp(
         features, dtype = init.features, init.dtype
         examples = Examples.of(features.rows(x), labels, init.classes)
     split_seed = getattr(init and init.result, "split_seed", seed)
-    inputs = Pipeline(scaling, dtype=dtype).outputs if scaling else np.asarray
-    parts = examples.hold_out(tsfrac, validation, features, split_seed, inputs)
-    train, held_out = ([Column(part.x, dtype), Column(part.y, np.int32)] for part in parts)
+    train, held_out = examples.hold_out(tsfrac, validation, features, split_seed)
 
     def pipeline(net: Perceptron) -> Pipeline:
         steps = [*scaling, net.moved(ops.to_numpy), Decision(examples.classes)]
         return Pipeline(copy.deepcopy(steps), features, Result(split_seed=split_seed), dtype)
 
     def step(samples: Sequence[Array], tick: Tick) -> list[Array]:
-        x, labels = samples
+        x, labels = feed.scaled(samples[0]), samples[1]
         h, z2 = net.forward(x)
         loss, _, dz2 = ops.softmax_cross_entropy(z2, labels, None)
         solver.step(net.backward(x, h, dz2), tick.steps)
@@ -144,9 +144,10 @@ def mlp(
     with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
         net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
         solver.start({name: Parameter(w, l2_factor=0 if name in ("b1", "b2") else 1) for name, w in net.arrays.items()})
-        rounds = Rounds(*train, epochs=iters, stop_each=test_each)
+        feed = Feed(train, scaling, dtype)
+        rounds = Rounds(feed.chosen, feed.x, Column(feed.y, np.int32), epochs=iters, stop_each=test_each)
         bar = ProgressBar(rounds.epochs_at)
-        tests = _Tests(net, train, held_out, rounds, bar.notes)
+        tests = _Tests(net, feed, Feed(held_out, scaling, dtype), rounds, bar.notes)
         fit(
             step,
             rounds,
@@ -168,11 +169,9 @@ def mlp(
 class _Tests(Callback):
     """Measures the mean squared error on both parts whenever a test is due, and keeps the best weights."""
 
-    def __init__(
-        self, net: Perceptron, train: list[Column], held_out: list[Column], rounds: Rounds, notes: dict[str, str]
-    ) -> None:
+    def __init__(self, net: Perceptron, train: Feed, held_out: Feed, rounds: Rounds, notes: dict[str, str]) -> None:
         self.net, self.best, self.rounds, self.notes = net, net, rounds, notes
-        self.training_error, self.validation_error = _squared_error(net, *train), _squared_error(net, *held_out)
+        self.training_error, self.validation_error = _squared_error(net, train), _squared_error(net, held_out)
         self.iters, self.Etr, self.Ets = list[int](), list[float](), list[float]()
         self.least = np.inf
 
@@ -186,17 +185,17 @@ class _Tests(Callback):
             self.notes["validation MSE"] = f"{self.Ets[-1]:.4g}"
 
 
-def _squared_error(net: Perceptron, x: Column, labels: Column) -> Callable[[], float]:
+def _squared_error(net: Perceptron, feed: Feed) -> Callable[[], float]:
     """A function that gives the mean of (y - t)^2 for the network's weights at that time."""
-    N, K = len(labels.data), len(net.b2)
+    N, K = len(feed.chosen), len(net.b2)
 
     def part_of_mean(samples: Sequence[Array]) -> list[Array]:
         x, t = samples
-        y = ops.softmax(net.forward(x)[1])
+        y = ops.softmax(net.forward(feed.scaled(x))[1])
         return [ops.squared_error(y, t, N * K / 2)[0]]
 
-    targets = Column(labels.data[:, None] == np.arange(K), x.dtype)
-    evaluator = Evaluator(part_of_mean, Samples(x, targets), TEST_BATCH)
+    targets = Column(np.uint8(255) * (feed.y[:, None] == np.arange(K)), feed.x.dtype)  # 255 means 1
+    evaluator = Evaluator(part_of_mean, Part(feed.chosen, feed.x, targets), TEST_BATCH)
     return lambda: sum(part.item() for _, [part] in evaluator.batches())
 
 

@@ -15,7 +15,7 @@ from deeplearn.classifiers.features import Features, values
 from deeplearn.data.labels import label_array, listed
 from deeplearn.text import aligned, size_text
 
-BLOCK_VALUES = 2**21  # rows pass through in blocks of about this many numbers, so memory does not follow the data
+BLOCK_VALUES = 2**19  # rows pass through in blocks of about this many numbers, so memory does not follow the data
 
 Function = Callable[[np.ndarray], np.ndarray]
 

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from deeplearn import ops
 from deeplearn.classifiers.features import values
-from deeplearn.classifiers.pipeline import Step, blocks
+from deeplearn.classifiers.pipeline import Function, Step, blocks
 
 CACHED_VALUES = 2**16
 
@@ -41,6 +42,19 @@ class ZScore(Step, stored_as="Scaling"):
         y = x - np.asarray(self.mean, float)
         y /= self.std
         return y
+
+    def suits(self, dtype: np.dtype) -> bool:
+        """Whether x can be rounded to this type before it is scaled. A time stamp would lose its meaning."""
+        mean, std = np.abs(self.mean), np.asarray(self.std)
+        usual = (mean <= 100 * std) & (std > 1e-15) & (mean + np.nan_to_num(std, posinf=0) < 1e15)
+        return bool(dtype == np.float64 or usual.all())
+
+    def of_columns(self, dtype: np.dtype) -> Function:
+        """`apply` for (F, N) on the device. It is batch normalisation with fixed statistics."""
+        slope = 1 / np.asarray(self.std, float)
+        zeros, ones = np.zeros_like(slope), np.ones_like(slope)
+        statistics = [ops.to_device(np.asarray(part, dtype)) for part in (self.mean, ones, slope, zeros)]
+        return lambda x: ops.batch_norm(x, *statistics, 0, False)  # type: ignore[call-arg]
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -106,7 +106,7 @@ def test_the_progress_line_counts_epochs(fruit, capsys):
 
 @given(st.integers(1, 9), st.integers(1, 30), st.integers(1, 12), st.integers(1, 9))
 def test_rounds_show_every_sample_once_in_each_epoch(count, epochs, stop_each, batch):
-    rounds = Rounds(Column(np.zeros((count, 1)), float), epochs=epochs, stop_each=stop_each)
+    rounds = Rounds(np.arange(count), Column(np.zeros((count, 1)), float), epochs=epochs, stop_each=stop_each)
     plans = [rounds.plan(batch, np.random.default_rng(i), shuffle=True) for i in range(rounds.rounds)]
     passes = np.concatenate([order for order, _ in plans]).reshape(epochs, count)
     assert (np.sort(passes) == np.arange(count)).all() and rounds.is_at_stop

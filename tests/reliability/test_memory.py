@@ -58,13 +58,17 @@ def peak(door, samples, epochs):
         tracemalloc.stop()
 
 
-@pytest.fixture(params=[cnn, nn, network, sequences, mlp, deepnet])
+every_door = pytest.mark.parametrize("door", [cnn, nn, network, sequences, mlp, deepnet], indirect=True)
+
+
+@pytest.fixture
 def door(request):
     x = np.zeros((300, SIDE, SIDE), np.float32)
     request.param(x, np.arange(300) % 3, 1)  # so that kernels are loaded before anything is measured
     return request.param
 
 
+@every_door
 def test_ten_thousand_more_steps_cost_only_their_history(door):
     (short, _), (long, _) = peak(door, 1250, epochs=2), peak(door, 1250, epochs=102)
     print(f"{door.__name__}: {short / 1e6:.1f} MB, and {long / 1e6:.1f} MB with 100 more epochs")
@@ -72,9 +76,15 @@ def test_ten_thousand_more_steps_cost_only_their_history(door):
 
 
 @pytest.mark.slow
+@every_door
 def test_ten_times_the_data_costs_no_more_than_the_data(door):
     (small, few), (large, many) = peak(door, 10_000, epochs=1), peak(door, 100_000, epochs=1)
     growth = (large - small) / (many - few)
     print(f"{door.__name__}: {small / 1e6:.1f} MB, then {large / 1e6:.1f} MB: {growth:.2f} for each byte of data")
-    copies = door in (mlp, deepnet)  # these hold rows out, so they work on one copy of the data
-    assert growth < copies + 0.15
+    assert growth < 0.15
+
+
+@pytest.mark.parametrize("door", [mlp, deepnet], indirect=True)
+def test_holding_rows_out_makes_no_copy_of_the_data(door):
+    held, data = peak(door, 50_000, epochs=1)
+    assert held < 0.4 * data
