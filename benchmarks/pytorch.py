@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.workload import Contestant, Trial
+from benchmarks.workload import Contestant, Trial, Workload
 
 SETTINGS = ("eager", "channels-last", "compiled")
 
@@ -12,6 +12,14 @@ SETTINGS = ("eager", "channels-last", "compiled")
 def contestants(build: Callable[..., Trial], settings: tuple[str, ...] = SETTINGS) -> dict[str, Contestant]:
     """`build(setting)` under each of the settings."""
     return {f"PyTorch {setting}": functools.partial(build, setting) for setting in settings}
+
+
+def row(
+    name: str, build: Callable[..., Trial], settings: tuple[str, ...] = SETTINGS[:2], tolerance: float = 3e-3, **sizes
+) -> Workload:
+    """A workload that must be about level with PyTorch. `build(None, **sizes)` is our side."""
+    build = functools.partial(build, **sizes)
+    return Workload(name, functools.partial(build, None), contestants(build, settings), 0.8, tolerance)
 
 
 def tuned(setting: str, model: Any, x: Any) -> tuple[Any, Any]:

@@ -1,5 +1,7 @@
 """A chain of our layers as a PyTorch model with the same weights. Importing this imports PyTorch."""
 
+import itertools
+
 import torch
 from torch import nn
 
@@ -8,15 +10,29 @@ from deeplearn import layers as L
 
 def model_of(net) -> nn.Sequential:
     """It takes (N, C, H, W) inputs that are already normalised, and ends before the softmax."""
-    modules, shape = [], net.layers[0].shape
-    for layer in net.layers[1:]:
+    modules, extents = [], net.ready().extents
+    for before, layer in itertools.pairwise(net.layers):
         if isinstance(layer, L.Softmax | L.Regression):
             break
-        modules += modules_of(layer, shape)
-        shape = (
-            layer.output_shape([shape]) if not isinstance(layer, L.ResidualBlock) else layer.conv1.output_shape([shape])
-        )
+        modules += modules_of(layer, extents[before.name][0].shape)
     return nn.Sequential(*modules)
+
+
+def folded(model: nn.Sequential) -> nn.Sequential:
+    """For prediction: each batch normalisation is merged into the layer before it."""
+    modules = []
+    for module in model.eval():
+        if isinstance(module, nn.BatchNorm2d):
+            modules[-1] = nn.utils.fuse_conv_bn_eval(modules[-1], module)
+        elif isinstance(module, nn.BatchNorm1d):
+            modules[-1] = nn.utils.fuse_linear_bn_eval(modules[-1], module)
+        elif isinstance(module, Residual):
+            module.main = folded(module.main)
+            module.skip = folded(module.skip) if isinstance(module.skip, nn.Sequential) else module.skip
+            modules.append(module)
+        else:
+            modules.append(module)
+    return nn.Sequential(*modules).requires_grad_(False)
 
 
 def sgd_groups(model: nn.Module, l2: float = 1e-4) -> list[dict]:
@@ -43,7 +59,7 @@ def modules_of(layer, shape) -> list[nn.Module]:
             _set(conv, weight=layer.weights.transpose(3, 2, 0, 1), bias=layer.bias)
             return [conv] if even else [nn.ZeroPad2d((left, right, top, bottom)), conv]
         case L.BatchNorm():
-            norm = nn.BatchNorm2d(shape[0], layer.epsilon)
+            norm = (nn.BatchNorm2d if len(shape) == 3 else nn.BatchNorm1d)(shape[0], layer.epsilon)
             return [
                 _set(norm, weight=layer.scale, bias=layer.offset, running_mean=layer.mean, running_var=layer.variance)
             ]
@@ -59,6 +75,8 @@ def modules_of(layer, shape) -> list[nn.Module]:
             return [nn.AdaptiveAvgPool2d(1)]
         case L.ResidualBlock():
             return [Residual(layer, shape)]
+        case _ if hasattr(layer, "torch_twin"):  # a workload's own layer
+            return [layer.torch_twin(shape)]
     raise TypeError(f"The benchmarks have no PyTorch twin for {layer!r}.")
 
 
@@ -77,6 +95,17 @@ class Residual(nn.Module):
         y = self.main(x)
         y += self.skip(x)
         return y.relu_()
+
+
+class Formula(nn.Module):
+    """function(x), or function(x, a chain of these modules)."""
+
+    def __init__(self, function, *modules) -> None:
+        super().__init__()
+        self.function, self.chain = function, nn.Sequential(*modules)
+
+    def forward(self, x):
+        return self.function(x, self.chain) if self.chain else self.function(x)
 
 
 def _set(module: nn.Module, **arrays) -> nn.Module:

@@ -16,10 +16,11 @@ OPTIONS = {"solver": "adam", "clip": 1, "l2": 0, "epsilon": 1e-12, "verbose": Fa
 
 
 def torch_cell(layer, directions=(0,)):
-    """An nn.LSTM with the weights of some of a layer's directions. Its second bias stays at zero."""
+    """An nn.LSTM or nn.GRU with the weights of some of a layer's directions. Its second bias stays at zero."""
     import torch
 
-    cell = torch.nn.LSTM(layer.input_weights.shape[1], layer.units, bidirectional=len(directions) == 2)
+    kind = torch.nn.GRU if isinstance(layer, L.GRU) else torch.nn.LSTM
+    cell = kind(layer.input_weights.shape[1], layer.units, bidirectional=len(directions) == 2)
     for d, suffix in zip(directions, ("", "_reverse"), strict=False):
         for ours, theirs in (("input_weights", "weight_ih"), ("recurrent_weights", "weight_hh"), ("bias", "bias_ih")):
             part = np.split(getattr(layer, ours), layer.directions)[d]

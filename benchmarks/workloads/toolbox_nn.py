@@ -99,6 +99,31 @@ def autoencoder(setting):
     return Trial(epoch, lambda: pytorch.epoch(model, loss_of, optimiser, x[:300], x[:300], 100, shuffle=False))
 
 
+def coins(p):
+    """Faster than torch.bernoulli."""
+    return p.new_empty(p.shape).uniform_().lt_(p)
+
+
+def divergence_step(v1, alpha, momentum, W, b, c, vW, vb, vc):
+    h1 = coins(c.addmm(v1, W.T).sigmoid_())
+    v2 = coins(b.addmm(h1, W).sigmoid_())
+    h2 = c.addmm(v2, W.T).sigmoid_()
+    rate, difference = alpha / len(v1), v1 - v2
+    W += vW.addmm_(h1.T, v1, beta=momentum, alpha=rate).addmm_(h2.T, v2, alpha=-rate)
+    b += vb.mul_(momentum).add_(difference.sum(0), alpha=rate)
+    c += vc.mul_(momentum).add_((h1 - h2).sum(0), alpha=rate)
+    return difference.square_().sum() / len(v1)
+
+
+def contrastive_divergence(rbm, x, batch, step=divergence_step):
+    """One epoch in PyTorch: its mean reconstruction error, and the new W, b and c."""
+    import torch
+
+    state = [torch.tensor(getattr(rbm, name)) for name in ("W", "b", "c", "vW", "vb", "vc")]
+    batches = (x.index_select(0, rows) for rows in torch.randperm(len(x)).split(batch))
+    return np.mean([step(v, rbm.alpha, rbm.momentum, *state).item() for v in batches]), state[:3]
+
+
 def boltzmann(setting):
     """The samples differ, so the answer is the epoch's mean reconstruction error."""
     x = dl.datasets.mnist(layout="nn")[0][:30_000]
@@ -108,27 +133,8 @@ def boltzmann(setting):
 
     import torch
 
-    def coins(p):  # faster than torch.bernoulli
-        return torch.rand_like(p).lt_(p)
-
-    def step(v1, W, b, c, vW, vb, vc):
-        h1 = coins(torch.addmm(c, v1, W.T).sigmoid_())
-        v2 = coins(torch.addmm(b, h1, W).sigmoid_())
-        h2 = torch.addmm(c, v2, W.T).sigmoid_()
-        rate, difference = rbm.alpha / len(v1), v1 - v2
-        W += vW.addmm_(h1.T, v1, beta=rbm.momentum, alpha=rate).addmm_(h2.T, v2, alpha=-rate)
-        b += vb.mul_(rbm.momentum).add_(difference.sum(0), alpha=rate)
-        c += vc.mul_(rbm.momentum).add_((h1 - h2).sum(0), alpha=rate)
-        return difference.square_().sum() / len(v1)
-
-    step, x = pytorch.tuned(setting, step, torch.tensor(x))
-
-    @torch.no_grad()
-    def epoch():
-        state = [torch.tensor(getattr(rbm, name)) for name in ("W", "b", "c", "vW", "vb", "vc")]
-        return np.mean([step(x.index_select(0, rows), *state).item() for rows in torch.randperm(len(x)).split(100)])
-
-    return Trial(epoch, epoch)
+    step, x = pytorch.tuned(setting, divergence_step, torch.tensor(x))
+    return Trial(*[lambda: contrastive_divergence(rbm, x, 100, step)[0]] * 2)
 
 
 def workload(name, build, goal=2, tolerance=1e-3):

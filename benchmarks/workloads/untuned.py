@@ -62,9 +62,13 @@ def dense():
     return pictures((1, 1, 301), 20_000, [L.FullyConnected(777), L.ReLU(), L.FullyConnected(129), L.ReLU()])
 
 
+def cae_and_digits(count):
+    x = dl.datasets.mnist(layout="images")[0][:count, :, :, 0]
+    return dl.scaesetup([{"outputmaps": 10, "inputkernel": 5, "scale": 2, "noise": 0}], x, alpha=0.01, seed=0).cae[0], x
+
+
 def autoencoder(setting, rounds=500, batch=20):
-    x = dl.datasets.mnist(layout="images")[0][: rounds * batch, :, :, 0]
-    cae = dl.scaesetup([{"outputmaps": 10, "inputkernel": 5, "scale": 2, "noise": 0}], x, alpha=0.01, seed=0).cae[0]
+    cae, x = cae_and_digits(rounds * batch)
     if setting is None:
         train = functools.partial(dl.caetrain, cae, x, batchsize=batch, verbose=False, device="cpu")
         return Trial(lambda: train(rounds=rounds), lambda: train(rounds=3, shuffle=False).rL[1:])

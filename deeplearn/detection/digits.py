@@ -69,15 +69,18 @@ class DigitDetector:
         """Boxes that may hold digits. The framer looks twice, since it is more exact when its window is centred."""
         boxes = self.likely_squares(page, device)
         for _ in range(2 if len(boxes) else 0):
-            windows = standardised(cut_windows(page, boxes))
-            boxes = moved(squares(boxes), FRAMER_UNIT * self.framer.predict(windows, device=device))
+            boxes = moved(squares(boxes), FRAMER_UNIT * self.answers(self.framer, page, boxes, device))
         return boxes[suppress(boxes, np.zeros(len(boxes)), 0.8)]
 
     def read(self, page: np.ndarray, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
         """(M, 11): the probabilities of 0 to 9, and of no digit."""
         if not len(boxes):
             return np.zeros((0, NONE + 1), np.float32)
-        return self.reader.predict(standardised(cut_windows(page, boxes)), device=device)
+        return self.answers(self.reader, page, boxes, device)
+
+    def answers(self, net: Network, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
+        """What the framer or the reader says of the window around each box."""
+        return net.predict(standardised(cut_windows(page, boxes)), device=device)
 
     def _read_closely(self, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
         """The mean over several zooms, of the page and of its negative. A digit holds up, and a fluke seldom does."""

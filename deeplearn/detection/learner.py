@@ -71,9 +71,7 @@ class Learner:
             proposal_losses = _start_backward(tape, y, OUTPUTS, wanted.chosen, wanted)
             proposed, _ = detector.best_anchors(anchors, y, scene.image.shape[:2])
 
-        near = np.repeat(true, 2, axis=0)  # so that the head has objects to learn from while the proposals are poor
-        whole = [[0, 0, *scene.image.shape[1::-1]]]  # and at least one box in any image
-        boxes = np.concatenate([proposed, moved(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8), whole])
+        boxes = with_sure_boxes(proposed, true, scene.image.shape[:2], rng)
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
         y = detector.answers(shared, boxes[wanted.chosen], tape)
         losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
@@ -99,6 +97,15 @@ class Learner:
         )
         true, visible = carried(scene.boxes, where, size)
         return x, true, scene.classes[visible], carried(scene.proposed, where, size)[0]
+
+
+def with_sure_boxes(
+    proposed: np.ndarray, true: np.ndarray, size: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Adds two boxes near each object, to learn from while the proposals are poor, and the whole image."""
+    near = np.repeat(true, 2, axis=0)
+    near = moved(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8)
+    return np.concatenate([proposed, near, [[0, 0, *size[::-1]]]])
 
 
 def carried(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
