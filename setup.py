@@ -29,7 +29,7 @@ setup(
         "psutil>=6",
         "pandas>=2.2.2",
         "joblib>=1.4",
-        "python-calamine>=0.2",
+        "python-calamine>=0.12",
     ],
     extras_require={
         "test": [

@@ -1,6 +1,7 @@
 """The parts of `train` and `classify` that are for tables."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +81,8 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
     for path in map(Path, arguments.files):
         x = dl.read_table(path, columns=p.features.names, **options)
         scores = p.predict(x, device=arguments.device)
-        for row, label, score in zip(x.rows, p.classes[scores.argmax(axis=1)], scores.max(axis=1), strict=True):
-            print(f"{path}:{row}", label, f"{score:.3f}", sep="\t")
+        columns = x.rows.tolist(), p.classes[scores.argmax(axis=1)].tolist(), scores.max(axis=1).tolist()
+        sys.stdout.writelines(
+            f"{path}:{row}\t{label}\t{score:.3f}\n" for row, label, score in zip(*columns, strict=True)
+        )
     return 0

@@ -1,13 +1,17 @@
 """Cells as numbers and as labels. Whatever could mean two things is refused, with its place."""
 
 import contextlib
+import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+
+from deeplearn.data.table_cells import Cells
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?"}
 SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
@@ -19,21 +23,13 @@ NUMBER_FORMS = {  # by the decimal mark. Thousands may be set off by the other m
 }
 
 
-class Cells(NamedTuple):
-    """Some columns of a table's body."""
-
-    values: np.ndarray  # (N, columns) of objects
-    rows: np.ndarray  # (N,): the number of each row in the file, from 1 as a spreadsheet shows it
-    names: Sequence[str]
-
-    def place(self, i: int, j: int) -> str:
-        return f"row {self.rows[i]}, column {self.names[j]!r}"
-
-
 def text_of(cell: Any) -> str:
     """A cell as tidy text: accents are composed, and white space and control codes become single spaces."""
-    text = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", str(cell))  # terminal colours, and marks of no width
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", text)).split())
+    text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)  # a workbook has no integers
+    if not (text.isascii() and text.isprintable()):
+        text = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", text)  # terminal colours, and marks of no width
+        text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", text))
+    return " ".join(text.split())
 
 
 def key_of(cell: Any) -> str:
@@ -41,31 +37,58 @@ def key_of(cell: Any) -> str:
     return unicodedata.normalize("NFKC", text_of(cell)).casefold()
 
 
-def numbers(cells: Cells, decimal: str | None, separator: str) -> np.ndarray:
+def numbers(cells: Cells, decimal: str | None) -> np.ndarray:
     """float64 (N, columns)."""
-    x, mark = None, "."
-    if decimal == "." or (decimal is None and separator != ";"):
-        with contextlib.suppress(ValueError, TypeError):  # the usual table, at once
-            x = cells.values.astype(float)
-    if x is None or not np.isfinite(x).all():
-        texts = {cell: _number_text(cell) for cell in dict.fromkeys(cells.values.flat) if isinstance(cell, str)}
-        mark = decimal or _decimal_mark(cells, texts, separator)
-        parsed = {cell: _number(text, mark) for cell, text in texts.items()}
-        flat = [cell if isinstance(cell, int | float) else parsed.get(cell, math.nan) for cell in cells.values.flat]
-        x = np.array(flat, float).reshape(cells.values.shape)
+    x, mark, settled = None, ".", decimal or cells.decimal
+    if settled == "." or (settled is None and cells.separator != ";"):
+        with contextlib.suppress(ValueError):  # the usual table, at once
+            x = np.array([_plain_numbers(column, ".") for column in cells.columns], float).T
+    if x is None:
+        mark = settled or _decimal_mark(cells)
+        x = np.array([_column_of_numbers(column, mark) for column in cells.columns], float).T
     if not np.isfinite(x).all():
         raise ValueError(_why_not_numbers(cells, ~np.isfinite(x), mark))
-    if decimal is None and separator != ",":
+    if decimal is None and cells.separator != ",":
         _refuse_hidden_thousands(cells, mark)
     return x
+
+
+def mark_shown(cells: Iterable[Any]) -> str | None:
+    """1.5 and 1,234.5 can only have a decimal point, and 1,5 only a decimal comma. 1,234 settles nothing."""
+    return next((marks[0] for marks in map(_possible_marks, _marked(cells)) if len(marks) == 1), None)
+
+
+def _plain_numbers(column: np.ndarray, mark: str) -> np.ndarray:
+    """Raises ValueError for anything but numbers without thousands marks."""
+    if column.dtype != object:
+        return column
+    try:
+        text = "".join(cells := column.tolist())
+    except TypeError:  # a workbook's numbers
+        if set(map(type, cells)) == {float}:
+            return column.astype(float)
+        raise ValueError from None
+    if "_" in text or (mark == "," and "." in text):  # Python would read 1_0 as 10
+        raise ValueError
+    return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], float)
+
+
+def _column_of_numbers(column: np.ndarray, mark: str) -> Any:
+    """NaN stands for each cell that is no number."""
+    with contextlib.suppress(ValueError):
+        return _plain_numbers(column, mark)
+    parsed = {cell: _number(_number_text(cell), mark) for cell in set(column) if isinstance(cell, str)}
+    return [cell if isinstance(cell, int | float) else parsed.get(cell, math.nan) for cell in column]
 
 
 def _refuse_hidden_thousands(cells: Cells, mark: str) -> None:
     """Whatever the other columns do, one of 30, 2.500 and 41.000 looks like whole numbers. As fractions they would all
     have three places, or none would end in 0."""
     thousands = re.compile(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}")
-    for j, column in enumerate(cells.values.T):
-        if all(thousands.fullmatch(cell.strip()) for cell in column if isinstance(cell, str) and mark in cell):
+    for j, column in enumerate(cells.columns):
+        if column.dtype == object and all(
+            thousands.fullmatch(cell.strip()) for cell in column if isinstance(cell, str) and mark in cell
+        ):
             texts = [cell.strip() if isinstance(cell, str) else "" for cell in column]
             padded = [i for i, text in enumerate(texts) if mark in text and text.endswith("0")]
             if padded and any(text.isdigit() for text in texts):
@@ -82,27 +105,33 @@ def _number(text: str, mark: str) -> float:
     return float(re.sub(rf"[^\d{mark}e+-]", "", text).replace(mark, "."))
 
 
-def _decimal_mark(cells: Cells, texts: dict[str, str], separator: str) -> str:
-    """1.5 and 1,234.5 can only have a decimal point, and 1,5 only a decimal comma. 1,234 settles nothing."""
-    unsure = None
-    for cell, text in texts.items():
-        if "." in text or "," in text:
-            marks = [mark for mark, form in NUMBER_FORMS.items() if form.fullmatch(text)]
-            if len(marks) == 1:
-                return marks[0]
-            if marks and ("," in text or separator == ";"):
-                unsure = unsure or cell
-    if unsure:
-        raise ValueError(f"{unsure!r} in {cells.place(*np.argwhere(cells.values == unsure)[0])} {TWO_READINGS}")
+def _marked(cells: Iterable[Any]) -> Iterator[str]:
+    return (cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell or not cell.isascii()))
+
+
+def _possible_marks(cell: str) -> list[str]:
+    text = _number_text(cell)
+    return [mark for mark, form in NUMBER_FORMS.items() if form.fullmatch(text)] if "." in text or "," in text else []
+
+
+def _decimal_mark(cells: Cells) -> str:
+    """The mark of the first cell that shows one. Without any, it is a point unless a cell could be read in two ways."""
+    texts = cells.part([j for j, column in enumerate(cells.columns) if column.dtype == object])
+    if mark := mark_shown(itertools.chain.from_iterable(zip(*texts.columns, strict=True))):
+        return mark
+    for j, column in enumerate(texts.columns):
+        for cell in _marked(column):
+            if ("," in cell or cells.separator == ";") and _possible_marks(cell):
+                raise ValueError(f"{cell!r} in {texts.place(list(column).index(cell), j)} {TWO_READINGS}")
     return "."
 
 
 def _why_not_numbers(cells: Cells, bad: np.ndarray, mark: str) -> str:
     places = np.argwhere(bad)
     i, j = places[0]
-    cell = text_of(cells.values[i, j])
+    cell = text_of(cells.columns[j][i])
     if key_of(cell) in MISSING:
-        first = [cells.place(*place) for place in places[:5] if key_of(cells.values[tuple(place)]) in MISSING]
+        first = [cells.place(i, j) for i, j in places[:5] if key_of(cells.columns[j][i]) in MISSING]
         count = f" In all, {len(places):,} cells hold no number." if len(places) > len(first) else ""
         return f"A value is missing in {'; '.join(first)}.{count} Fill it in, or remove the row."
     if math.isfinite(_number(_number_text(cell), "," if mark == "." else ".")):
@@ -112,27 +141,48 @@ def _why_not_numbers(cells: Cells, bad: np.ndarray, mark: str) -> str:
     return f"{cell[:40]!r} in {cells.place(i, j)} is not a finite number. Correct it, or remove the row."
 
 
+def numbered(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+    """The different items in the order that they come, and the place of each item among those.
+
+    >>> numbered("abba")
+    (['a', 'b'], array([0, 1, 1, 0]))
+    """
+    places: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    return list(places), codes
+
+
 def labels(cells: Cells, exact: bool) -> np.ndarray:
     """The one column, as whole numbers or else as text. Unless `exact`, doubtful labels are refused."""
-    tidy = {cell: text_of(cell) for cell in dict.fromkeys(cells.values[:, 0])}
-    texts = [tidy[cell] for cell in cells.values[:, 0]]
+    different, codes = numbered(cells.columns[0].tolist())
+    texts = list(map(text_of, different))
+    _refuse_doubtful(texts, codes, cells, exact)
+    if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,17})([.,]0{1,2})?", text) for text in texts):
+        return np.array([int(re.split("[.,]", text)[0]) for text in texts])[codes]
+    return np.array(texts)[codes]
+
+
+def _refuse_doubtful(texts: list[str], codes: np.ndarray, cells: Cells, exact: bool) -> None:
+    """Row i has the label texts[codes[i]]."""
+
+    def rows(text: str) -> np.ndarray:
+        return np.flatnonzero(np.array([other == text for other in texts])[codes])
+
+    def place(text: str) -> str:
+        return cells.place(rows(text)[0], 0)
+
     spellings: dict[str, str] = {}
     advice = "Correct it or, if it is a class of its own, set exact_labels."
     for text in dict.fromkeys(texts):
         key = key_of(text).rstrip(".")
         if not text:
-            raise ValueError(
-                f"The label is missing in {cells.place(texts.index(text), 0)}. Fill it in, or remove the row."
-            )
+            raise ValueError(f"The label is missing in {place(text)}. Fill it in, or remove the row.")
         if exact:
             continue
         if key in MISSING:
-            raise ValueError(f"{text!r} in {cells.place(texts.index(text), 0)} looks like a missing label. {advice}")
-        if key in SUMMARIES and texts.count(text) == 1:
-            raise ValueError(f"{text!r} in {cells.place(texts.index(text), 0)} looks like a summary row. {advice}")
+            raise ValueError(f"{text!r} in {place(text)} looks like a missing label. {advice}")
+        if key in SUMMARIES and len(rows(text)) == 1:
+            raise ValueError(f"{text!r} in {place(text)} looks like a summary row. {advice}")
         if spellings.setdefault(key, text) != text:
-            rare, usual = sorted([spellings[key], text], key=texts.count)
-            raise ValueError(f"{rare!r} in {cells.place(texts.index(rare), 0)} looks like {usual!r} misspelt. {advice}")
-    if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,17})([.,]0{1,2})?", text) for text in tidy.values()):
-        return np.array([int(re.split("[.,]", text)[0]) for text in texts])
-    return np.array(texts)
+            rare, usual = sorted([spellings[key], text], key=lambda text: len(rows(text)))
+            raise ValueError(f"{rare!r} in {place(rare)} looks like {usual!r} misspelt. {advice}")

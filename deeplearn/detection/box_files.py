@@ -1,20 +1,28 @@
 """Ground truth from the files that labelling tools write: a table of boxes, or Pascal VOC's XML."""
 
+import functools
+import itertools
+import math
 import os
-from collections.abc import Sequence
-from pathlib import Path, PureWindowsPath
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from deeplearn import checks
 from deeplearn.data import table_values
+from deeplearn.data.folders import find_files
 from deeplearn.data.labels import listed
 from deeplearn.data.picture_files import BrokenPicture, find_pictures, picture_size
-from deeplearn.data.table_values import Cells, key_of, text_of
-from deeplearn.data.tables import column_places, read_cells
-from deeplearn.detection.truth import GroundTruth, box_fault, refuse
+from deeplearn.data.table_cells import Cells
+from deeplearn.data.table_layout import Table
+from deeplearn.data.table_values import key_of, text_of
+from deeplearn.data.tables import column_places
+from deeplearn.detection.boxes import clipped
+from deeplearn.detection.truth import GroundTruth, box_faults, refuse
 
 IMAGE_NAMES = (
     "image",
@@ -38,14 +46,16 @@ SIZE_FORMS = (
 PathName = str | os.PathLike
 
 
-class Entry(NamedTuple):
-    """One box, or an image without any, and where the file says so."""
+class Entries(NamedTuple):
+    """What the files say. Each of the N entries is one box, or an image without any."""
 
-    place: str
-    names: Sequence[str]  # by which the image may go, the likeliest first
-    box: Any = None
-    label: Any = None
-    size: Any = None  # the (height, width) that the image had when it was labelled
+    place: Callable[[int], str]  # where an entry stands
+    names: Sequence[tuple[str, ...]]  # by which each image may go, the likeliest first
+    image: np.ndarray  # (N,): each entry's index in `names`
+    sizes: np.ndarray  # (N, 2): the height and width that the image had when it was labelled, or zeros
+    has_box: np.ndarray  # (N,), of which M are True
+    boxes: np.ndarray  # (M, 4)
+    labels: np.ndarray  # (M,)
 
 
 @checks.suggests_options
@@ -73,16 +83,16 @@ def read_boxes(
     if source.is_dir() or source.suffix.lower() == ".xml":
         if split is not None:
             raise ValueError("Pascal VOC files have no split. Read them all, and use truth.split(fraction).")
-        files = sorted(f for f in source.rglob("[!.]*") if f.suffix.lower() == ".xml") if source.is_dir() else [source]
+        files = find_files(source, {".xml"}) if source.is_dir() else [source]
         if not files:
             raise ValueError(f"There are no Pascal VOC .xml files in {path}. For a table, give the file itself.")
-        entries = [entry for file in files for entry in _voc_entries(file)]
+        entries = _voc_entries(files)
     else:
         checks.one_of("decimal", decimal, (None, ".", ","))
         try:
             wanted = [*IMAGE_NAMES, *LABEL_NAMES, *(name for form in CORNER_FORMS + SIZE_FORMS for name in form)]
-            body, separator = read_cells(source, wanted, True, sheet, encoding)
-            entries = _table_entries(source.name, _in_split(body, split), label, (decimal, separator), exact_labels)
+            table = Table(source, wanted, True, sheet, encoding)
+            entries = _table_entries(source.name, table, split, label, decimal, exact_labels)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
     beside = source if source.is_dir() else source.parent
@@ -92,118 +102,151 @@ def read_boxes(
 def _in_split(body: Cells, split: str | None) -> Cells:
     if split is None:
         return body
-    keys = np.array([key_of(cell) for cell in body.values[:, column_places(["split"], body.names)[0]]])
+    keys = np.array([key_of(cell) for cell in body.columns[column_places(["split"], body.names)[0]]])
     chosen = keys == checks.one_of("split", key_of(split), dict.fromkeys(keys.tolist()))
-    return Cells(body.values[chosen], body.rows[chosen], body.names)
+    return body.where(chosen)
 
 
-def _table_entries(file: str, body: Cells, label: str | None, marks: tuple[Any, str], exact: bool) -> list[Entry]:
-    have = set(map(key_of, body.names))
+def _table_entries(
+    file: str, table: Table, split: str | None, label: str | None, decimal: str | None, exact: bool
+) -> Entries:
+    have = set(map(key_of, table.names))
     form = next((form for form in CORNER_FORMS + SIZE_FORMS if have.issuperset(form)), None)
     image_name = next((name for name in IMAGE_NAMES if name in have), None)
     label = label or next((name for name in LABEL_NAMES if name in have), None)
     if form is None or image_name is None or label is None:
         raise ValueError(
             "A table of boxes needs the columns image, label, and x, y, width, height or xmin, ymin, xmax, ymax. "
-            f"This one has {listed(body.names)}."
+            f"This one has {listed(table.names)}."
         )
+    size_names = ("height", "width") if form in CORNER_FORMS else ("image_height", "image_width")
+    box_places = column_places(form, table.names)
+    size_places = column_places(size_names, table.names) if have.issuperset(size_names) else []
+    [image_place], [label_place] = column_places([image_name], table.names), column_places([label], table.names)
+    body = _in_split(table.body(box_places + size_places, decimal), split)
 
-    def columns(names: Sequence[str], rows: Any = slice(None)) -> Cells:
-        places = column_places(names, body.names)
-        return Cells(body.values[rows][:, places], body.rows[rows], [body.names[place] for place in places])
-
-    filled = np.array([any(text_of(cell) for cell in row) for row in columns([label, *form]).values])
-    boxes = table_values.numbers(columns(form, filled), *marks)
+    has_box = ~body.part([label_place, *box_places]).empty_rows()
+    objects = body.where(has_box)
+    boxes = table_values.numbers(objects.part(box_places), decimal)
     if boxes.size and boxes.max() <= 1:
         raise ValueError("Its boxes lie within 0..1, so they seem to be fractions of the image. Export them in pixels.")
     if form in CORNER_FORMS:
         boxes[:, 2:] -= boxes[:, :2]
-    objects = zip(boxes, table_values.labels(columns([label], filled), exact).tolist(), strict=True)
-    size_names = ("height", "width") if form in CORNER_FORMS else ("image_height", "image_width")
-    sizes = iter(table_values.numbers(columns(size_names, filled), *marks) if have.issuperset(size_names) else [])
-    entries = []
-    for row, [name], has_box in zip(body.rows, columns([image_name]).values, filled, strict=True):
-        details = (*next(objects), next(sizes, None)) if has_box else ()
-        entries.append(Entry(f"{file}, row {row}", [text_of(name)], *details))
-    return entries
+    labels = table_values.labels(objects.part([label_place]), exact)
+    sizes = np.zeros((len(has_box), 2))
+    if size_places:
+        sizes[has_box] = table_values.numbers(objects.part(size_places), decimal)
+    cells, image = table_values.numbered(body.columns[image_place].tolist())
+    names = [(text_of(cell),) for cell in cells]
+    return Entries(lambda i: f"{file}, row {body.rows[i]}", names, image, sizes, has_box, boxes, labels)
 
 
-def _voc_entries(file: Path) -> list[Entry]:
-    """VOC counts pixels from 1, and its boxes include xmax and ymax."""
+def _voc_entries(files: list[Path]) -> Entries:
+    """Each file has an entry for its image, and then one for each object."""
+    stated, sizes, corners, labels = zip(*map(_voc_file, files), strict=True)
+    names = [(file.stem, name) for file, name in zip(files, stated, strict=True)]  # renaming leaves <filename> stale
+    image = np.repeat(np.arange(len(files)), [1 + len(own) for own in labels])
+    number = np.arange(len(image)) - np.searchsorted(image, image)  # of each object in its file
+
+    def place(i: int) -> str:
+        return files[image[i]].name + (f", object {number[i]}" if number[i] else "")
+
+    first, last = np.hsplit(np.array(list(itertools.chain(*corners))).reshape(-1, 4), 2)
+    boxes = np.hstack([first - 1, last - first + (last > first)])  # VOC counts pixels from 1, and includes the last
+    own_sizes = np.array(sizes)[image] * (number == 0)[:, None]
+    return Entries(place, names, image, own_sizes, number > 0, boxes, np.array(list(itertools.chain(*labels))))
+
+
+def _voc_file(file: Path) -> tuple[str, list[float], list[list[float]], list[str]]:
+    """The name and the size of its image, and the corners and the label of each object."""
     try:
-        root = ElementTree.parse(file).getroot()
+        root = ElementTree.fromstring(file.read_bytes())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{file} is not well-formed XML: {error}.") from None
     for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]  # without any namespace
+        if "}" in element.tag:
+            element.tag = element.tag.rpartition("}")[2]  # without its namespace
     if root.tag != "annotation":
         raise ValueError(f"{file} starts with <{root.tag}>, not <annotation>. Export it in the format Pascal VOC.")
 
-    def numbers(place: str, element: ElementTree.Element, *paths: str) -> np.ndarray:
-        texts = [element.findtext(path, "").strip() for path in paths]
+    def numbers(place: str, parent: ElementTree.Element, tag: str, names: Sequence[str]) -> list[float]:
+        element = parent.find(tag)
+        texts = ["" if element is None else element.findtext(name, "") for name in names]
         try:
-            return np.asarray_chkfinite(texts, float)
+            if math.isfinite(sum(values := list(map(float, texts)))):
+                return values
         except ValueError:
-            raise ValueError(f"{place}: {', '.join(paths)} must be numbers, but they are {listed(texts)}.") from None
+            pass
+        paths = ", ".join(f"{tag}/{name}" for name in names)
+        raise ValueError(
+            f"{file.name}{place}: {paths} must be numbers, but they are {listed(list(map(str.strip, texts)))}."
+        )
 
-    names = [file.stem, text_of(root.findtext("filename", ""))]  # renaming both files leaves <filename> stale
-    size = numbers(file.name, root, "size/height", "size/width") if root.findtext("size/width", "").strip() else None
-    entries = [Entry(file.name, names, size=size)]
+    has_size = any(size.findtext("width", "").strip() for size in root.findall("size"))
+    size = numbers("", root, "size", ("height", "width")) if has_size else [0.0, 0.0]
+    corners, labels = [], []
     for number, thing in enumerate(root.findall("object"), 1):
-        place = f"{file.name}, object {number}"
-        corners = numbers(place, thing, *(f"bndbox/{name}" for name in CORNER_FORMS[0]))
-        if not (name := text_of(thing.findtext("name", ""))):
-            raise ValueError(f"{place} has no <name>. Give it its class.")
-        sides = corners[2:] - corners[:2]
-        entries.append(Entry(place, names, [*corners[:2] - 1, *sides + (sides > 0)], name))
-    return entries
+        corners.append(numbers(f", object {number}", thing, "bndbox", CORNER_FORMS[0]))
+        labels.append(text_of(thing.findtext("name", "")))
+        if not labels[-1]:
+            raise ValueError(f"{file.name}, object {number} has no <name>. Give it its class.")
+    return text_of(root.findtext("filename", "")), size, corners, labels
 
 
-def _assembled(entries: list[Entry], folder: Path) -> GroundTruth:
-    pictures, problems = _Pictures(folder), []
-    objects: dict[Path, list[Entry]] = {}
-    sizes: dict[Path, tuple[int, int]] = {}
-    for entry in entries:
+def _assembled(entries: Entries, folder: Path) -> GroundTruth:
+    pictures, problems = _Pictures(folder), {}
+    files, sizes = [folder] * len(entries.names), np.zeros((len(entries.names), 2), int)
+    missing = {}
+    for k, names in enumerate(entries.names):
         try:
-            file = pictures.find(entry.names)
-            H, W = sizes[file] = sizes.get(file) or picture_size(file)
+            files[k] = pictures.find(names)
+            sizes[k] = picture_size(files[k])
         except (LookupError, BrokenPicture) as error:
-            problems.append(f"{entry.place}: {error.args[0]}")
-            continue
-        if entry.size is not None and all(entry.size) and tuple(entry.size) != (H, W):
-            labelled = "{1:g}x{0:g}".format(*entry.size)
-            problems.append(f"{entry.place}: {file.name} was labelled at {labelled}, but it is now {W}x{H}")
-        elif entry.box is not None and (fault := box_fault(entry.box, (H, W))):
-            problems.append(f"{entry.place}: the box in {file.name} {fault}")
-        objects.setdefault(file, []).extend([entry] * (entry.box is not None))
-    refuse(problems)
-    boxes, labels = ([[getattr(e, part) for e in own] for own in objects.values()] for part in ("box", "label"))
-    return GroundTruth(list(objects), boxes, labels)
+            missing[k] = error.args[0]
+    image, with_box = entries.image, np.flatnonzero(entries.has_box)
+    sizes = sizes[image]  # (N, 2)
+
+    # An entry has one problem, and a later one here takes the place of an earlier one.
+    for m, fault in box_faults(entries.boxes, sizes[with_box]).items():
+        problems[with_box[m]] = f"the box in {files[image[with_box[m]]].name} {fault}"
+    for i in np.flatnonzero(entries.sizes.all(axis=1) & (entries.sizes != sizes).any(axis=1)):
+        then, now = ("{1:g}x{0:g}".format(*size) for size in (entries.sizes[i], sizes[i]))
+        problems[i] = f"{files[image[i]].name} was labelled at {then}, but it is now {now}"
+    problems |= {i: missing[image[i]] for i in np.flatnonzero(sizes[:, 0] == 0)}
+    refuse([f"{entries.place(i)}: {problems[i]}" for i in sorted(problems)])
+
+    files, file_of = table_values.numbered(files)  # two names may be those of one file
+    owners = file_of[image[with_box]]
+    order = np.argsort(owners, kind="stable")
+    boxes, labels = clipped(entries.boxes, *sizes[with_box].T)[order], entries.labels[order]
+    spans = list(itertools.pairwise(np.searchsorted(owners[order], np.arange(len(files) + 1)).tolist()))
+    return GroundTruth.of_checked(files, [boxes[a:b] for a, b in spans], [labels[a:b] for a, b in spans])
 
 
 class _Pictures:
     """Finds a picture by the end of its path, with or without its suffix, since tools write other machines' paths."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.by_ending: dict[tuple[str, ...], list[Path]] = {}
+        self.folder, self.key_of = folder, functools.cache(key_of)
+        self.by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        depth = len(folder.parts)
         for file in find_pictures(folder):
-            for path in {file.relative_to(folder), file.relative_to(folder).with_suffix("")}:
-                for ending in _endings(path.parts):
-                    self.by_ending.setdefault(ending, []).append(file)
+            keys = tuple(map(self.key_of, file.parts[depth:]))
+            bare = (*keys[:-1], keys[-1].rpartition(".")[0].strip())
+            for start in range(len(keys)):
+                self.by_ending[keys[start:]].append(file)
+                self.by_ending[bare[start:]].append(file)
 
     def find(self, names: Sequence[str]) -> Path:
         for name in names:
-            for ending in _endings(PureWindowsPath(name).parts):  # which splits at both kinds of slash
-                files = self.by_ending.get(ending, [])
-                exact = [file for file in files if file == self.folder / name or file.name == names[-1]]
-                if len(files) == 1 or len(exact) == 1:
-                    return (exact or files)[0]
-                if files:
-                    raise LookupError(f"{name!r} could be any of {listed(list(map(str, files)), most=3)}")
+            keys = tuple(self.key_of(part) for part in name.replace("\\", "/").split("/") if part not in ("", "."))
+            for start in range(len(keys)):
+                if files := self.by_ending.get(keys[start:]):
+                    return files[0] if len(files) == 1 else self._exact(files, name, names[-1])
         raise LookupError(f"there is no picture {names[-1] or names[0]!r} in {self.folder}")
 
-
-def _endings(parts: Sequence[str]) -> list[tuple[str, ...]]:
-    keys = tuple(map(key_of, parts))
-    return [keys[start:] for start in range(len(keys))]
+    def _exact(self, files: list[Path], name: str, stated: str) -> Path:
+        exact = [file for file in files if file == self.folder / name or file.name == stated]
+        if len(exact) != 1:
+            raise LookupError(f"{name!r} could be any of {listed(list(map(str, files)), most=3)}")
+        return exact[0]

@@ -99,9 +99,10 @@ def around(middles: np.ndarray, sizes: Any) -> np.ndarray:
     return np.concatenate([middles - sizes / 2, sizes], axis=1)
 
 
-def clipped(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
-    """The part of each box that lies in an image."""
-    start, end = (np.clip(corner, 0, (width, height)) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
+def clipped(boxes: np.ndarray, height: Any, width: Any) -> np.ndarray:
+    """The part of each box that lies in an image, or in an image of its own."""
+    limits = np.transpose([width, height])
+    start, end = (np.clip(corner, 0, limits) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
     return np.concatenate([start, end - start], axis=1)
 
 

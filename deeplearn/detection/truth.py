@@ -34,11 +34,18 @@ class GroundTruth:
         problems = []
         for i, image in enumerate(self.images):
             own, size = as_boxes(boxes[i], f"boxes[{i}]"), image_size(image)
-            problems += [f"boxes[{i}][{row}] {fault}" for row, box in enumerate(own) if (fault := box_fault(box, size))]
+            problems += [f"boxes[{i}][{row}] {fault}" for row, fault in box_faults(own, size).items()]
             self.boxes.append(clipped(own, *size))
             names = np.array(one_each(f"labels[{i}]", labels[i], own).tolist())
             self.labels.append(label_array(names) if len(names) else names)
         refuse(problems)
+
+    @staticmethod
+    def of_checked(images: list[Any], boxes: list[np.ndarray], labels: list[np.ndarray]) -> "GroundTruth":
+        """Without opening any picture, for boxes that are known to lie in theirs."""
+        truth = GroundTruth([], [], [])
+        truth.images, truth.boxes, truth.labels = images, boxes, labels
+        return truth
 
     @property
     def classes(self) -> np.ndarray:
@@ -60,11 +67,8 @@ class GroundTruth:
     def __getitem__(self, which: Any) -> Any:
         if isinstance(which, int | np.integer):
             return as_image(self.images[which]), self.boxes[which], self.labels[which]
-        part, places = GroundTruth([], [], []), np.arange(len(self))[which]
-        part.images, part.boxes, part.labels = (
-            [own[i] for i in places] for own in (self.images, self.boxes, self.labels)
-        )
-        return part
+        places = np.arange(len(self))[which]
+        return GroundTruth.of_checked(*([own[i] for i in places] for own in (self.images, self.boxes, self.labels)))
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         return (self[i] for i in range(len(self)))
@@ -85,15 +89,17 @@ def image_size(image: Any) -> tuple[int, int]:
     return H, W
 
 
-def box_fault(box: Sequence[float], size: tuple[int, int]) -> str | None:
-    """What is wrong with a box in an image of this height and width."""
-    (x, y, w, h), (H, W) = box, size
-    text = f"(x {x:g}, y {y:g}, width {w:g}, height {h:g})"
-    if min(w, h) <= 0:
-        return f"{text} is empty"
-    if min(x, y) < -SLACK or x + w > W + SLACK or y + h > H + SLACK or x >= W or y >= H or min(x + w, y + h) <= 0:
-        return f"{text} reaches outside its image, which is {W} wide and {H} high"
-    return None
+def box_faults(boxes: np.ndarray, sizes: Any) -> dict[int, str]:
+    """What is wrong with each faulty box. `sizes` is its image's height and width, or (M, 2) of those."""
+    (x, y, w, h), (H, W) = boxes.T, np.broadcast_to(sizes, (len(boxes), 2)).T
+    empty = (w <= 0) | (h <= 0)
+    sticks_out = (x < -SLACK) | (y < -SLACK) | (x + w > W + SLACK) | (y + h > H + SLACK)
+    misses = (x >= W) | (y >= H) | (x + w <= 0) | (y + h <= 0)
+    return {
+        i: f"(x {x[i]:g}, y {y[i]:g}, width {w[i]:g}, height {h[i]:g}) "
+        + ("is empty" if empty[i] else f"reaches outside its image, which is {W[i]} wide and {H[i]} high")
+        for i in np.flatnonzero(empty | sticks_out | misses).tolist()
+    }
 
 
 def refuse(problems: list[str]) -> None:

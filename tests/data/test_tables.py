@@ -5,14 +5,17 @@ import pandas as pd
 import pytest
 
 import deeplearn as dl
-from deeplearn.data import table_cells
+from deeplearn.data import text_tables
 
 CLEAN = "size,weight,class\n1.5,1200,apple\n-2,30,pêche\n"
 X, LABELS = [[1.5, 1200], [-2, 30]], ["apple", "pêche"]
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["short", "long"])
+def read(request, tmp_path, monkeypatch):
+    if request.param == "long":
+        monkeypatch.setattr(text_tables, "SHORT_BYTES", 0)
+
     def written_and_read(text, label="class", saved_as="utf-8", **options):
         (tmp_path / "t.csv").write_bytes(text.encode(saved_as))
         return dl.read_table(tmp_path / "t.csv", label, **options)
@@ -32,6 +35,7 @@ def read(tmp_path):
         CLEAN.replace("ê", "e\u0302").replace("-", "\N{MINUS SIGN}").replace("class", "CLASS"),
         CLEAN.replace("1200", '"1,200"'),
         "\n\nMy fruit, weighed\nclass,3b\n\n" + CLEAN,
+        '"Fruit, on\ntwo lines", "and\nagain"\n' + CLEAN.replace("1200", ' "1200"'),
         "sep=;\nsize;weight;class\n1,5;1.200;apple\n \n-2;30;pêche",
         ",size,weight,class\n7,1.5,1200,apple\n3,-2,30,pêche\n",
     ],
@@ -52,6 +56,7 @@ def test_encodings(read, saved_as, encoding):
         (CLEAN.replace("30", ""), "missing in row 3, column 'weight'"),
         ("Title\n\n" + CLEAN.replace("1.5", "n/a"), "missing in row 4, column 'size'"),
         (CLEAN.replace("30", "30 g"), "'30 g' in row 3, column 'weight'"),
+        (CLEAN.replace("30", "3_0"), "'3_0' in row 3"),
         (CLEAN.replace("30", "inf"), "not a finite number"),
         (CLEAN.replace("30", '"3,5"'), "decimal mark"),
         (CLEAN.replace("1200", "1,200"), "Row 2 has 'apple' in column 4"),
@@ -94,8 +99,24 @@ def test_labels_are_numbers_only_if_nothing_is_lost(read):
     assert read("a,class\n1,007\n2,7\n")[1].tolist() == ["007", "7"]
 
 
+def test_what_comes_after_the_first_rows_is_read_as_carefully(read):
+    start = "a;b;class\n" + "1;2;x\n" * 150
+    x, labels = read(start + "\n1,5;1.200;007\n")
+    assert (x[-1].tolist(), labels[-1], x.rows[-1]) == ([1.5, 1200], "007", 153)
+    for last, message in [("1.200;2;x", "Set decimal"), ("0,5;2,500;x", "'2,500' in row 152"), ("1;;x", "row 152")]:
+        with pytest.raises(ValueError, match=message):
+            read(start + last)
+    with pytest.raises(ValueError, match="stray separator"):
+        read(start + "1;2;3;x")
+
+
+def test_numbers_are_read_to_their_last_digit(read):
+    x = np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e-20]
+    assert (read("a,b\n" + "".join(f"{a!r},{b:.45f}\n" for a, b in x.tolist()), None) == x).all()
+
+
 def test_a_table_beyond_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(table_cells, "MOST_CELLS", 5)
+    monkeypatch.setattr(text_tables, "MOST_CELLS", 5)
     with pytest.raises(ValueError, match="up to 5 cells"):
         read(CLEAN)
 

@@ -1,0 +1,139 @@
+"""Finding the table in a file: its sheet, its row of names below any titles, and its body."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data import workbooks
+from deeplearn.data.labels import listed
+from deeplearn.data.table_cells import HEAD_ROWS, Cells, Sheet
+from deeplearn.data.table_values import NUMBER_FORMS, key_of, mark_shown, text_of
+from deeplearn.data.text_tables import LongText, text_sheet
+
+
+class Table:
+    """The table whose columns have the most of the `wanted` names. `names` leaves out columns that have none."""
+
+    def __init__(
+        self, path: str | os.PathLike, wanted: list[str], header: bool, sheet: str | None, encoding: str | None
+    ) -> None:
+        self.sheet, top = _best_sheet(_read_sheets(Path(path).expanduser(), encoding), sheet, wanted)
+        self.start = top + 1 if header else 0  # the body's first row, from 0
+        if self.start >= len(self.sheet.rows):
+            raise ValueError("It has no rows of data.")
+        self.headings = list(map(text_of, self.sheet.rows[top] if header else range(self.sheet.width)))
+        self.named = [j for j, name in enumerate(self.headings) if name]
+        self.names = [self.headings[j] for j in self.named]
+        if header and not wanted and all(map(_is_number, self.names)):
+            raise ValueError(f"Row {top + 1} holds numbers, not column names. Set header=False, or name the columns.")
+
+    def body(self, measured: Sequence[int] = (), decimal: str | None = None) -> Cells:
+        """The rows below the names, without empty ones. `measured` are the places of the names that hold numbers."""
+        if isinstance(self.sheet, LongText):
+            columns, decimal = _long_columns(self.sheet, self.start, [self.named[j] for j in measured], decimal)
+        else:
+            columns = self.sheet.columns(self.start)
+        rows = self.start + 1 + np.arange(len(columns[0]) if columns else 0)
+        body = Cells(columns, rows, self.headings, self.sheet.separator, decimal)
+        if (empty := body.empty_rows()).any():
+            body = body.where(~empty)
+        if not body.rows.size:
+            raise ValueError("It has no rows of data.")
+        for j in (j for j, name in enumerate(self.headings) if not name):
+            self._refuse_values_without_name(body, j)
+        return body.part(self.named)
+
+    def _refuse_values_without_name(self, body: Cells, j: int) -> None:
+        texts = list(map(text_of, body.columns[j]))
+        are_row_names = (
+            j == 0 and len(set(texts)) == len(texts) and all(t.isdigit() or not _is_number(t) for t in texts)
+        )
+        if any(texts) and not are_row_names:
+            i = next(i for i, text in enumerate(texts) if text)
+            raise ValueError(
+                f"Row {body.rows[i]} has {texts[i][:40]!r} in column {j + 1}, which has no name in row {self.start}. "
+                "Name the column, or look for a stray separator."
+            )
+
+
+def _read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
+    data = path.read_bytes()
+    if not data or data.isspace():
+        raise ValueError("It is empty. Export it again.")
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        return workbooks.workbook_sheets(data)
+    return [text_sheet(path, data, encoding)]
+
+
+def _best_sheet(sheets: list[Sheet], name: str | None, wanted: list[str]) -> tuple[Sheet, int]:
+    """The sheet that holds the table, and the row at which it starts."""
+    if name is not None:
+        checks.one_of("sheet", name, [sheet.name for sheet in sheets])
+        sheets = [sheet for sheet in sheets if sheet.name == name]
+    if not sheets:
+        raise ValueError("It has no sheet of cells.")
+    found = [(*_top_row(sheet.rows[:HEAD_ROWS], wanted), sheet) for sheet in sheets]
+    best = max(fit for fit, _, _ in found)
+    found = [entry for entry in found if entry[0] == best]
+    if len(found) > 1 and any(best):
+        raise ValueError(f"The sheets {listed([sheet.name for _, _, sheet in found])} all fit. Choose one with sheet.")
+    return found[0][2], found[0][1]
+
+
+def _top_row(head: list[list[Any]], wanted: list[str]) -> tuple[tuple[int, bool], int]:
+    """How well a sheet fits, and its first row below any titles: the first that is as full as most, and has the most of
+    the wanted names."""
+    fills = list(map(_fill, head))
+    if not any(fills):
+        return (0, False), 0
+    usual = max(Counter(filter(None, fills)).items(), key=lambda item: item[0] * item[1])[0]
+    keys = set(map(key_of, wanted)) - {""}
+    best, top = (0, False), 0
+    for i, row in enumerate(head):
+        lacks_only_corner = fills[i] == usual - 1 > 1 and not key_of(row[0])  # above the row names
+        merit = len(keys.intersection(map(key_of, row))), fills[i] >= usual or lacks_only_corner
+        if merit > best:
+            best, top = merit, i
+        if best == (len(keys), True):
+            break
+    has_numbers = any(_is_number(key_of(cell)) for row in head[top + 1 :] for cell in row)
+    return (best[0], has_numbers), top
+
+
+def _fill(row: list[Any]) -> int:
+    """The number of cells that hold more than white space."""
+    try:
+        return len(row) - row.count("") - sum(map(str.isspace, row))
+    except TypeError:  # a workbook's numbers
+        return sum(not isinstance(cell, str) or bool(cell.strip()) for cell in row)
+
+
+def _long_columns(
+    sheet: LongText, start: int, measured: list[int], decimal: str | None
+) -> tuple[list[np.ndarray], str | None]:
+    """The columns, and the decimal mark if it is known.
+
+    A number loses its spelling, so 1.200 may be read as one only where the first rows have shown what its point means.
+    Any other column with more than whole numbers is read again, as text.
+    """
+    head = sheet.rows[start:]
+    mark = decimal or mark_shown(row[j] for row in head for j in measured)
+    columns = sheet.columns(start, measured, mark or ".")
+
+    def is_sure(j: int) -> bool:
+        if columns[j].dtype.kind != "f":
+            return columns[j].dtype != object
+        return bool(decimal or (mark and (sheet.separator == "," or mark_shown(row[j] for row in head))))
+
+    if len(sure := list(filter(is_sure, measured))) < len(measured):
+        columns = sheet.columns(start, sure, mark or ".")
+    return columns, mark
+
+
+def _is_number(text: str) -> bool:
+    return any(form.fullmatch(text) for form in NUMBER_FORMS.values())
