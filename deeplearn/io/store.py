@@ -8,6 +8,9 @@ So `np.load` opens it too. Tuples come back as lists, and NumPy scalars as Pytho
 """
 
 import contextlib
+import functools
+import io
+import itertools
 import json
 import math
 import os
@@ -28,6 +31,9 @@ DESCRIPTION = "description.json"
 MAX_DEPTH = 100
 MAX_DESCRIPTION_BYTES = 64 * 2**20
 MAX_GROWTH_BYTES = 2**30  # we do not compress, so any file of ours passes, however large
+
+_TOO_DEEP = f"What is stored may be nested {MAX_DEPTH} deep. Does it contain itself?"
+_PIECE = 2**18  # bytes, which stay in the processor's cache between being read, checked and copied
 
 Place = list[str | int]  # the keys and indexes that lead to an array
 
@@ -89,10 +95,10 @@ _DAMAGE = (
 def _without_arrays(node: Any, place: Place, found: list[tuple[Place, np.ndarray]]) -> Any:
     """`node` as JSON values, with None for each array. The arrays are added to `found`."""
     if len(place) > MAX_DEPTH:
-        raise StoreError(f"What is stored may be nested {MAX_DEPTH} deep. Does it contain itself?")
+        raise StoreError(_TOO_DEEP)
     if isinstance(node, np.generic):
         node = node.item()
-    if node is None or isinstance(node, str | int | float):
+    if node is None or isinstance(node, (str, int, float)):
         return node
     if isinstance(node, np.ndarray) and not node.dtype.hasobject:
         found.append((place, node))
@@ -130,8 +136,12 @@ def _read_description(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
             f"{path} was written by a newer deeplearn: it has format version {description['version']}, "
             f"and this one reads up to {VERSION}. Upgrade deeplearn to open it."
         )
-    _without_arrays(description["tree"], [], [])  # refuses deep nesting
-    return description
+    level = [description["tree"]]
+    for _ in range(MAX_DEPTH + 1):
+        inner = [node.values() if type(node) is dict else node for node in level if type(node) in (dict, list)]
+        if not (level := list(itertools.chain.from_iterable(inner))):
+            return description
+    raise StoreError(_TOO_DEEP)
 
 
 def _read_tree(archive: zipfile.ZipFile, description: dict[str, Any]) -> Any:
@@ -145,9 +155,20 @@ def _read_tree(archive: zipfile.ZipFile, description: dict[str, Any]) -> Any:
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        if math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - member.tell():
+        start = member.read(10)  # which ends with the length of the header
+        shape, fortran_order, dtype = _parsed_header(start + member.read(int.from_bytes(start[8:], "little")))
+        size = math.prod(shape) * dtype.itemsize
+        if dtype.hasobject or size != archive.getinfo(name).file_size - member.tell():
             raise ValueError(f"{name} does not hold an array of shape {shape}")
-    with archive.open(name) as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
+        data = np.empty(size, np.uint8)
+        for at in range(0, size, _PIECE):
+            data.data[at : at + _PIECE] = member.read(_PIECE)  # reading the last piece tests the checksum
+    return np.ndarray(shape, dtype, data, order="F" if fortran_order else "C")
+
+
+@functools.lru_cache  # most of a network's arrays have the shape of another
+def _parsed_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    file = io.BytesIO(header)
+    if np.lib.format.read_magic(file) != (1, 0):
+        raise ValueError("an array has another version of the .npy format than 1.0")
+    return np.lib.format.read_array_header_1_0(file)

@@ -19,17 +19,22 @@ from deeplearn import checks
 
 INITIALIZERS = ("glorot", "he", "orthogonal", "narrow-normal", "zeros", "ones")
 
-_most_values: ContextVar[float] = ContextVar("most_values", default=math.inf)
+_most_values: ContextVar[float | None] = ContextVar("most_values", default=None)
 
 
 @contextlib.contextmanager
-def no_larger_than(values: int) -> Iterator[None]:
-    """While a file is loaded, its settings may not ask for more weights in one array than the file holds."""
-    token = _most_values.set(values)
+def weights_from_a_file(most_values: float = math.inf) -> Iterator[None]:
+    """Layers that are built in this block draw no weights, and copy none. The file's settings may not ask for more than
+    `most_values` in one array."""
+    token = _most_values.set(most_values)
     try:
         yield
     finally:
         _most_values.reset(token)
+
+
+def is_reading_a_file() -> bool:
+    return _most_values.get() is not None
 
 
 def check_initializer(name: str, value: str) -> str:
@@ -37,8 +42,11 @@ def check_initializer(name: str, value: str) -> str:
 
 
 def first_weights(kind: str, shape: tuple[int, ...], fan_in: int, fan_out: int, rng: np.random.Generator) -> np.ndarray:
-    if math.prod(checks.modest_shape("its weights", shape)) > _most_values.get():
-        raise ValueError(f"its settings call for weights of the shape {shape}, which the file does not hold.")
+    count = math.prod(checks.modest_shape("its weights", shape))
+    if (most := _most_values.get()) is not None:
+        if count > most:
+            raise ValueError(f"its settings call for weights of the shape {shape}, which the file does not hold.")
+        return np.zeros(shape, np.float32)
     match kind:
         case "glorot":
             limit = math.sqrt(6 / (fan_in + fan_out))

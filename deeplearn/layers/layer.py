@@ -5,6 +5,7 @@ sample leaves N out. A network is built for sequences of one step, and then take
 """
 
 import difflib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
@@ -12,7 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import settings
+from deeplearn.layers import initializers, settings
 from deeplearn.layers.context import Context
 from deeplearn.ops import Array
 from deeplearn.text import size_text
@@ -86,7 +87,7 @@ class Layer:
 
     def config(self) -> dict[str, Any]:
         """The arguments that the layer was made with."""
-        signature = inspect.signature(self.__init__)  # type: ignore[misc]
+        signature = constructor_signature(type(self).__init__)
         given = dict(signature.bind(*self._arguments[0], **self._arguments[1]).arguments)
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
@@ -110,15 +111,18 @@ class Layer:
         parameters, state = declared if isinstance(declared, tuple) else (declared, {})
         if not (isinstance(parameters, dict) and isinstance(state, dict)):
             raise TypeError(f"{type(self).__name__}.setup must return {{name: array}}, or two such dictionaries.")
+        copy = None if initializers.is_reading_a_file() else True  # None copies only to convert
         for name, first in (parameters | state).items():
-            first = np.array(first, dtype, order="C", ndmin=1)
-            kept = before[name] if np.ndim(before.get(name, 0)) else first
-            if np.shape(kept) != first.shape:
+            shape = np.shape(first) or (1,)
+            if not np.ndim(before.get(name, 0)):
+                vars(self)[name] = np.array(first, dtype, order="C", ndmin=1, copy=copy)
+            elif np.shape(kept := before[name]) == shape:
+                vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else copy)
+            else:
                 raise ValueError(
-                    f"it has {name} of shape {np.shape(kept)}, but this input calls for {first.shape}. "
+                    f"it has {name} of shape {np.shape(kept)}, but this input calls for {shape}. "
                     "Put a new layer in its place."
                 )
-            vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else True)
         self.parameter_names, self.state_names = tuple(parameters), tuple(state)
         self._built_for = situation
 
@@ -185,7 +189,7 @@ class Layer:
 
     def _refuse_misspelt(self, name: str) -> None:
         """MATLAB's `Weights` or PyTorch's `weight` would become a new attribute, which no built-in layer reads."""
-        close = difflib.get_close_matches(name, self.parameter_names, cutoff=0.8)
+        close = self.parameter_names and difflib.get_close_matches(name, self.parameter_names, cutoff=0.8)
         if name[0].isupper() or (close and name not in close):
             known = [*self.parameter_names, *self.checked, *_COMMON_CHECKS]
             raise AttributeError(f"{type(self).__name__} has no {name!r}. {checks.suggestion(name, known)}")
@@ -193,6 +197,13 @@ class Layer:
     def __repr__(self) -> str:
         named = f" {self.name!r}" if self.name else ""
         return f"<{type(self).__name__}{named}{': ' if self.summary() else ''}{self.summary()}>"
+
+
+@functools.lru_cache
+def constructor_signature(constructor: Callable[..., None]) -> inspect.Signature:
+    """Without `self`."""
+    signature = inspect.signature(constructor)
+    return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
 def shape_text(shape: Shape) -> str:

@@ -10,7 +10,7 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.data import Preparation
 from deeplearn.data.bundled import bundled
-from deeplearn.layers import settings
+from deeplearn.layers import initializers, settings
 from deeplearn.models import resnet, vgg
 from deeplearn.models.weights import Architecture, fill, read_weights
 from deeplearn.network import Network
@@ -55,7 +55,8 @@ def pretrained(name: str, *, size: int | tuple[int, int] = 224, folder: str | os
     start.largest = 1.0  # so that floats in 0..255 are refused
     start.credit = f"Pretrained on ImageNet by {model.authors} ({model.repository}). Licence: {model.licence}."
     layers, names_in_file = model.architecture()
-    net = Network([start, *layers, L.Softmax(name="prob"), L.Classification(name="output")], seed=0)
+    with initializers.weights_from_a_file():
+        net = Network([start, *layers, L.Softmax(name="prob"), L.Classification(name="output")], seed=0)
     fill(net, names_in_file, weights)
     net["output"].classes = imagenet_classes()
     return net

@@ -16,7 +16,9 @@ from deeplearn import layers as built_in
 from deeplearn.data import Preparation, Vocabulary
 from deeplearn.io.store import StoreError
 from deeplearn.layers import Layer
+from deeplearn.layers.layer import constructor_signature
 
+PLAIN = (str, int, float, np.generic, np.ndarray)
 MOST_LAYERS = 100_000  # inside one block. Blocks that share their layers could double this at each level.
 
 
@@ -27,6 +29,8 @@ class Writer:
 
     def plain(self, value: Any) -> Any:
         """`value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}."""
+        if value is None or isinstance(value, PLAIN):
+            return value
         if isinstance(value, Layer):
             return {"layer": self._place(value)}
         if isinstance(value, Preparation):
@@ -38,8 +42,6 @@ class Writer:
         if isinstance(value, tuple | list | range):
             items = [self.plain(item) for item in value]
             return {"tuple": items} if isinstance(value, tuple) else items
-        if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
-            return value
         raise TypeError(repr(value))
 
     def _place(self, layer: Layer) -> int:
@@ -97,6 +99,8 @@ class Reader:
             self._restore(layer, attributes, leave=("parameter_names", "state_names"))
 
     def value(self, tree: Any) -> Any:
+        if not isinstance(tree, dict | list):
+            return tree
         match tree:
             case {"layer": place}:
                 return self.layers[place]
@@ -119,8 +123,8 @@ class Reader:
             fix = f"pass it in: dl.load(path, layers=[{name}])" if entry["own"] else "upgrade deeplearn"
             raise MissingLayer(f"The file needs the layer class {name}. A file holds no code, so {fix}.")
         config = {name: self.value(tree) for name, tree in entry["config"].items()}
-        signature = inspect.signature(kind.__init__)
-        bound = inspect.BoundArguments(signature.replace(parameters=list(signature.parameters.values())[1:]), config)
+        signature = constructor_signature(kind.__init__)
+        bound = inspect.BoundArguments(signature, config)
         further = {name: value for name, value in config.items() if name not in signature.parameters}
         return kind(*bound.args, **bound.kwargs, **further)  # type: ignore[misc]
 
@@ -130,8 +134,15 @@ class Reader:
                 raise ValueError(f"it tries to replace {name!r} in {type(layer).__name__}")
             if name == "largest" and value is not None and isinstance(layer, built_in.Input):
                 checks.number(name, value)
-            if name not in leave:
+            if name not in leave and not _same(vars(layer).get(name, ...), value):
                 setattr(layer, name, value)
+
+
+def _same(old: Any, new: Any) -> bool:
+    """Assigning what a layer already has would only repeat its checks, and make its network start afresh."""
+    if type(old) is type(new) is tuple:
+        return len(old) == len(new) and all(map(_same, old, new))
+    return old is new or (type(old) is type(new) and isinstance(old, str | int | float) and old == new)
 
 
 class MissingLayer(StoreError):

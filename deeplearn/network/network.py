@@ -294,7 +294,7 @@ class Network:
             net.graph.connect(source, destination)
         net.history, net._seed = History.from_description(tree["history"]), chosen_seed(tree["seed"])
         net.graph.sort()
-        with initializers.no_larger_than(reader.largest_array()):
+        with initializers.weights_from_a_file(reader.largest_array()):
             net.ready()
             reader.restore_after_setup()
             net.ready()
