@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from deeplearn import checks
 from deeplearn.exchange import mat_networks
 from deeplearn.exchange.mat_fields import Options
-from deeplearn.exchange.mat_structure import TooLarge, check_depth, check_structure
+from deeplearn.exchange.mat_structure import TooLarge, check_depth, checked_parts
 from deeplearn.io.atomic import replacing
 from deeplearn.toolbox.model import Model
 
@@ -66,9 +66,10 @@ def _read(path: Path) -> dict[str, Any]:
 
     with open(path, "rb") as file:
         try:
-            check_structure(file)
-            file.seek(0)
-            variables = scipy.io.loadmat(file)
+            variables: dict[str, Any] = {}
+            for part in checked_parts(file):
+                part.seek(0)
+                variables |= scipy.io.loadmat(part)
         except TooLarge as error:
             raise ValueError(f"{path} is damaged or too large. {error}") from None
         except (scipy.io.matlab.MatReadError, zlib.error, struct.error, *_DAMAGE) as error:

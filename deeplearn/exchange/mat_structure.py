@@ -1,14 +1,15 @@
 """Checking a .mat file's structure before SciPy reads it.
 
 SciPy trusts the file: an unknown type code or deep nesting crashes Python, and a wrong length takes all the memory. So
-this goes through the file in the order that SciPy will, and keeps nothing. After a header of 128 bytes, everything is
-an element: a type, a length, and that many bytes. A matrix is an element that is made of elements.
+this goes through the file in the order that SciPy will. After a header of 128 bytes, everything is an
+element: a type, a length, and that many bytes. A matrix is an element that is made of elements.
 """
 
 import io
 import math
 import struct
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -21,7 +22,8 @@ NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8
 MATRIX, COMPRESSED, TEXTS = 14, 15, (16, 17, 18)
 CELL, STRUCT, OBJECT, CHARACTERS, SPARSE, FUNCTION, OPAQUE = 1, 2, 3, 4, 5, 16, 17  # a matrix's class; 6 to 15: numbers
 COMPLEX = 0x800
-_PIECE = 2**16
+HEADER_BYTES = 128
+_PIECE = 2**15  # of packed bytes, which unpack to 34 MB at most
 
 
 class TooLarge(ValueError):
@@ -33,37 +35,60 @@ def check_depth(depth: int) -> None:
         raise TooLarge(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")
 
 
-def check_structure(file: BinaryIO) -> None:
+def checked_parts(file: BinaryIO) -> Iterator[BinaryIO]:
+    """Files that are safe to read, and together hold this one's variables.
+
+    Checking a compressed variable unpacks it. It comes as a file of its own, so that SciPy need not unpack it again.
+    """
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    header = file.read(128)
+    header = file.read(HEADER_BYTES)
     if 0 in header[:4]:
-        return _check_version_4(file, size)
+        _check_version_4(file, size)
+        yield file
+        return
     if header[124:] not in (b"\0\1IM", b"\1\0MI"):
         raise ValueError("it has another header")
-    walk = _Walk(file, "<" if header.endswith(b"IM") else ">")
-    while file.tell() < size:
-        walk.variable()
+    walk, at, all_compressed = _Walk("<" if header.endswith(b"IM") else ">"), HEADER_BYTES, True
+    while at < size:
+        file.seek(at)
+        kind, length = walk.words.unpack(file.read(8))
+        if kind == COMPRESSED:
+            yield walk.compressed_variable(header, _unpacked(file, length))
+        else:
+            walk.variable(file, at, size)
+            all_compressed = False
+        at += 8 + length
+    if not all_compressed:
+        yield file
+
+
+def _unpacked(file: BinaryIO, length: int) -> Iterator[bytes]:
+    unpacker = zlib.decompressobj()
+    while not unpacker.eof and (packed := file.read(min(length, _PIECE))):
+        length -= len(packed)
+        yield unpacker.decompress(packed)
 
 
 class _Walk:
-    def __init__(self, file: BinaryIO, order: str) -> None:
-        self.file, self.order = file, order
-        self.unpacker: zlib._Decompress | None = None
-        self.left = 0  # of the variable's packed bytes
+    def __init__(self, order: str) -> None:
+        self.order, self.words = order, struct.Struct(f"{order}II")
         self.arrays = self.bytes = 0
 
-    def variable(self) -> None:
-        start, self.unpacker = self.file.tell(), None
-        kind, self.left = self._words()
-        end = self.file.tell() + self.left
-        if kind == COMPRESSED:
-            self.unpacker = zlib.decompressobj()
-        else:
-            self.file.seek(start)
+    def variable(self, file: BinaryIO, at: int, size: int, more: Iterable[bytes] = ()) -> None:
+        """Check the one that starts `at` this place. The file grows by pieces of `more` as they are needed."""
+        self.file, self.at, self.size, self.more = file, at, size, iter(more)
         self._count(arrays=1)
         self._matrix(0)
-        self.file.seek(end)
+
+    def compressed_variable(self, header: bytes, pieces: Iterator[bytes]) -> BinaryIO:
+        file = io.BytesIO(header)
+        self.variable(file, HEADER_BYTES, HEADER_BYTES, pieces)
+        if self.size > self.at or any(pieces):  # reaching the end also tests the checksum
+            raise ValueError("a variable goes on after its end")
+        file.seek(HEADER_BYTES)
+        file.write(self.words.pack(MATRIX, 2**32 - 1))  # whatever length it declared, nothing follows it
+        return file
 
     def _matrix(self, depth: int) -> None:
         check_depth(depth)
@@ -81,15 +106,13 @@ class _Walk:
         if kind == OPAQUE:
             self._skip(elements=3)
             return 1
-        shape = self._whole_numbers().tolist()
-        if len(shape) > 32:
-            raise ValueError(f"an array has {len(shape)} axes")
+        shape = self._sizes()
         count = math.prod(shape)
         self._skip(elements=2 if kind == OBJECT else 1)  # its name, and its class's
         if kind in (CELL, FUNCTION):
             return self._count(arrays=count if kind == CELL else 1)
         if kind in (STRUCT, OBJECT):
-            fields = int(self._whole_numbers().item())
+            [fields] = self._sizes()
             fields = self._skip() // fields  # the length of all the names, over that of one
             self._count(arrays=max(count, 1) * max(fields, 1))
             return count * fields
@@ -98,63 +121,63 @@ class _Walk:
                 self._count(arrays=count)  # SciPy makes up that many spaces
             return 0
         if kind == SPARSE:
-            rows, starts = self._whole_numbers(), self._whole_numbers()[: shape[1] + 1].astype(np.int64)
-            if starts[0] or (np.diff(starts) < 0).any() or starts[-1] > len(rows) or len(starts) <= shape[1]:
+            rows, starts = self._indexes(), self._indexes()[: shape[1] + 1].astype(np.int64)
+            if starts[0] or (starts[1:] < starts[:-1]).any() or starts[-1] > len(rows) or len(starts) <= shape[1]:
                 raise ValueError("a sparse matrix has wrong columns")
-            if (rows[: starts[-1]] >= shape[0]).any():
+            if (rows < 0).any() or (rows[: starts[-1]] >= shape[0]).any():
                 raise ValueError("a sparse matrix has wrong rows")
         elif not 6 <= kind <= 15:
             raise ValueError(f"an array has the unknown class {kind}")
         self._skip(elements=parts)
         return 0
 
-    def _element(self, keep: bool) -> tuple[int, int, bytes]:
-        """Its type, its length and, if asked for, its bytes."""
-        [word] = struct.unpack(f"{self.order}I", self._read(4))
-        kind, length = word & 0xFFFF, word >> 16
-        if (kind not in NUMBERS and kind not in TEXTS) or length > 4:
+    def _element(self) -> tuple[int, int, int]:
+        """Pass one, and tell its type, where its bytes start, and their number."""
+        word, length = self._words()
+        kind, start = word & 0xFFFF, self.at
+        if (kind not in NUMBERS and kind not in TEXTS) or word >> 16 > 4:
             raise ValueError(f"an element has the unknown type {word}")
-        if length:  # a short element shares one word with its type
-            return kind, length, self._read(4)[:length]
-        [length] = struct.unpack(f"{self.order}I", self._read(4))
+        if word >> 16:  # a short element shares one word with its type
+            return kind, start - 4, word >> 16
         self._count(size=length)
-        data, passed = bytearray(), 0
-        while passed < length:
-            piece = self._read(min(_PIECE, length - passed))
-            if not piece:
-                raise ValueError("it ends in the middle of an array")
-            passed += len(piece)
-            data += piece if keep else b""
-        self._read(-length % 8)
-        return kind, length, bytes(data)
+        self._reach(start + length)
+        self.at += length + -length % 8
+        return kind, start, length
 
     def _skip(self, elements: int = 1) -> int:
-        return sum(self._element(keep=False)[1] for _ in range(elements))
+        """Pass some, and tell the length of the last."""
+        for _ in range(elements):
+            _, _, length = self._element()
+        return length
 
-    def _whole_numbers(self) -> np.ndarray:
-        kind, _, data = self._element(keep=True)
-        numbers = np.frombuffer(data, self.order + NUMBERS[kind])
-        if numbers.dtype.kind == "f" or (numbers < 0).any() or (numbers >= 2**31).any():
-            raise ValueError("a size or an index is out of range")
-        return numbers
+    def _indexes(self) -> np.ndarray:
+        kind, start, length = self._element()
+        if NUMBERS[kind][0] == "f":
+            raise ValueError("a size or an index is not a whole number")
+        self.file.seek(start)
+        return np.frombuffer(self.file.read(length), self.order + NUMBERS[kind])
+
+    def _sizes(self) -> list[int]:
+        numbers = self._indexes()
+        if len(numbers) > 32:
+            raise ValueError(f"an array has {len(numbers)} axes")
+        sizes = numbers.tolist()
+        if sizes and not 0 <= min(sizes) <= max(sizes) < 2**31:
+            raise ValueError("a size is out of range")
+        return sizes
 
     def _words(self) -> tuple[int, int]:
-        return struct.unpack(f"{self.order}II", self._read(8))
+        self._reach(self.at + 8)
+        self.file.seek(self.at)
+        self.at += 8
+        return self.words.unpack(self.file.read(8))
 
-    def _read(self, count: int) -> bytes:
-        if self.unpacker is None:
-            return self.file.read(count)
-        data = b""
-        while len(data) < count and not self.unpacker.eof:
-            packed = self.unpacker.unconsumed_tail
-            if not packed:
-                packed = self.file.read(min(self.left, io.DEFAULT_BUFFER_SIZE))
-                self.left -= len(packed)
-            piece = self.unpacker.decompress(packed, count - len(data))
-            if not (packed or piece):
-                break
-            data += piece
-        return data
+    def _reach(self, end: int) -> None:
+        while self.size < end:
+            if (piece := next(self.more, None)) is None:
+                raise ValueError("it ends in the middle of an array")
+            self.file.seek(self.size)
+            self.size += self.file.write(piece)
 
     def _count(self, arrays: int = 0, size: int = 0) -> int:
         self.arrays, self.bytes = self.arrays + arrays, self.bytes + size
