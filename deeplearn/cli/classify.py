@@ -15,6 +15,7 @@ from deeplearn.cli.messages import complain
 from deeplearn.cli.options import add_device
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
+from deeplearn.data.picture_reader import read_each
 from deeplearn.toolbox.cnn.network import CNN
 
 BATCH_SIZE = 64
@@ -52,15 +53,22 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.digit is not None:
         preparation = dataclasses.replace(preparation, drawings="always" if arguments.digit else "never")
     files = [file for given in arguments.files for file in _pictures_at(given)]
+
+    def read(file: Path) -> tuple[Path, np.ndarray, bool] | Exception:
+        try:
+            return file, *preparation.read_and_tell(file)
+        except (ValueError, OSError) as error:  # one bad file does not cost the answers for the others
+            return error
+
     status = 0
     for start in range(0, len(files), BATCH_SIZE):
         batch = []
-        for file in files[start : start + BATCH_SIZE]:
-            try:
-                batch.append((file, *preparation.read_and_tell(file)))
-            except (ValueError, OSError) as error:  # one bad file does not cost the answers for the others
-                complain(error)
+        for outcome in read_each(read, files[start : start + BATCH_SIZE]):
+            if isinstance(outcome, Exception):
+                complain(outcome)
                 status = 1
+            else:
+                batch.append(outcome)
         if batch:
             names, pictures, drawn = zip(*batch, strict=True)
             for name, scores, is_drawn in zip(names, net.scores(np.stack(pictures)), drawn, strict=True):

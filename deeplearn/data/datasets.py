@@ -1,5 +1,6 @@
 """Data sets to learn on. MNIST and Indian Pines ship with deeplearn; the flowers are downloaded once."""
 
+import fnmatch
 import os
 import tempfile
 from pathlib import Path
@@ -145,7 +146,8 @@ def indian_pines(*, positions: bool = False) -> tuple[np.ndarray, ...]:
 
 def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:
     """The (N, H, W) images and (N,) labels of the training or the test part."""
-    images, labels = (read_idx(_find_idx(folder, prefixes, content)) for content in ("images", "labels"))
+    names = sorted(os.listdir(folder)) if folder.is_dir() else []
+    images, labels = (read_idx(_find_idx(folder, names, prefixes, content)) for content in ("images", "labels"))
     if images.ndim != 3 or labels.shape != images.shape[:1]:
         raise ValueError(
             f"The {prefixes[0]} files in {folder} must hold (N, H, W) images and (N,) labels, "
@@ -154,9 +156,10 @@ def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:
     return images, labels
 
 
-def _find_idx(folder: Path, prefixes: tuple[str, ...], content: str) -> Path:
-    named = [path for prefix in prefixes for path in sorted(folder.glob(f"*{prefix}-{content}?idx?-ubyte*"))]
-    files = [path for path in named if path.is_file() and path.name[0] != "." and path.name.endswith(("ubyte", ".gz"))]
+def _find_idx(folder: Path, present: list[str], prefixes: tuple[str, ...], content: str) -> Path:
+    named = [name for prefix in prefixes for name in fnmatch.filter(present, f"*{prefix}-{content}?idx?-ubyte*")]
+    files = [folder / name for name in named if name[0] != "." and name.endswith(("ubyte", ".gz"))]
+    files = list(filter(os.path.isfile, files))
     if not files:
         expected = f"{prefixes[0]}-{content}-idx{3 if content == 'images' else 1}-ubyte.gz"
         raise FileNotFoundError(f"There is no {expected} in {folder}. Give the folder that holds the four idx files.")

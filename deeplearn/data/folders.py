@@ -14,14 +14,15 @@ def find_files(root: Path, suffixes: set[str]) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
-    found, visited = [], set()
+    found: list[Path] = []
+    visited = set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:  # a link leads back, or to a folder that we have listed
             subfolders.clear()
             continue
         visited.add(real)
         subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name not in SYSTEM_FOLDERS)
-        found += [Path(folder, name) for name in sorted(names) if _is_wanted(name, suffixes)]
+        found += map(Path(folder).joinpath, sorted(name for name in names if _is_wanted(name, suffixes)))
     return found
 
 
@@ -39,14 +40,15 @@ def labelled_files(
     files = find_files(root, suffixes)
     if not files:
         raise ValueError(f"There are no {things} in {root}. It should hold a subfolder of {things} for each class.")
-    loose = [file for file in files if file.parent == root]
+    depth = len(root.parts) + 1
+    loose = [file for file in files if len(file.parts) == depth]
     if len(loose) == len(files):
         return files, None
     if loose:
         message = f"Left out {len(loose)} {things} that are in no class's subfolder, such as {loose[0]}."
         warnings.warn(message, stacklevel=4)
-    files = [file for file in files if file.parent != root]
-    labels = [unicodedata.normalize("NFC", file.parent.name) for file in files]  # macOS spells é as e and an accent
+    files = [file for file in files if len(file.parts) > depth]
+    labels = [unicodedata.normalize("NFC", file.parts[-2]) for file in files]  # macOS spells é as e and an accent
     return files, labels
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.data.folders import labelled_files
 from deeplearn.data.picture_files import SUFFIXES
-from deeplearn.data.picture_reader import CACHE_BYTES, PictureReader
+from deeplearn.data.picture_reader import CACHE_BYTES, PictureReader, read_each
 from deeplearn.data.preparation import Preparation
 from deeplearn.data.splits import split_each_label
 
@@ -111,7 +111,7 @@ class ImageFolder:
         self._require_pictures()
         if self._preparation.size and self._preparation.channels:
             return PictureReader(self.files, self._preparation, cache_bytes=0)[:]
-        pictures = [self[i] for i in range(len(self))]
+        pictures = read_each(self._preparation.read, self.files)
         H, W, _ = pictures[0].shape
         for file, picture in zip(self.files, pictures, strict=True):
             if picture.shape[:2] != (H, W):

@@ -6,7 +6,6 @@ Pillow is imported on first use, to keep `import deeplearn` quick.
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deeplearn.data.bounded_files import open_bounded
 from deeplearn.data.folders import find_files
 
 if TYPE_CHECKING:
@@ -58,18 +58,11 @@ def picture_size(path: str | os.PathLike) -> tuple[int, int]:
         return picture.size if on_its_side else (picture.height, picture.width)  # Pillow turns a TIFF's size itself
 
 
-class _File(io.BufferedReader):
-    """Python makes room for all that it is asked to read, and a damaged picture can ask for gigabytes."""
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        return super().read(min(size, os.fstat(self.fileno()).st_size) if size and size > 2**20 else size)
-
-
 @contextlib.contextmanager
 def _opened(path: str | os.PathLike) -> Iterator[Image]:
     from PIL import Image, UnidentifiedImageError
 
-    with _File(io.FileIO(str(Path(path).expanduser()))) as file:
+    with open_bounded(path) as file:
         try:
             picture = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MAX_PIXELS:

@@ -1,9 +1,10 @@
 """Picture files as an array that is read on demand."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from deeplearn.data.preparation import Preparation
 
 CACHE_BYTES = 2**30  # 7,133 colour pictures of 224x224
 SMALL_FILE_BYTES = 2000  # below this, decoding is mostly Python, which threads only slow down
+
+Result = TypeVar("Result")
 
 
 class PictureReader:
@@ -72,14 +75,24 @@ class PictureReader:
             self._versions[i] = versions[n]
             return None
 
-        threaded = len(indexes) > 1 and sum(size for size, _ in versions) > SMALL_FILE_BYTES * len(indexes)
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            outcomes = pool.map(read_one, range(len(indexes))) if threaded else map(read_one, range(len(indexes)))
-            problems = [problem for problem in outcomes if problem]
+        outcomes = _mapped(read_one, range(len(indexes)), [size for size, _ in versions])
+        problems = [problem for problem in outcomes if problem]
         if problems:
             more = f" And {len(problems) - 10} more." if len(problems) > 10 else ""
             count = f"{len(problems)} of {len(self)} pictures cannot be used: " if len(self) > 1 else ""
             raise BrokenPicture(f"{count}{' '.join(problems[:10])}{more} Save again as PNG or JPEG, or remove.")
+
+
+def read_each(read: Callable[[Path], Result], files: Sequence[Path]) -> list[Result]:
+    """`read(file)` for each, in threads if the first files are large enough for that to pay."""
+    return _mapped(read, files, [file.stat().st_size for file in files[:20] if file.is_file()])
+
+
+def _mapped(read: Callable[[Any], Result], items: Sequence[Any], sizes: list[int]) -> list[Result]:
+    if len(items) < 2 or sum(sizes) <= SMALL_FILE_BYTES * len(sizes):
+        return list(map(read, items))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        return list(pool.map(read, items))
 
 
 def _version(file: Path) -> tuple[int, int]:

@@ -1,15 +1,16 @@
 """WAV files, and a folder of them as a data set."""
 
-import io
 import math
 import os
 import struct
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.bounded_files import open_bounded
 from deeplearn.data.folders import labelled_files
 
 # Only WAV can be read, but other recordings must not be left out in silence.
@@ -24,24 +25,27 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
     """
     from scipy.io import wavfile
 
-    data = io.BytesIO(Path(path).expanduser().read_bytes())  # from a file, SciPy makes room for any length it is told
     try:
-        with warnings.catch_warnings():
+        with open_bounded(path) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", wavfile.WavFileWarning)  # such as a chunk that names the artist
             warnings.filterwarnings("error", "Reached EOF prematurely", wavfile.WavFileWarning)
-            recorded, samples = wavfile.read(data)
-        if not (samples.size and 0 < recorded <= MOST_RATE and np.isfinite(samples).all()):
+            recorded, samples = wavfile.read(file)
+        finite = samples.dtype.kind != "f" or np.isfinite(samples).all()
+        if not (samples.size and 0 < recorded <= MOST_RATE and finite):
             raise ValueError(f"it must hold finite samples, 1 to {MOST_RATE:,} a second")
     except (ValueError, TypeError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
         raise ValueError(
             f"{path} cannot be read: {str(error).rstrip('.')}. Export it as an uncompressed WAV."
         ) from None
 
-    x = samples.reshape(len(samples), -1).mean(axis=1, dtype=np.float64)
+    channels = samples.reshape(len(samples), -1).T
+    full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
+    x = channels[0].astype(np.float32)
+    for channel in channels[1:]:
+        x += channel
+    x *= 1 / (full_scale * len(channels))
     if samples.dtype.kind == "u":  # 8 bits, where silence is 128
-        x = x / 128 - 1
-    elif samples.dtype.kind == "i":
-        x /= 2 ** (8 * samples.itemsize - 1)
+        x -= 1
     rate = recorded if rate is None else _checked_rate(rate)
     if rate != recorded:
         from scipy.signal import resample_poly
@@ -49,7 +53,7 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
         checks.modest_shape(f"At {rate:,} samples a second, {path}", (len(x) * rate // recorded,))
         common = math.gcd(rate, recorded)
         x = resample_poly(x, rate // common, recorded // common)
-    return x.astype(np.float32), rate
+    return x, rate
 
 
 class SoundFolder:
@@ -85,12 +89,12 @@ class SoundFolder:
 
         By default the rows are as long as the longest recording. list(sounds) gives each at its own length.
         """
-        length = (
-            max(len(self[i]) for i in range(len(self))) if length is None else checks.whole_number("length", length)
-        )
-        rows = np.zeros((len(self), length), np.float32)
-        for i, row in enumerate(rows):
-            sound = self[i]
+        sounds: Iterable[np.ndarray] = map(self.__getitem__, range(len(self)))
+        if length is None:
+            sounds = list(sounds)
+            length = max(map(len, sounds))
+        rows = np.zeros((len(self), checks.whole_number("length", length)), np.float32)
+        for row, sound in zip(rows, sounds, strict=True):
             kept = min(len(sound), length)
             row[(length - kept) // 2 :][:kept] = sound[(len(sound) - kept) // 2 :][:kept]
         return rows
