@@ -1,127 +1,131 @@
-"""Readers and commands, beside the plain library calls that do the same job with fewer checks."""
+"""Readers of pictures, sounds and boxes, beside the plain library calls that do the same job with fewer checks."""
 
-import atexit
 import gzip
-import shutil
-import subprocess
-import sys
-import tempfile
+import struct
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
 import deeplearn as dl
-from benchmarks.workload import Trial, Workload
-from benchmarks.workloads.layer_networks import digits, flowers
+from benchmarks.files import checksum, scratch, workload, write_pictures
+from benchmarks.workload import Trial
 from deeplearn.data.bundled import bundled
 
-
-def scratch():
-    folder = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, folder)
-    return folder
+PILLOW = ("Pillow, one thread", "Pillow, two threads")
+CORNERS = ["xmin", "ymin", "xmax", "ymax"]
 
 
-def checksum(read):
-    return Trial(read, lambda: np.mean(read(), dtype=float))
+def idx_files(peer, count=None):
+    """MNIST, or a set of `count` pictures in its format."""
+    folder = bundled("data") / "mnist" if count is None else scratch()
+    for part in ("train", "t10k") if count else ():
+        pixels = np.random.default_rng(0).integers(0, 4, (count, 20, 17), np.uint8) * 85
+        for name, array in ("images-idx3", pixels), ("labels-idx1", np.arange(count, dtype=np.uint8) % 7):
+            header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+            (folder / f"{part}-{name}-ubyte.gz").write_bytes(gzip.compress(header + array.tobytes()))
+
+    def values(name, offset):
+        return np.frombuffer(gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes()), np.uint8, offset=offset)
+
+    def by_hand(part):
+        x = np.divide(values(f"{part}-images-idx3", 16), 255, dtype=np.float32)
+        return x, values(f"{part}-labels-idx1", 8).astype(np.int64)
+
+    if peer:
+        return checksum(lambda: (*by_hand("train"), *by_hand("t10k"))[0])
+    return checksum(lambda: dl.datasets.mnist(layout="images", folder=folder)[0])
 
 
-def mnist(ours):
-    def by_hand():
-        files = [bundled("data") / "mnist" / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k")]
-        pixels = [np.frombuffer(gzip.decompress(file.read_bytes()), np.uint8, offset=16) for file in files]
-        train, _ = (np.divide(part, 255, dtype=np.float32) for part in pixels)
-        return train
-
-    return checksum((lambda: dl.datasets.mnist(layout="nn")[0]) if ours else by_hand)
-
-
-def table(ours, rows):
-    import pandas as pd
-
-    path, rng = scratch() / "table.csv", np.random.default_rng(0)
-    frame = pd.DataFrame(rng.random((rows, 20)).round(5)).add_prefix("feature")
-    frame.assign(kind=rng.choice(["apple", "pear"], rows)).to_csv(path, index=False)
-    return checksum(
-        (lambda: dl.read_table(path, "kind")[0]) if ours else lambda: pd.read_csv(path).drop(columns="kind").to_numpy()
-    )
-
-
-def pictures(ours, count, side):
+def pictures(peer, count, side):
     from PIL import Image
 
-    folder, rng = scratch(), np.random.default_rng(0)
-    files = [folder / "ab"[n % 2] / f"{n}.jpg" for n in range(count)]
-    for file in files:
-        file.parent.mkdir(exist_ok=True)
-        Image.fromarray(rng.integers(0, 256, (8, 8, 3), np.uint8)).resize((2 * side, 3 * side // 2)).save(file)
+    write_pictures(folder := scratch(), count, (2 * side, 3 * side // 2))
+
+    def read(file):
+        return np.asarray(Image.open(file).resize((side, side), Image.BILINEAR))
 
     def by_hand():
         with ThreadPoolExecutor(2) as pool:
-            return np.stack(
-                list(pool.map(lambda file: np.asarray(Image.open(file).resize((side, side), Image.BILINEAR)), files))
-            )
+            return np.stack(list((pool.map if "two" in peer else map)(read, sorted(folder.glob("*/*.jpg")))))
 
-    return checksum((lambda: dl.ImageFolder(folder, size=side).read_all()) if ours else by_hand)
+    return checksum(by_hand if peer else lambda: dl.ImageFolder(folder, size=side).read_all())
 
 
-def stored(ours):
-    net, path = flowers(5)[0], scratch() / "net.npz"
-    if ours:
-        dl.save(net, path)
-        return checksum(lambda: dl.load(path).layers[1].weights)
+def sounds(peer, count, samples, channels=1, rate=None):
+    from scipy.io import wavfile
+    from scipy.signal import resample_poly
 
-    import torch
+    folder, rng = scratch(), np.random.default_rng(0)
+    for n in range(count):
+        (folder / "ab"[n % 2]).mkdir(exist_ok=True)
+        wavfile.write(folder / "ab"[n % 2] / f"{n}.wav", 44_100, rng.integers(0, 2**15, (samples, channels), np.int16))
 
-    from benchmarks.torch_layers import model_of
+    def read(file):
+        recorded, x = wavfile.read(file)
+        x = np.divide(x if channels == 1 else np.add(*x.T, dtype=np.float32), channels * 2**15, dtype=np.float32)
+        return resample_poly(x, rate, recorded) if rate else x
 
-    torch.save(model_of(net), path)
-    return checksum(lambda: torch.load(path, weights_only=False)[1].weight.detach().numpy())
-
-
-CLASSIFY_IN_PYTORCH = """
-import sys, numpy, torch
-from PIL import Image
-model, mean = torch.load(sys.argv[1], weights_only=False)
-with torch.inference_mode():
-    print(model.eval()(torch.tensor(numpy.array(Image.open(sys.argv[2])))[None, None] / 255 - mean).argmax().item())
-"""
+    if count == 1:
+        return checksum(lambda: read(folder / "a/0.wav") if peer else dl.read_wav(folder / "a/0.wav", rate)[0])
+    if peer:
+        return checksum(lambda: np.stack([read(file) for file in sorted(folder.glob("*/*.wav"))]))
+    return checksum(lambda: dl.SoundFolder(folder, rate).read_all())
 
 
-def classify_command(ours):
+def boxes(peer, count, each, voc=False):
+    """Both sides give the boxes and labels of each picture, and check that the boxes lie within it."""
+    import pandas as pd
     from PIL import Image
 
-    folder, (net, x, labels) = scratch(), digits(5000)
-    net = dl.train(net, x, labels, epochs=2, seed=0, verbose=False, device="cpu")
-    Image.fromarray((255 * x[1, :, :, 0]).round().astype(np.uint8)).save(folder / "digit.png")
-    if ours:
-        dl.save(net, folder / "net.npz")
-        command = [sys.executable, "-m", "deeplearn", "classify", "net.npz", "digit.png"]
-    else:
-        import torch
+    folder, rng = scratch(), np.random.default_rng(0)
+    files = write_pictures(folder, count, (96, 80))
+    corners = rng.integers(1, 40, (count * each, 4)) + np.array([0, 0, 40, 40])
+    frame = pd.DataFrame(corners, columns=CORNERS)
+    frame["image"] = np.repeat([str(file.relative_to(folder)) for file in files], each)
+    frame["name"] = rng.choice(["cat", "dog"], len(frame))
+    frame.to_csv(folder / "boxes.csv", index=False)
+    for image, own in frame.groupby("image") if voc else ():
+        places = ("".join(f"<{name}>{row[name]}</{name}>" for name in CORNERS) for _, row in own.iterrows())
+        things = "".join(f"<object><name>cat</name><bndbox>{place}</bndbox></object>" for place in places)
+        (folder / image).with_suffix(".xml").write_text(f"<annotation>{things}</annotation>")
 
-        from benchmarks.torch_layers import model_of
+    def checked(file, corners, labels):
+        with Image.open(file) as picture:
+            assert (corners[:, 2:] <= picture.size).all() and (corners[:, :2] >= 0).all()
+        return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]), labels
 
-        torch.save((model_of(net), net.layers[0].mean.item()), folder / "net.pt")
-        command = [sys.executable, "-c", CLASSIFY_IN_PYTORCH, "net.pt", "digit.png"]
+    def from_table():
+        frame = pd.read_csv(folder / "boxes.csv")
+        corners, labels = frame[CORNERS].to_numpy(float), frame["name"].to_numpy()
+        groups = frame.groupby("image").indices
+        return [checked(folder / image, corners[rows], labels[rows])[0] for image, rows in groups.items()]
 
-    def run():
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    def from_voc(file):
+        things = ElementTree.parse(file).findall("object")
+        corners = np.array([[thing.find("bndbox").findtext(name) for name in CORNERS] for thing in things], float)
+        return checked(file.with_suffix(".jpg"), corners - [1, 1, 0, 0], [thing.findtext("name") for thing in things])
 
-    return Trial(run, lambda: [1 + int(word) for word in run().split() if word.isdigit()])
+    def read():
+        if not peer:
+            return dl.detection.read_boxes(folder if voc else folder / "boxes.csv").boxes
+        return [from_voc(file)[0] for file in sorted(folder.glob("*/*.xml"))] if voc else from_table()
 
-
-def workload(name, build, peer, **sizes):
-    return Workload(name, lambda: build(True, **sizes), {peer: lambda: build(False, **sizes)}, 0.8, 0.01)
+    return Trial(read, lambda: np.concatenate(read()).mean(axis=0))
 
 
 WORKLOADS = [
-    workload("read, MNIST", mnist, "gzip and NumPy"),
-    workload("read, table of 200 x 20", table, "pandas", rows=200),
-    workload("read, table of 100,000 x 20", table, "pandas", rows=100_000),
-    workload("read, 2,000 small pictures", pictures, "Pillow, two threads", count=2000, side=28),
-    workload("read, 300 photographs", pictures, "Pillow, two threads", count=300, side=224),
-    workload("read, the stored flowers network", stored, "torch.load"),
-    workload("command, classify one picture", classify_command, "a PyTorch script"),
+    workload("read, MNIST", idx_files, "gzip and NumPy"),
+    workload("read, idx files of 300 pictures", idx_files, "gzip and NumPy", count=300),
+    workload("read, 2,000 small pictures", pictures, *PILLOW, count=2000, side=28),
+    workload("read, 300 photographs", pictures, *PILLOW, count=300, side=224),
+    workload("read, a sound of 2 s", sounds, "SciPy", count=1, samples=88_200),
+    workload(
+        "read, a stereo sound of 3 min, resampled", sounds, "SciPy", count=1, samples=7_938_000, channels=2, rate=16_000
+    ),
+    workload("read, a folder of 1,000 sounds", sounds, "SciPy", count=1000, samples=30_000),
+    workload("read, 60 boxes in a table", boxes, "pandas and Pillow", count=20, each=3),
+    workload("read, 26,000 boxes in a table", boxes, "pandas and Pillow", count=2000, each=13),
+    workload("read, 60 boxes in VOC files", boxes, "ElementTree and Pillow", count=20, each=3, voc=True),
+    workload("read, 7,000 boxes in VOC files", boxes, "ElementTree and Pillow", count=1000, each=7, voc=True),
 ]
