@@ -10,7 +10,8 @@ from deeplearn.ops.batch import Rows
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu import device
 from deeplearn.ops.gpu.elementwise import merged_axes
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces, strides
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pieces, strides
 
 
 def take(data: Array, rows: Rows, dtype: DTypeLike) -> Array:

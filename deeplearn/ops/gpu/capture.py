@@ -35,8 +35,9 @@ class Captured:
         if times and not self.decided:
             self.launches, self.decided = self._record(), True
         if self.launches:
-            together = max(1, KERNELS_IN_A_GRAPH // len(self.launches))
-            repeats = times // together if times >= 4 * together or together in self.graphs else 0
+            together = max(1, KERNELS_IN_A_GRAPH // len(self.launches))  # steps in the long graph
+            worth_building = times >= 4 * together
+            repeats = times // together if worth_building or together in self.graphs else 0
             self._replay(together, repeats)
             self._replay(1, times - together * repeats)
         else:
@@ -49,17 +50,19 @@ class Captured:
         self.watched.append(notes)
         if len(self.watched) == 2:
             first, second = ([launch.settings for launch in notes.launches] for notes in self.watched)
-            self.decided = first != second or any(result() is not None for result in notes.results)
+            kept_a_result = any(result() is not None for result in notes.results)
+            self.decided = first != second or kept_a_result
 
     def _record(self) -> list[Launch]:
-        net = cupy.cuda.Stream(non_blocking=True)
+        """The step's launches, or none if it also did other work on the GPU, which this stream catches."""
+        stream = cupy.cuda.Stream(non_blocking=True)
         try:
-            with noting(launch=False) as notes, net, cupy.cuda.using_allocator(_allocator(self.memory)):
-                net.begin_capture()
+            with noting(launch=False) as notes, stream, cupy.cuda.using_allocator(_allocator(self.memory)):
+                stream.begin_capture()
                 try:
                     self.step()
                 finally:
-                    caught = net.end_capture()
+                    caught = stream.end_capture()
             if driver.count_nodes(caught.graph) == 0:
                 return notes.launches
         except Exception:  # if the capture was not the cause, the step raises it again when it runs as Python
@@ -71,9 +74,8 @@ class Captured:
         if times and steps not in self.graphs:
             launches = self.launches * steps
             early_start = int(cupy.cuda.Device().compute_capability) >= 90
-            self.graphs[steps] = driver.Graph(
-                [launch.call for launch in launches], edges_between(launches), early_start
-            )
+            calls = [launch.call for launch in launches]
+            self.graphs[steps] = driver.Graph(calls, edges_between(launches), early_start)
         for _ in range(times):
             self.graphs[steps].launch()
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import WARP, Kernels, empty, geometry, pieces, strides, widest_pack
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import WARP, geometry, pieces, strides, widest_pack
 from deeplearn.ops.gpu.sums import sum_columns
 from deeplearn.ops.gpu.tiles import conv_tiles, weight_tiles
 from deeplearn.ops.window import Window
@@ -27,7 +28,8 @@ def conv_backward_input(dy: Array, w: Array, x_shape: tuple[int, ...], window: W
 
 def _slide(source: Array, w: Array, b: Array | None, out: Array, window: Window, backward: bool) -> None:
     """Backward is the same product with the kernel's channels and filters exchanged."""
-    x, N = out if backward else source, out.shape[3]
+    x = out if backward else source
+    N = out.shape[3]
     groups = len(x) // w.shape[2]
     channels, rows, columns = len(source) // groups, len(out) // groups, math.prod(out.shape[1:])
     u, v, c, f = strides(w)
@@ -65,6 +67,7 @@ def weight_gradients(
 
 
 def _laid_out(flat: Array, shape: tuple[int, ...], like: list[int]) -> Array:
+    """A view of `flat` in this shape, whose strides have the order and the signs of `like`."""
     order = np.argsort(-np.abs(like), kind="stable")
     array = flat.reshape([shape[axis] for axis in order]).transpose(np.argsort(order).tolist())
     return array[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in like)]

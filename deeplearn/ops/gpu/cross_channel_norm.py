@@ -2,7 +2,8 @@
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pieces
 
 
 def cross_channel_norm(x: Array, n: int, alpha: float, beta: float, k: float) -> Array:

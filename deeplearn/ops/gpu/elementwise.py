@@ -3,16 +3,19 @@
 import numpy as np
 
 from deeplearn.ops.devices import Array
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pack_for, pieces, strides
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pack_for, pieces, strides
 
 
 def elementwise(formula: str, alpha: float = 0, beta: float = 0, out: Array | None = None, **inputs: Array) -> Array:
     """`formula` may name alpha, beta and the one or two inputs. All the arrays may be views."""
     names, arrays = [*inputs, "unused"], list(inputs.values())
-    a, b = arrays[0], arrays[-1]
+    a, b = arrays[0], arrays[-1]  # a lone input is passed twice
     out = empty(a.shape, a.dtype) if out is None else out
     shape, steps = merged_axes(out.shape, [strides(array) for array in (a, b, out)])
-    V = pack_for(int(np.gcd.reduce([shape[-1], *steps[:, :-1].flat])), a, b, out) if (steps[:, -1] == 1).all() else 1
+    V = 1
+    if (steps[:, -1] == 1).all():  # rows lie unbroken in memory. A pack must divide their length, and the other steps.
+        V = pack_for(int(np.gcd.reduce([shape[-1], *steps[:, :-1].flat])), a, b, out)
     kernels = Kernels("elementwise.cu", a.dtype, FORMULA=formula, FIRST=names[0], SECOND=names[1], AXES=len(shape), V=V)
     numbers = out.size, float(alpha), float(beta), shape, *steps
     kernels.launch("elementwise", pieces(out.size, THREADS * V), THREADS, (a, b), (out,), numbers)
@@ -29,7 +32,7 @@ def merged_axes(shape: tuple[int, ...], all_strides: list[list[int]]) -> tuple[n
     lengths: list[int] = []
     steps: list[tuple[int, ...]] = []
     for length, step in zip(shape, zip(*all_strides, strict=True), strict=True):
-        if steps and steps[-1] == tuple(length * stride for stride in step):
+        if steps and steps[-1] == tuple(length * stride for stride in step):  # the axis before steps over this one
             lengths[-1], steps[-1] = lengths[-1] * length, step
         elif length > 1:
             lengths.append(length)

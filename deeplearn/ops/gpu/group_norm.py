@@ -3,7 +3,8 @@
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.arithmetic import row_sums
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import WARP, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import WARP, pieces
 
 SLICES = 32
 

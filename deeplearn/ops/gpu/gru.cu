@@ -19,12 +19,15 @@ gru(const T* z, const T* R_transposed, const T* b, const int* lengths, const T* 
         const T r = sigmoid(a[0] + bias[0] + shared.result[0][j]), u = sigmoid(a[1] + bias[1] + shared.result[1][j]);
         const T q_g = shared.result[2][j], g = tanh(a[2] + bias[2] + r * q_g);
         hs_before[row * H + j] = h;
-        hs[row * H + j] = h = (1 - u) * g + u * h;
+        h = (1 - u) * g + u * h;
+        hs[row * H + j] = h;
         qs[row * H + j] = q_g;
         write_gates(gates + row * 3 * H, {r, u, g});
     }
     if (j < H) h_last[blockIdx.x * H + j] = h;
-    sequence.clear_padding(hs, H), sequence.clear_padding(hs_before, H), sequence.clear_padding(qs, H);
+    sequence.clear_padding(hs, H);
+    sequence.clear_padding(hs_before, H);
+    sequence.clear_padding(qs, H);
     sequence.clear_padding(gates, 3 * H);
 }
 
@@ -53,9 +56,14 @@ gru_backward(const T* gates, const T* qs, const T* hs_before, const T* R, const 
         const T da_g = dh * (1 - u) * (1 - g * g), da_u = dh * (h_before - g) * u * (1 - u);
         const Gates da = {da_g * q_g * r * (1 - r), da_u, da_g}, dq = {da[0], da_u, da_g * r};
         dh *= u;
-        UNROLL for (int block = 0; block < 3; block++) shared.vector[block][j] = dq[block], sums[block] += da[block];
-        write_gates(dz + row * 3 * H, da), write_gates(dqs + row * 3 * H, dq);
+        UNROLL for (int block = 0; block < 3; block++) {
+            shared.vector[block][j] = dq[block];
+            sums[block] += da[block];
+        }
+        write_gates(dz + row * 3 * H, da);
+        write_gates(dqs + row * 3 * H, dq);
     }
     if (threadIdx.x < H) write_gates(db + blockIdx.x * 3 * H, sums);
-    sequence.clear_padding(dz, 3 * H), sequence.clear_padding(dqs, 3 * H);
+    sequence.clear_padding(dz, 3 * H);
+    sequence.clear_padding(dqs, 3 * H);
 }

@@ -2,7 +2,8 @@
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, WARP, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, WARP, pieces
 from deeplearn.ops.gpu.sums import MOST_PARTS, finished, sharing
 
 

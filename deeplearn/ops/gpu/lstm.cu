@@ -19,12 +19,16 @@ lstm(const T* z, const T* R_transposed, const T* b, const int* lengths, const T*
         UNROLL for (int g = 0; g < 4; g++) a[g] += shared.result[g][j] + bias[g];
         const T i = sigmoid(a[0]), f = sigmoid(a[1]), g = tanh(a[2]), o = sigmoid(a[3]);
         hs_before[row * H + j] = h;
-        cs[row * H + j] = c = f * c + i * g;
-        hs[row * H + j] = h = o * tanh(c);
+        c = f * c + i * g;
+        cs[row * H + j] = c;
+        h = o * tanh(c);
+        hs[row * H + j] = h;
         write_gates(gates + row * 4 * H, {i, f, g, o});
     }
     if (j < H) h_last[blockIdx.x * H + j] = h, c_last[blockIdx.x * H + j] = c;
-    sequence.clear_padding(hs, H), sequence.clear_padding(hs_before, H), sequence.clear_padding(cs, H);
+    sequence.clear_padding(hs, H);
+    sequence.clear_padding(hs_before, H);
+    sequence.clear_padding(cs, H);
     sequence.clear_padding(gates, 4 * H);
 }
 
@@ -55,7 +59,10 @@ lstm_backward(const T* gates, const T* cs, const T* R, const int* lengths, const
         const Gates da = {dc * g * i * (1 - i), dc * c_before * f * (1 - f), dc * i * (1 - g * g),
                           dh * tanh_c * o * (1 - o)};
         dc *= f;
-        UNROLL for (int block = 0; block < 4; block++) shared.vector[block][j] = da[block], sums[block] += da[block];
+        UNROLL for (int block = 0; block < 4; block++) {
+            shared.vector[block][j] = da[block];
+            sums[block] += da[block];
+        }
         write_gates(dz + row * 4 * H, da);
     }
     if (threadIdx.x < H) write_gates(db + blockIdx.x * 4 * H, sums);

@@ -5,7 +5,8 @@ from numpy.typing import DTypeLike
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import elementwise
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pieces
 from deeplearn.ops.noise import MULTIPLIERS
 
 

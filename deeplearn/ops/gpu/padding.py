@@ -5,7 +5,8 @@ from numpy.typing import DTypeLike
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces, strides
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pieces, strides
 from deeplearn.ops.padding import DIVISORS
 
 

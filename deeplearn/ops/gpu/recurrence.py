@@ -7,7 +7,8 @@ from typing import Any
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import WARP, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import WARP, pieces
 from deeplearn.ops.gpu.sums import MOST_THREADS, sum_columns
 
 SHARED_BYTES = 47 * 1024

@@ -4,7 +4,8 @@ import numpy as np
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, WARP, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, WARP, pieces
 
 TILE = 16
 

@@ -23,11 +23,12 @@ def edges_between(launches: Sequence[Any]) -> list[tuple[int, int]]:
     for j in range(len(launches)):
         first, end = np.searchsorted(owner, [j, j + 1])
         own = np.s_[first:end, None]
-        clash = (low[own] < high[:first]) & (low[:first] < high[own]) & (writes[own] | writes[:first] > 0)
+        overlap = (low[own] < high[:first]) & (low[:first] < high[own])  # (j's uses, earlier uses)
+        clash = overlap & (writes[own] + writes[:first] > 0)
         before = 0
         for i in owner[:first][clash.any(axis=0)][::-1].tolist():
-            if not before >> i & 1:
+            if not before & (1 << i):
                 edges.append((i, j))
-                before |= all_before[i] | 1 << i
+                before |= all_before[i] | (1 << i)
         all_before.append(before)
     return edges

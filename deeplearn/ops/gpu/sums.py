@@ -1,7 +1,8 @@
 """Long sums. Blocks cannot wait for each other, so each leaves a partial sum, and a second kernel adds those."""
 
 from deeplearn.ops.devices import Array
-from deeplearn.ops.gpu.kernel import WARP, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import WARP, pieces
 
 MOST_THREADS = 1024
 MOST_PARTS = 128

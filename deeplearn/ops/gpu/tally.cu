@@ -8,5 +8,7 @@ KERNEL tally(List<const void*, VALUES> values, double* log, long long* clock, Li
     UNROLL for (int k = 0; k < VALUES; k++)
         read[k] = is_double[k] ? *(const double*)values[k] : *(const float*)values[k];
     if (line >= 0 && line < lines) UNROLL for (int k = 0; k < VALUES; k++) log[line * VALUES + k] = read[k];
-    clock[0] = steps + 1, clock[1] = position + samples, clock[2] = line + 1;
+    clock[0] = steps + 1;
+    clock[1] = position + samples;
+    clock[2] = line + 1;
 }

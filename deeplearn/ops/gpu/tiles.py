@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from deeplearn.ops.gpu.kernel import WARP, even_piece, pieces
+from deeplearn.ops.gpu.sizes import WARP, even_piece, pieces
 
 SHARED_BYTES = 20 * 1024  # for a block's weights, and as much again for its slices' sums
 REGISTER_BYTES = 200  # for the inputs that a thread loads ahead
@@ -41,9 +41,11 @@ def conv_tiles(rows: int, groups: int, columns: int, taps: int, width: int, pack
         if warps >= least_warps:
             break
     run = max(k for k in range(1, LONGEST_RUN + 1) if width % k == 0)
-    lines, line_bytes, sum_bytes = taps // run, 2 * run * tile * itemsize, tile * WARP * V * itemsize
+    lines = taps // run
+    line_bytes = 2 * run * tile * itemsize  # its weights, in both buffers
+    sum_bytes = tile * WARP * V * itemsize  # of one slice
     wanted = min(16 if V == 1 else 8, 1600 // warps, taps // 18, lines, SHARED_BYTES // max(line_bytes, sum_bytes))
-    slices = 2 ** (max(wanted, 1).bit_length() - 1)
+    slices = 2 ** (max(wanted, 1).bit_length() - 1)  # rounded down to a power of 2
     deepest = min(SHARED_BYTES // (slices * line_bytes), REGISTER_BYTES // (run * V * itemsize))
     depth = even_piece(pieces(lines, slices), max(deepest, 1))
     return ConvTiles(V, tile, WARP * max(1, 4 // slices), slices, depth, run)

@@ -7,7 +7,8 @@ import numpy as np
 
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, empty, pieces
+from deeplearn.ops.gpu.kernel import Kernels, empty
+from deeplearn.ops.gpu.sizes import THREADS, pieces
 from deeplearn.ops.update import RULES, Rule, Slot
 
 MOST_SLOTS = 64  # a kernel's arguments must fit in 4 kB
@@ -36,13 +37,17 @@ def _groups(slots: Sequence[Slot]) -> list[_Group]:
 
 def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None = None) -> None:
     kept = RULES[rule.name]
-    betas = [np.array([beta, 1 - beta, math.log(beta) if beta > 0 else -math.inf], rate.dtype) for beta in rule[1:3]]
+    betas = _forms_of(rule.beta1, rate.dtype), _forms_of(rule.beta2, rate.dtype)
     for group in _groups(slots):
         m = [slot.m if "m" in kept else None for slot in group.slots]
         s = [slot.s if "s" in kept else None for slot in group.slots]
         rate_factors = np.array([slot.rate_factor for slot in group.slots], rate.dtype)
         numbers = rate_factors, list(RULES).index(rule.name), *betas, float(rule.eps)
         group.launch("update", (rate, steps if rule.name == "adam" else None), (group.w, m, s), numbers)
+
+
+def _forms_of(beta: float, dtype: np.dtype) -> np.ndarray:
+    return np.array([beta, 1 - beta, math.log(beta) if beta > 0 else -math.inf], dtype)
 
 
 def clipped(like: Array, slots: Sequence[Slot], method: str, threshold: float) -> list[Array]:
@@ -55,7 +60,8 @@ def clipped(like: Array, slots: Sequence[Slot], method: str, threshold: float) -
             group.launch("squares", (group.w,), (own,))
     gradients = []
     for group, own in zip(groups, own_squares, strict=True):
-        partial, together = {"l2norm": (own, 0), "global-l2norm": (squares, len(squares))}.get(method, (None, 0))
+        partial = {"absolute-value": None, "l2norm": own, "global-l2norm": squares}[method]
+        together = len(squares) if method == "global-l2norm" else 0
         out = [empty(w.shape, like.dtype) for w in group.w]
         group.launch("clip", (group.w, partial), (out,), (together, float(threshold)))
         gradients += out

@@ -6,7 +6,8 @@ from deeplearn.ops.batch import Rows
 from deeplearn.ops.devices import Array
 from deeplearn.ops.gpu.batch import start_batch
 from deeplearn.ops.gpu.elementwise import contiguous
-from deeplearn.ops.gpu.kernel import THREADS, Kernels, pieces, strides
+from deeplearn.ops.gpu.kernel import Kernels
+from deeplearn.ops.gpu.sizes import THREADS, pieces, strides
 
 
 def warp(data: Array, rows: Rows, maps: Array, fill: Array) -> Array:

@@ -1,6 +1,6 @@
 """Prints, as JSON, each text that the GPU's twins would compile, with the sizes of its kernels' arguments.
 
-No GPU is needed: a dummy takes CuPy's place, each twin is called for nothing, and the plain definition gives the result.
+No GPU is needed: a dummy takes CuPy's place, each twin is called, and the plain definition gives the result.
 That spoils the process for other work, so test_compiling.py starts this file as a program of its own.
 """
 
