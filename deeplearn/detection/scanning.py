@@ -118,7 +118,10 @@ def scan(
         warnings.warn(f"scan classifies the windows one by one, which is slow, since {reason}.", stacklevel=3)
 
     levels, area = [], math.prod(image.shape[:2]) * sum(scale**2 for scale in wanted)
-    with ops.using(device, work=net.ready().operations * area / step**2 / (1 if reason else 30)) as chosen:
+    work = net.ready().operations * area / step**2
+    if not reason:  # windows share most of their work, and a GPU compiles its kernels anew for each scale
+        work /= 30 * max(len(wanted), 1)
+    with ops.using(device, work) as chosen:
         shared = None if reason else whole_image.WholeImage(net, step)
         for scale in wanted:
             scaled, factors = resized(image, scale)

@@ -112,7 +112,9 @@ def train_detector(
 
     backbone = detector.networks["backbone"]
     views = sum(scene.image.size for scene in scenes) / math.prod(backbone[0].shape)  # in units of its input size
-    with ops.using(device, work=backbone.ready().operations * views * count / 10):  # a GPU waits for each step's boxes
+    work = backbone.ready().operations * views * count / 10  # a GPU waits for each step's boxes
+    sizes = {scene.image.shape for scene in scenes}  # and compiles its kernels anew for each of these
+    with ops.using(device, work / len(sizes)):
         learner, bar = Learner(detector, scenes, optimizer, augment, sampled, (overlap, overlap)), ProgressBar()
         watchers: list[Callback] = [optimizer, learner.recorder, _EachEpoch(learner, validation, callbacks, bar)]
         if verbose:

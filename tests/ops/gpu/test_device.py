@@ -47,6 +47,20 @@ def test_small_work_does_not_import_cupy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["cpu", "False"]
 
 
+def test_images_of_many_sizes_must_each_pay_for_their_own_kernels(monkeypatch):
+    asked = []
+    monkeypatch.setattr(gpu, "pays", asked.append)
+
+    def work_declared(sizes):
+        images = [np.full((*size, 1), 200, np.uint8) for size in sizes]
+        truth = dl.detection.GroundTruth(images, [[[8, 8, 24, 24]]] * 2, [["a"]] * 2)
+        asked.clear()
+        dl.detection.train_faster_rcnn(truth, epochs=1, seed=0, verbose=False)
+        return max(asked)
+
+    assert work_declared([(48, 64), (64, 48)]) == pytest.approx(work_declared([(48, 64), (48, 64)]) / 2)
+
+
 @needs_gpu
 def test_auto_takes_the_gpu_for_large_work():
     with ops.using("auto", work=1e13) as device:
