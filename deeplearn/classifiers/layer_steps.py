@@ -1,5 +1,7 @@
 """The layers of a network as steps of a pipeline. Between steps an image is a row, in the order of x.reshape(N, -1)."""
 
+import operator
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +45,7 @@ class LayerStep(Step):
 
     @classmethod
     def chained(cls, steps: Sequence["LayerStep"], device: str) -> list[Function]:
-        net, size = network_of(steps), steps[0].size
+        net, size = _live_network(steps), steps[0].size
         return [lambda x: net.predict(x.reshape(-1, *size), device=device).reshape(len(x), -1)]
 
     def description(self) -> dict[str, Any]:
@@ -68,6 +70,22 @@ def network_of(steps: Sequence[LayerStep], *further: Layer) -> Network:
     layers = [step.layer for step in steps]
     dtype = next((array.dtype for layer in layers for array in layer.arrays().values()), np.dtype(np.float64))
     return Network([ImageInput(steps[0].size, normalization="none"), *layers, *further], seed=0, dtype=dtype)
+
+
+_networks: weakref.WeakKeyDictionary[LayerStep, tuple[list[Any], Network]] = weakref.WeakKeyDictionary()
+
+
+def _live_network(steps: Sequence[LayerStep]) -> Network:
+    """A network that reads the steps' own arrays. It is kept, with its replays, until something is assigned."""
+    fields = [field for step in steps for field in (step.layer, step.size, *vars(step.layer).values())]
+    seen, net = _networks.get(steps[0], ([], None))
+    if net is None or len(seen) != len(fields) or not all(map(operator.is_, seen, fields)):
+        net = network_of(steps)
+        if all(array.dtype == net.dtype for step in steps for array in step.layer.arrays().values()):
+            for step, layer in zip(steps, net.layers[1:], strict=True):
+                vars(layer).update(step.layer.arrays())
+            _networks[steps[0]] = fields, net
+    return net
 
 
 def folded(steps: Sequence[Step]) -> list[Step]:

@@ -13,6 +13,7 @@ The clipping lets one rate suit both two features and hundreds that are alike. T
 the least mean squared error, the mean of (y - t)^2, on the validation samples.
 """
 
+import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ from deeplearn.training.solvers import Parameter, Solver
 
 ACTIVATIONS = ("elu", "sigmoid", "tanh", "relu")
 TEST_BATCH = 1024
+LITTLE_WORK = 10**5  # multiplications, which NumPy finishes before a kernel has been launched
 
 
 @dataclass(repr=False, eq=False)
@@ -64,9 +66,10 @@ class Perceptron(Step):
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         dtype = np.result_type(np.asarray(self.w1), np.float32)
-        weights = self.moved(lambda w: ops.to_device(np.asarray(w, dtype)))
-        _, z2 = weights.forward(ops.to_device(x.astype(dtype).T))
-        return ops.to_numpy(ops.softmax(z2)).T
+        with ops.using("numpy") if len(x) * np.size(self.w1) < LITTLE_WORK else contextlib.nullcontext():
+            weights = self.moved(lambda w: ops.to_device(np.asarray(w, dtype)))
+            _, z2 = weights.forward(ops.to_device(x.astype(dtype, copy=False).T))
+            return ops.to_numpy(ops.softmax(z2)).T
 
     def moved(self, move: Callable[[Array], Array]) -> "Perceptron":
         return replace(self, **{name: move(w) for name, w in self.arrays.items()})

@@ -42,7 +42,8 @@ class GaussianUnits(Step):
     def apply(self, x: np.ndarray) -> np.ndarray:
         scaling = ZScore(np.mean(self.centres, axis=0), self.std)  # any origin will do, but a near one rounds least
         d2 = squared_distances(scaling.apply(x), scaling.apply(self.centres))  # (N, units)
-        return np.exp(d2 / (-2 * np.square(self.widths)))
+        d2 /= -2 * np.square(self.widths)
+        return np.exp(d2, out=d2)
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -15,7 +15,8 @@ from deeplearn.classifiers.features import Features, values
 from deeplearn.data.labels import label_array, listed
 from deeplearn.text import aligned, size_text
 
-BLOCK_VALUES = 2**19  # rows pass through in blocks of about this many numbers, so memory does not follow the data
+BLOCK_VALUES = 2**20  # rows pass through in blocks of about this many numbers, so memory does not follow the data
+FEW_ROWS = 128  # a block has at least this many
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -139,16 +140,18 @@ class Pipeline:
         """`predict`, for rows that have been checked."""
         runs = [list(run) for _, run in itertools.groupby(self, type)]
         functions = [function for run in runs for function in run[0].chained(run, device)]
-        widest = max([rows.shape[1], *(step.sizes[1][0] for step in self)])
 
         def through_all(block: np.ndarray) -> np.ndarray:
             y = values(block)
+            y = y.astype(self.dtype) if y.dtype == np.float32 != self.dtype else y
             for function in functions:
                 y = function(y)
-            return y.astype(self.dtype)
+            return y.astype(self.dtype, order="C")
 
         with ops.using(device):
-            return by_blocks(through_all, rows, widest)
+            if len(rows) <= FEW_ROWS:
+                return through_all(rows)
+            return by_blocks(through_all, rows, max([rows.shape[1], *(step.sizes[1][0] for step in self)]))
 
     def classify(self, x: Any, *, device: str = "auto") -> np.ndarray:
         """The label of each sample."""
@@ -210,7 +213,7 @@ class Pipeline:
 
 def blocks(rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> Iterator[np.ndarray]:
     """The rows a block at a time, for work that needs `width` numbers for each."""
-    count = max(128, most_values // width)
+    count = max(FEW_ROWS, most_values // width)
     return (rows[start : start + count] for start in range(0, len(rows), count))
 
 

@@ -1,5 +1,6 @@
 """Standardising, so that a feature's unit does not matter."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.classifiers.features import values
-from deeplearn.classifiers.pipeline import Function, Step, blocks
+from deeplearn.classifiers.pipeline import FEW_ROWS, Function, Step, blocks
 
 CACHED_VALUES = 2**16
 
@@ -39,9 +40,21 @@ class ZScore(Step, stored_as="Scaling"):
         return cls(mean, np.where(std > 1e-14 * abs(mean), std, np.inf))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        y = x - np.asarray(self.mean, float)
+        y = x.astype(float)
+        y -= self.mean
         y /= self.std
         return y
+
+    @classmethod
+    def chained(cls, steps: Sequence["ZScore"], device: str) -> list[Function]:
+        return [step._apply_quickly for step in steps]
+
+    def _apply_quickly(self, x: np.ndarray) -> np.ndarray:
+        """Many float32 rows stay float32, and come back in the order of memory that a network wants."""
+        if x.dtype != np.float32 or len(x) <= FEW_ROWS or not self.suits(x.dtype):
+            return self.apply(x)
+        columns = ops.take(ops.to_device(x), ops.Rows.of(np.arange(len(x))), x.dtype)
+        return ops.to_numpy(self.of_columns(x.dtype)(columns)).T
 
     def suits(self, dtype: np.dtype) -> bool:
         """Whether x can be rounded to this type before it is scaled. A time stamp would lose its meaning."""
@@ -51,9 +64,9 @@ class ZScore(Step, stored_as="Scaling"):
 
     def of_columns(self, dtype: np.dtype) -> Function:
         """`apply` for (F, N) on the device. It is batch normalisation with fixed statistics."""
-        slope = 1 / np.asarray(self.std, float)
-        zeros, ones = np.zeros_like(slope), np.ones_like(slope)
-        statistics = [ops.to_device(np.asarray(part, dtype)) for part in (self.mean, ones, slope, zeros)]
+        centre, slope = np.asarray(self.mean, dtype), 1 / np.asarray(self.std, float)
+        offset = (centre - np.asarray(self.mean, float)) * slope  # for what rounding took from the mean
+        statistics = [ops.to_device(np.asarray(part, dtype)) for part in (centre, np.ones_like(slope), slope, offset)]
         return lambda x: ops.batch_norm(x, *statistics, 0, False)  # type: ignore[call-arg]
 
     @property

@@ -126,3 +126,14 @@ def test_bad_options_are_refused(fruit):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             mlp(*fruit, **options)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize("scale", [True, False])
+def test_a_table_too_large_to_copy_trains_as_a_copy_would(fruit, device, monkeypatch, offset, scale):
+    x, labels = fruit[0].astype(float) + offset * scale, fruit[1]
+    copied = mlp(x, labels, iters=10, scale=scale, device=device)
+    monkeypatch.setattr("deeplearn.classifiers.feed.MOST_COPIED", 0)
+    in_place = mlp(x, labels, iters=10, scale=scale, device=device)
+    np.testing.assert_allclose(in_place.predict(x), copied.predict(x), atol=1e-5)
+    np.testing.assert_allclose(in_place.result.Ets, copied.result.Ets, rtol=1e-4)

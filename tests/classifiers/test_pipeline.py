@@ -6,6 +6,7 @@ import pytest
 
 import deeplearn as dl
 from deeplearn.classifiers import pipeline
+from deeplearn.classifiers.scaling import ZScore
 
 
 def test_printing_shows_each_step_with_its_sizes(fruit):
@@ -87,3 +88,25 @@ def test_a_file_of_format_1_with_every_kind_of_step_predicts_as_it_did():
     p = dl.load(Path(__file__).with_name("pipeline_v1.npz"))
     assert {type(step) for step in p} == set(pipeline.Step.kinds.values())
     np.testing.assert_allclose(p.predict(np.eye(3)), [[-0.00676, 1.00676]], atol=1e-4)
+
+
+def test_a_deepnet_predicts_with_its_weights_as_they_now_are(digit_net, digits):
+    p, x = digit_net[:], digits[0][:2]
+
+    def halve_in_place():
+        p[0].weights[...] /= 2
+
+    def assign():
+        p[0].bias = p[0].bias + 0.1
+
+    for change in halve_in_place, assign, halve_in_place, lambda: p.steps.pop(1):
+        before = [p.predict(x) for _ in range(4)][-1]
+        change()
+        assert not np.array_equal(p.predict(x), before)
+        np.testing.assert_array_equal(p.predict(x), p[:].predict(x))
+
+
+def test_many_float32_rows_are_scaled_as_exactly_as_a_few(device):
+    x = (np.random.default_rng(0).normal(size=(300, 3)) * [1, 1e-3, 0] + [90, 0, 7]).astype(np.float32)
+    scaling = ZScore.of(x)
+    np.testing.assert_allclose(scaling.predict(x, device=device), scaling.apply(x), rtol=0, atol=1e-6)
