@@ -4,6 +4,7 @@ Layers see the batch axis last: images are (C, H, W, N), features (F, N) and seq
 sample leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
+import copy
 import difflib
 import functools
 import inspect
@@ -22,6 +23,7 @@ Shape = tuple[int, ...]
 Arrays = dict[str, Array]
 Checks = dict[str, Callable[[str, Any], Any]]
 
+_PLAIN_TYPES = {bool, int, float, str, type(None)}
 _COMMON_CHECKS = {"name": settings.layer_name, "learn_rate_factor": settings.factors, "l2_factor": settings.factors}
 
 
@@ -164,6 +166,13 @@ class Layer:
         layer._arguments = args, options
         return layer
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """What `copy.deepcopy` would make, several times as quickly: most attributes cannot change, and are shared."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        for name, value in vars(self).items():
+            vars(twin)[name] = value if name == "_built_for" or _is_constant(value) else copy.deepcopy(value, memo)
+        return twin
+
     def __init_subclass__(cls) -> None:
         """A promise to be replayable does not pass to a subclass that brings its own arithmetic."""
         author = next(base for base in cls.__mro__ if {"replayable", "forward", "backward", "loss"} & set(vars(base)))
@@ -204,6 +213,10 @@ def constructor_signature(constructor: Callable[..., None]) -> inspect.Signature
     """Without `self`."""
     signature = inspect.signature(constructor)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+def _is_constant(value: Any) -> bool:
+    return type(value) in _PLAIN_TYPES or (type(value) is tuple and _PLAIN_TYPES.issuperset(map(type, value)))
 
 
 def shape_text(shape: Shape) -> str:

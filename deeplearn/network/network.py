@@ -175,9 +175,11 @@ class Network:
     def predict_and_update_state(self, x: Any, *, device: str = "auto") -> tuple["Network", Any]:
         """A network whose state is that after x, and the prediction for x. The next x goes on where this one ends."""
         state.require_stepwise(self.graph, "predict_and_update_state")
-        operations, net = self.ready().operations, self.copy()
+        predictor, net = self.ready(), self.copy()
         data = Data.of(net.graph, net.dtype, x)
-        return net, packed(sequence_prediction.advance(net.graph, data, device, operations * data.steps))
+        outputs = sequence_prediction.advance(net.graph, data, device, predictor.operations * data.steps)
+        net._predictor = predictor.for_copy(net.graph)
+        return net, packed(outputs)
 
     def reset_state(self) -> "Network":
         """A network that has forgotten what it has read, but not what it has learnt."""

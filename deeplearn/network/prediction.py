@@ -5,10 +5,12 @@ kept, and replayed. They read the network's own arrays, so they see any change m
 throws them away.
 """
 
+import copy
+import functools
 import itertools
 import operator
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,15 +28,26 @@ from deeplearn.training import Evaluator
 MOST_KEPT_PASSES = 4
 MOST_KEPT_VALUES = 2**24  # in all the outputs of one pass
 
+PassMaker = Callable[[Graph, Data], Callable[[Sequence[Array]], list[Array]]]
+
 
 class Predictor:
     """All that is worked out from a graph as it now stands. Use it only while `is_current`."""
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
-        self.graph = graph
         self.extents = shapes.build(graph, np.random.default_rng(0), dtype)
         self.operations, self.values = shapes.work(graph, self.extents)
         self.replayable = graph.replayable
+        self._watch(graph)
+
+    def for_copy(self, graph: Graph) -> "Predictor":
+        """The same for a copy of the graph, without sending shapes through its layers again."""
+        predictor = copy.copy(self)
+        predictor._watch(graph)
+        return predictor
+
+    def _watch(self, graph: Graph) -> None:
+        self.graph = graph
         self._views = [view for _, layer in graph.walk() for view in _live_views(vars(layer))]
         self._seen = list(itertools.chain(*self._views))
         self._passes: dict[Any, tuple[Data, Evaluator]] = {}
@@ -50,9 +63,13 @@ class Predictor:
             with ops.using(device, work=self.operations * data.steps) as chosen:
                 graph = self.graph.copy(ops.to_device) if chosen == "gpu" else self.graph
                 return sequence_prediction.outputs(graph, _pass(graph, data, paths), data, batch_size)
-        return [samples_first(y) for y in self._samples_last(data, paths, batch_size, device)]
+        make_pass = functools.partial(_pass, paths=paths)
+        return [samples_first(y) for y in self.results(data, make_pass, tuple(paths), batch_size, device)]
 
-    def _samples_last(self, data: Data, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
+    def results(
+        self, data: Data, make_pass: PassMaker, key: Hashable, batch_size: int, device: str
+    ) -> list[np.ndarray]:
+        """What make_pass(graph, data) gives for each batch, with the samples last. Equal keys mean equal passes."""
         count = data.length
         with ops.using(device, work=self.operations * count) as chosen:
             small = count <= batch_size and count * self.values <= MOST_KEPT_VALUES
@@ -60,18 +77,18 @@ class Predictor:
             # A thread that finds the kept passes in use does not wait, but makes a pass of its own.
             if chosen == "cpu" and self.replayable and small and in_memory and self._lock.acquire(blocking=False):
                 try:
-                    return self._replayed(data, paths)
+                    return self._replayed(data, make_pass, key)
                 finally:
                     self._lock.release()
             graph = self.graph.copy(ops.to_device) if chosen == "gpu" else self.graph
-            return Evaluator(_pass(graph, data, paths), data.samples(), batch_size, replay=self.replayable).joined()
+            return Evaluator(make_pass(graph, data), data.samples(), batch_size, replay=self.replayable).joined()
 
-    def _replayed(self, data: Data, paths: Sequence[str]) -> list[np.ndarray]:
-        key = (*paths, *((column.data.shape, column.data.dtype == np.uint8) for column in data.columns))
+    def _replayed(self, data: Data, make_pass: PassMaker, key: Hashable) -> list[np.ndarray]:
+        key = (key, *((column.data.shape, column.data.dtype == np.uint8) for column in data.columns))
         if key not in self._passes:
             dtypes = iter(np.uint8 if column.data.dtype == np.uint8 else column.dtype for column in data.columns)
             buffers = data.with_input_data(lambda array: np.empty(array.shape, next(dtypes)))
-            self._passes[key] = buffers, Evaluator(_pass(self.graph, buffers, paths), buffers.samples(), data.length)
+            self._passes[key] = buffers, Evaluator(make_pass(self.graph, buffers), buffers.samples(), data.length)
             if len(self._passes) > MOST_KEPT_PASSES:
                 del self._passes[next(iter(self._passes))]
         buffers, evaluator = self._passes[key]
@@ -114,5 +131,5 @@ def _live_views(container: Any) -> Iterator[Any]:
     items = container.values() if isinstance(container, dict) else container
     yield items
     for item in items:
-        if isinstance(item, dict | list):
+        if isinstance(item, (dict, list)):
             yield from _live_views(item)

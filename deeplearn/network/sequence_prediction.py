@@ -22,11 +22,10 @@ def outputs(
     graph: Graph, one_pass: Callable[[Sequence[Array]], list[Array]], data: Data, batch_size: int
 ) -> list[Array]:
     """Each output in the users' layout. Call this inside `ops.using`, with the graph on the device."""
-    if state.stored_names(graph):  # column n of a state belongs to sequence n
-        evaluator = Evaluator(one_pass, data.samples(), data.length, replay=False)
-    else:
-        samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
-        evaluator = Evaluator(one_pass, samples, batch_size, replay=graph.replayable)
+    if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
+        return _in_order(data, one_pass(data.whole_batch()))
+    samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
+    evaluator = Evaluator(one_pass, samples, batch_size, replay=graph.replayable)
     rows, results = zip(*evaluator.batches(), strict=True)
     return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
 
@@ -40,14 +39,19 @@ def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
         paths = {id(layer): path for path, layer in running.walk()}
         for (owner, name), value in state.written(running, ctx).items():
             setattr(graph.find(paths[owner])[1], name, ops.to_numpy(value, copy=True))
-        return [_unpadded(data, np.arange(data.length), [ops.to_numpy(y, copy=True)]) for y in ys]
+        return _in_order(data, ys)
+
+
+def _in_order(data: Data, ys: Sequence[Array]) -> list[Array]:
+    """The outputs of a batch that holds all the sequences."""
+    return [_unpadded(data, np.arange(data.length), [ops.to_numpy(y)]) for y in ys]
 
 
 def _unpadded(data: Data, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
     """One output of every batch, back in the order of the sequences."""
     assert data.sequences
     if batches[0].ndim != 3:
-        return np.concatenate([samples_first(batch) for batch in batches])[np.argsort(rows)]
+        return np.concatenate([samples_first(batch) for batch in batches])[rows.argsort()]
     items = [item for batch in batches for item in samples_first(batch)]
-    items = [items[place] for place in np.argsort(rows)]
+    items = [items[place] for place in rows.argsort()]
     return data.sequences.as_given([item[:T].copy() for item, T in zip(items, data.sequences.lengths, strict=True)])

@@ -156,3 +156,13 @@ def test_words_go_through_an_embedding(device):
 def test_an_untrained_network_cannot_write():
     with pytest.raises(ValueError, match="trained"):
         writer(dl.Vocabulary(TEXT)).generate("the")
+
+
+def test_the_network_that_remembers_shares_nothing_with_the_one_before():
+    net, [x] = network(L.LSTM(4)), sequences([3])
+    stateful, _ = net.predict_and_update_state(x)
+    before = net.predict(x)
+    stateful[1].input_weights[...] = 0
+    stateful[1].bias = stateful[1].bias + 1
+    np.testing.assert_array_equal(net.predict(x), before)
+    np.testing.assert_array_equal(stateful.predict(x), stateful.copy().predict(x))
