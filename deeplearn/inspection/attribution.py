@@ -8,19 +8,24 @@ Sources: Simonyan, Vedaldi and Zisserman (2014) for saliency and the most exciti
 occlusion; Selvaraju and others (2017) for Grad-CAM.
 """
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.inspection.twins import as_layers, layer_name
-from deeplearn.inspection.watching import Watcher
-from deeplearn.layers import Context, ImageInput, Softmax, Value
+from deeplearn.layers import Context, ImageInput, Layer, Softmax, Value
 from deeplearn.layers.activation import _Activation
 from deeplearn.network import Network
-from deeplearn.network.data import samples_first
+from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
+from deeplearn.network.graph import Graph
+from deeplearn.network.tape import Tape
+from deeplearn.ops import Array
+from deeplearn.training import Column
 
 BATCH_SIZE = 16
 
@@ -29,7 +34,7 @@ BATCH_SIZE = 16
 def saliency(net: Any, x: Any, label: Any = None) -> np.ndarray:
     """|d score / d pixel|, the largest over the channels."""
     net, images, classes = _prepared(net, x, label)
-    parts = [abs(tape.gradient(pixels)).max(axis=0) for tape, pixels in _passes(net, images, classes)]
+    parts = [abs(dx).max(axis=0) for _, dx in _passes(net, images, classes)]
     return np.concatenate(parts, -1).transpose(2, 0, 1)
 
 
@@ -39,20 +44,18 @@ def gradcam(net: Any, x: Any, label: Any = None, *, layer: str | int | None = No
 
     By default the layer is the last whose maps have more than one pixel.
     """
-    from scipy import ndimage
-
     layer = None if layer is None else layer_name(net, layer)
     net, images, classes = _prepared(net, x, label)
     shapes = {path: extents[0].shape for path, extents in net.ready().extents.items()}
     with_maps = [path for path, shape in shapes.items() if len(shape) == 3 and shape[1:] != (1, 1)]
     path = [name for name in net.graph.layers if name in with_maps][-1] if layer is None else net.graph.find(layer)[0]
     checks.one_of("Grad-CAM needs maps, so its layer", path, with_maps)
-    parts = []
-    for tape, _ in _passes(net, images, classes):
-        a = _output(tape, path)
-        parts.append(np.maximum((tape.gradient(a).mean(axis=(1, 2), keepdims=True) * a.array).sum(axis=0), 0))
+    passes = _passes(net, images, classes, start=path)
+    parts = [np.maximum((da.mean(axis=(1, 2), keepdims=True) * a).sum(axis=0), 0) for a, da in passes]
     coarse = np.concatenate(parts, -1).transpose(2, 0, 1)
-    return ndimage.zoom(coarse, np.divide(images.shape[:3], coarse.shape), order=1, mode="nearest", grid_mode=True)
+    whole = np.array([[0, 0, *coarse.shape[:0:-1]]], coarse.dtype)
+    with ops.using("numpy"):
+        return ops.roi_pool(coarse, whole, images.shape[1:3])[..., 0]  # which enlarges bilinearly
 
 
 @checks.suggests_options
@@ -75,15 +78,18 @@ def occlusion(
     stride = min(size, checks.whole_number("stride", max(1, size // 3) if stride is None else stride))
     tops, lefts = (sorted({*range(0, side - size, stride), side - size}) for side in (H, W))
     falls, counts = np.zeros(images.shape[:3]), np.zeros(images.shape[:3])
-    for n, (image, k) in enumerate(zip(images, classes, strict=True)):
-        whole = net.predict(image[None]).flat[k]
+    for n in range(images.shape[0]):
+        [image] = images[np.array([n])]
+        image = (image / 255 if image.dtype == np.uint8 else image).astype(net.dtype)
+        whole, colour = net.predict(image[None]).ravel(), image.mean(axis=(0, 1)) if fill is None else fill
+        k = whole.argmax() if classes is None else classes[n]
         for top in tops:
             squares = [np.s_[top : top + size, left : left + size] for left in lefts]
             covered = np.repeat(image[None], len(squares), axis=0)
             for copy, square in zip(covered, squares, strict=True):
-                copy[square] = image.mean(axis=(0, 1)) if fill is None else fill
+                copy[square] = colour
             for outputs, square in zip(net.predict(covered), squares, strict=True):
-                falls[n][square] += whole - outputs.flat[k]
+                falls[n][square] += whole[k] - outputs.flat[k]
                 counts[n][square] += 1
     return falls / counts
 
@@ -106,28 +112,27 @@ def most_exciting(
     smoothing, brightest = checks.number("smoothing", smoothing), start.largest or 1
     image = np.random.default_rng(seed).uniform(0.4, 0.6, (1, *start.size))
     for _ in range(checks.whole_number("steps", steps)):
-        [(tape, pixels)] = _passes(net, (brightest * image).astype(net.dtype), np.array([unit]), path, only_middle=True)
-        uphill = samples_first(tape.gradient(pixels))
+        [(_, dx)] = _passes(net, brightest * image, np.array([unit]), end=path)
+        uphill = samples_first(dx)
         image = ndimage.gaussian_filter(image, (0, smoothing, smoothing, 0))
         image = np.clip(image + 0.05 * uphill / (np.sqrt(np.mean(uphill**2)) or 1), 0, 1)
     return brightest * image[0]
 
 
-def _prepared(net: Any, x: Any, label: Any) -> tuple[Network, np.ndarray, np.ndarray]:
-    """The network as layers, the images as floats (N, H, W, C), and the place of each one's class."""
+def _prepared(net: Any, x: Any, label: Any) -> tuple[Network, Any, np.ndarray | None]:
+    """The network as layers, the checked images (N, H, W, C), and the place of each one's class if there is a label."""
     net, x, _ = as_layers(net, x)
-    start = _image_input(net)
-    scores = net.predict(x)
-    images = start.samples_first(x, False)[np.arange(len(scores))]
-    images = (images / 255 if images.dtype == np.uint8 else images).astype(net.dtype)
-    scores = scores.reshape(len(images), -1)
+    _image_input(net)
+    outputs = math.prod(net.ready().extents[net.graph.ends[0]][0].shape)
+    images = Data.of(net.graph, net.dtype, x).columns[0].data
     if label is None:
-        return net, images, scores.argmax(axis=1)
-    known = list(range(scores.shape[1])) if net.classes is None else net.classes.tolist()
-    if np.size(label) not in (1, len(images)):
-        raise ValueError(f"Give one label, or one for each of the {len(images)} images, not {np.size(label)}.")
+        return net, images, None
+    count = images.shape[0]
+    known = list(range(outputs)) if net.classes is None else net.classes.tolist()
+    if np.size(label) not in (1, count):
+        raise ValueError(f"Give one label, or one for each of the {count} images, not {np.size(label)}.")
     places = [known.index(checks.one_of("label", each, known)) for each in np.ravel(label).tolist()]
-    return net, images, np.broadcast_to(places, len(images))
+    return net, images, np.broadcast_to(places, count)
 
 
 def _image_input(net: Network) -> ImageInput:
@@ -144,24 +149,70 @@ def _before_squashing(net: Network, path: str) -> str:
 
 
 def _passes(
-    net: Network, images: np.ndarray, units: np.ndarray, path: str = "", only_middle: bool = False
-) -> Iterator[tuple[Any, Value]]:
-    """For each batch, the tape after a backward pass from one unit of each image, and the value of its pixels."""
-    path = path or _before_squashing(net, net.graph.ends[0])
-    [name] = net.graph.inputs
-    for first in range(0, len(images), BATCH_SIZE):
-        batch, chosen = images[first : first + BATCH_SIZE], units[first : first + BATCH_SIZE]
-        with ops.using("auto"):  # with no work declared, this stays off the GPU
-            tape = Watcher(net.graph.walk(), Context())
-            forward(net.graph, tape, {name: [samples_first(batch).copy()]}, keep=[path.partition("/")[0]])
-            score = _output(tape, path)
-            tape.d[score.key] = np.zeros(score.shape, net.dtype)
-            middle = [length // 2 for length in score.shape[1:-1]]  # of a map
-            place: Any = middle if only_middle else [...]
-            tape.d[score.key][chosen, *place, np.arange(len(batch))] = 1
-            tape.backward()
-        yield tape, tape.seen[0].x[0]
+    net: Network, images: Any, units: np.ndarray | None, start: str = "", end: str = ""
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each batch, the pixels or the output of the layer `start`, and the gradient there of one unit for each image.
+
+    That is a class's score, by default the largest; or a unit of the layer `end`, in the middle of its map.
+    """
+    last, predictor, [name] = end or _before_squashing(net, net.graph.ends[0]), net.ready(), net.graph.inputs
+    shape = predictor.extents[last][0].shape
+    place: Any = [length // 2 for length in shape[1:]] if end else [...]
+    make_pass = functools.partial(_gradient_pass, start=start, end=last)
+    for first in range(0, images.shape[0], BATCH_SIZE):
+        rows = np.arange(first, min(first + BATCH_SIZE, images.shape[0]))
+        inputs = {name: [Column(images[rows], net.dtype, (0, 3, 1, 2))]}
+        if units is not None:
+            dy = np.zeros((len(rows), *shape), net.dtype)
+            dy[np.arange(len(rows)), units[rows], *place] = 1
+            inputs[name].append(Column(dy, net.dtype))
+        with ops.using("auto") as device:  # with no work declared, this stays off the GPU
+            a, da = predictor.results(Data(inputs, {}), make_pass, ("gradient", start, last), BATCH_SIZE, device)
+        yield a, da
 
 
-def _output(tape: Watcher, path: str) -> Value:
-    return [seen.y[0] for seen in tape.seen if seen.path == path][-1]
+def _gradient_pass(graph: Graph, data: Data, start: str, end: str) -> Callable[[Sequence[Array]], list[Array]]:
+    def there_and_back(batch: Sequence[Array]) -> list[Array]:
+        (x, *dy), [name] = batch, graph.inputs
+        tape = _Stretch(graph.find(start)[1] if start else None, graph.find(end)[1])
+        forward(graph, tape, {name: [x]}, keep=[end.partition("/")[0]])
+        tape.d[tape.last.key] = dy[0] if dy else _gradient_of_largest(tape.last.array)
+        tape.backward()
+        return [tape.first.array, tape.d[tape.first.key]]
+
+    return there_and_back
+
+
+def _gradient_of_largest(scores: Array) -> Array:
+    """1 at each sample's largest score, and else 0: the backward pass of a max pool over them all."""
+    column = ops.reshape(scores, (1, -1, 1, scores.shape[-1]))
+    window = ops.Window((column.shape[1], 1))
+    largest, winner = ops.max_pool(column, window)
+    ones = ops.softmax(largest.reshape(1, -1)).reshape(largest.shape)  # the softmax of one number is 1
+    return ops.max_pool_backward(ones, winner, column.shape, window).reshape(scores.shape)
+
+
+class _Stretch(Tape):
+    """Notes only what leads on from the output of `start`, or else from the pixels. No weight gets a gradient."""
+
+    first: Value
+    last: Value
+
+    def __init__(self, start: Layer | None, end: Layer) -> None:
+        super().__init__(Context())
+        self.start, self.end = start, end
+
+    def fuses(self, first: Layer, second: Layer) -> bool:
+        return super().fuses(first, second) and not {id(first), id(second)} & {id(self.start), id(self.end)}
+
+    def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
+        if self.start is None and isinstance(layer, ImageInput):
+            self.first = Value(x[0].array, tracked=True)
+            x = [self.first]
+        y = super().call(layer, x, **options)
+        if layer is self.start:
+            self.first = Value(y[0].array, tracked=True)
+            y = (self.first, *y[1:])
+        if layer is self.end:
+            self.last = y[0]
+        return y

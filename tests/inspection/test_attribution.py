@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import deeplearn as dl
 from deeplearn import layers as L
@@ -53,3 +54,25 @@ def test_the_favourite_input_of_a_first_convolution_shows_its_kernel():
     kernel = np.array([[1, -1, -1], [-1, 1, -1], [-1, -1, 1]])  # its sum is negative, so the map's mean likes black
     net["conv"].weights = kernel[:, :, None, None]
     np.testing.assert_array_equal(dl.most_exciting(net, "conv", 0, smoothing=0)[2:5, 2:5, 0], kernel > 0)
+
+
+@pytest.mark.parametrize("explained", [dl.saliency, dl.gradcam])
+def test_repeated_calls_follow_the_image_the_label_and_the_weights(explained):
+    net, (x, _) = convnet(), pictures(8)
+    for n, image in enumerate(x):
+        net["fc"].weights[n % 3] *= -1
+        own = net.predict(image).argmax()
+        np.testing.assert_allclose(explained(net, image), explained(net.copy(), image, own), atol=1e-6)
+        np.testing.assert_allclose(explained(net, image, n % 3), explained(net.copy(), image, n % 3), atol=1e-6)
+
+
+def test_gradcam_enlarges_its_coarse_map_bilinearly():
+    net = classifier(L.Conv2d(2, 4, stride=2), L.BatchNorm(name="maps"), L.ReLU(), L.GlobalMaxPool2d())
+    x, _ = pictures(2)
+    net["maps"].offset, net["fc"].weights = np.ones(4), abs(net["fc"].weights)
+    a = net.activations(x, "maps")
+    weights = net["fc"].weights[0] * (a.max(axis=(1, 2), keepdims=True) > 0) / 6
+    coarse = np.maximum((a * weights).sum(axis=-1), 0)
+    expected = ndimage.zoom(coarse, (1, 2, 2.5), order=1, mode="nearest", grid_mode=True)
+    assert expected.any()
+    np.testing.assert_allclose(dl.gradcam(net, x, 0, layer="maps"), expected, atol=1e-6)
