@@ -22,7 +22,7 @@ def pages(count, size):
 
 
 def training(setting, train, size, epochs):
-    """The answer is the losses of four steps on one page."""
+    """The answer is the losses of four steps on one page. Rounding can change a region, and so the later ones."""
     truth = pages(4, size)
     start, first = train(truth, epochs=1, learn_rate=0, **QUIET), truth[:1]
     if setting is None:
@@ -65,7 +65,9 @@ TRAINERS = {
 }
 WORKLOADS = [
     *(
-        pytorch.row(f"detection: train {kind}, {H}x{W}", training, train=train, size=(H, W), epochs=epochs)
+        pytorch.row(
+            f"detection: train {kind}, {H}x{W}", training, tolerance=0.02, train=train, size=(H, W), epochs=epochs
+        )
         for kind, train in TRAINERS.items()
         for H, W, epochs in ((101, 130, 8), (375, 501, 5))
     ),

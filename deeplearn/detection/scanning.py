@@ -122,13 +122,16 @@ def scan(
     if not reason:  # windows share most of their work, and a GPU compiles its kernels anew for each scale
         work /= 30 * max(len(wanted), 1)
     with ops.using(device, work) as chosen:
-        shared = None if reason else whole_image.WholeImage(net, step)
-        for scale in wanted:
-            scaled, factors = resized(image, scale)
-            scaled = np.pad(scaled, [(margin, margin)] * 2 + [(0, 0)], mode="edge") if margin else scaled
-            if scaled.shape[0] >= h and scaled.shape[1] >= w:
-                scores = shared.scores(scaled) if shared else each_window(net, scaled, step, chosen)
-                levels.append(Level(scale, scores, np.array([-margin, -margin, w, h]) / factors, step / factors[:2]))
+        scaled = {scale: _with_margin(*resized(image, scale), margin) for scale in wanted}
+        wanted = [scale for scale in wanted if scaled[scale][0].shape[0] >= h and scaled[scale][0].shape[1] >= w]
+        images = [scaled[scale][0] for scale in wanted]
+        if reason:
+            found = [each_window(net, each, step, chosen) for each in images]
+        else:
+            found = whole_image.WholeImage(net, step).scores_of_each(images)
+    for scale, scores in zip(wanted, found, strict=True):
+        factors = scaled[scale][1]
+        levels.append(Level(scale, scores, np.array([-margin, -margin, w, h]) / factors, step / factors[:2]))
     return Scan(levels, np.arange(shape[0]) if net.classes is None else net.classes, image.shape[:2])
 
 
@@ -136,6 +139,10 @@ def each_window(net: Network, image: np.ndarray, step: int, device: str = "auto"
     """The plain way, (H, W, C) -> (rows, columns, classes): cut out the windows and predict them, a row at a time."""
     windows = sliding_window_view(image, net[0].size)[::step, ::step, 0]  # (rows, columns, h, w, C)
     return np.stack([net.predict(row, device=device).reshape(len(row), -1) for row in windows])
+
+
+def _with_margin(image: np.ndarray, factors: np.ndarray, margin: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.pad(image, [(margin, margin)] * 2 + [(0, 0)], mode="edge") if margin else image, factors
 
 
 def _best(level: Level, places: Sequence[int]) -> np.ndarray:

@@ -34,12 +34,14 @@ POINTWISE = (
 POOLS: dict[type, type] = {L.GlobalMaxPool2d: L.MaxPool2d, L.GlobalAveragePool2d: L.AveragePool2d}
 SLIDING = (L.Conv2d, L.MaxPool2d, L.AveragePool2d, L.GlobalMaxPool2d, L.GlobalAveragePool2d)
 TILE, TILES = 128, 16  # the image is worked through in batches of tiles, so memory does not grow with it
+SMALL_IMAGE = 2**15  # values. A pass of its own would take more Python than arithmetic.
 
 
 class Stage(NamedTuple):
     layer: L.Layer
     size: tuple[int, ...]  # of one window's map after the layer
     split: int = 1  # the stride that the layer gave up
+    relu: bool = False  # a batch normalisation does the work of the ReLU after it
 
 
 def obstacle(net: Network) -> str | None:
@@ -68,6 +70,9 @@ class WholeImage:
         for name, original in net.graph.layers.items():
             if isinstance(original, L.Output):
                 break
+            if type(original) is L.ReLU and type(self.stages[-1].layer) is L.BatchNorm:
+                self.stages[-1] = self.stages[-1]._replace(relu=True)
+                continue
             layer, split = _sliding(original, shape), 1
             if isinstance(layer, SLIDING):
                 stride = layer.stride[0]
@@ -79,6 +84,23 @@ class WholeImage:
             shape = (*extents[name][0].shape, 1, 1)[:3]
             self.stages.append(Stage(layer, shape[1:], split))
             self.splits *= split
+
+    def scores_of_each(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Small images go through together, one below the other. Windows that straddle two of them are dropped."""
+        (h, w, C), step = self.net[0].size, self.step
+        small = [image for image in images if image.size <= SMALL_IMAGE]
+        tops = np.cumsum([0, *(math.ceil(len(image) / step) for image in small)])  # in steps
+        if len(small) < 2 or tops[-1] * step * max(image.shape[1] for image in small) > 8 * SMALL_IMAGE:
+            return [self.scores(image) for image in images]
+        sheet = np.zeros((tops[-1] * step, max(image.shape[1] for image in small), C), np.result_type(*small))
+        for image, top in zip(small, tops, strict=False):
+            sheet[top * step :][: len(image), : image.shape[1]] = image
+        together = self.scores(sheet)
+        parts = (
+            together[top:][: (len(image) - h) // step + 1, : (image.shape[1] - w) // step + 1]
+            for image, top in zip(small, tops, strict=False)
+        )
+        return [next(parts) if image.size <= SMALL_IMAGE else self.scores(image) for image in images]
 
     def scores(self, image: np.ndarray) -> np.ndarray:
         """(H, W, C) -> (rows, columns, classes)."""
@@ -116,8 +138,8 @@ class WholeImage:
     def _through(self, x: Array, rows: int, columns: int) -> Array:
         """Tiles (C, H, W, N) that hold rows x columns windows -> their scores (K, N, rows, columns)."""
         N, ctx, splits = x.shape[-1], L.Context(), list[int]()
-        for layer, (h, w), s in self.stages:
-            x, _ = layer.forward(x, ctx)
+        for layer, (h, w), s, relu in self.stages:
+            x, _ = layer.forward(x, ctx, **{"relu": True} if relu else {})
             if s > 1:
                 rows, columns = rows // s, columns // s
                 H, W = h + rows - 1, w + columns - 1

@@ -47,6 +47,19 @@ def test_scan_gives_the_scores_of_classifying_each_window(device, layers, top, s
     np.testing.assert_allclose(scan(net, image, step=step, device=device).scores, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("step", [1, 3, 4])
+def test_small_scales_that_share_a_pass_score_as_each_does_alone(device, step):
+    net, image = network((9, 7, 3), L.Conv2d(3, 2, stride=2), L.BatchNorm(), L.ReLU()), picture(40, 33, 3)
+    scales = [0.5, 4, 1, 0.1, 0.3]
+    levels = scan(net, image, scales=scales, step=step, margin=1, device=device).levels
+    assert [level.scale for level in levels] == [0.5, 4, 1, 0.3]
+    for level in levels:
+        alone = scan(net, image, scales=level.scale, step=step, margin=1, device=device).scores
+        np.testing.assert_allclose(level.scores, alone, atol=1e-5)
+    expected = one_by_one(net.predict, image, (9, 7), step)
+    np.testing.assert_allclose(scan(net, image, step=step, device=device).scores, expected, atol=1e-5)
+
+
 def test_tiles_leave_no_seams():
     net, image = network((6, 6, 1), L.Conv2d(3, 2), L.MaxPool2d(2, stride=2), dtype=np.float64), picture(30, 1100) / 255
     np.testing.assert_allclose(scan(net, image, step=1).scores, one_by_one(net.predict, image, (6, 6), 1), atol=1e-12)
