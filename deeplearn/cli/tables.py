@@ -1,8 +1,6 @@
 """The parts of `train` and `classify` that are for tables."""
 
 import argparse
-import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -78,11 +76,11 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
     if p.classes is None:
         raise ValueError(f"The pipeline in {arguments.network} has no decision. Use it from Python, with dl.load.")
     options = {name: getattr(arguments, name) for name in READING}
-    for path in map(Path, arguments.files):
+    device = "numpy" if arguments.device == "auto" else arguments.device  # loading numba takes longer than one pass
+    for path in map(str, arguments.files):  # text is far quicker to format than a Path
         x = dl.read_table(path, columns=p.features.names, **options)
-        scores = p.predict(x, device=arguments.device)
+        scores = p.predict(x, device=device)
         columns = x.rows.tolist(), p.classes[scores.argmax(axis=1)].tolist(), scores.max(axis=1).tolist()
-        sys.stdout.writelines(
-            f"{path}:{row}\t{label}\t{score:.3f}\n" for row, label, score in zip(*columns, strict=True)
-        )
+        lines = (f"{path}:{row}\t{label}\t{score:.3f}" for row, label, score in zip(*columns, strict=True))
+        print("\n".join(lines))
     return 0
