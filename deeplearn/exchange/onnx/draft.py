@@ -12,6 +12,7 @@ import numpy as np
 
 from deeplearn import layers as L
 from deeplearn.exchange.onnx.files import Unsupported
+from deeplearn.layers import initializers
 from deeplearn.layers.layer import Shape
 from deeplearn.network import Network
 
@@ -98,7 +99,8 @@ class Draft:
                 needed.update(self.sources[name])
         names = [name for name in self.layers if name in needed]
         connections = [(source, name) for name in names for source in self.sources[name]]
-        return Network([[self.layers[name]] for name in names], connections, seed=0, dtype=dtype)
+        with initializers.weights_from_a_file():
+            return Network([[self.layers[name]] for name in names], connections, seed=0, dtype=dtype)
 
     def _for_one_sample(self, constant: np.ndarray | float, x: Tensor) -> np.ndarray:
         """The constant's number for each value of a sample, with a row for each channel."""
