@@ -13,7 +13,10 @@ def table(peer, rows, columns=20, suffix="csv", **form):
     import pandas as pd
 
     path, frame = scratch() / f"table.{suffix}", measurements(rows, columns)
-    (frame.to_csv if suffix == "csv" else frame.to_excel)(path, index=False, **form)
+    if suffix == "csv":
+        frame.to_csv(path, index=False, **form)
+    else:
+        frame.to_excel(path, index=False, engine={"xlsx": "openpyxl", "ods": "odf"}[suffix])
     read_frame = pd.read_csv if suffix == "csv" else functools.partial(pd.read_excel, engine="calamine")
 
     def in_pandas():
@@ -41,4 +44,8 @@ WORKLOADS = [
     ),
     workload("read, Excel table of 150 x 4", table, "pandas with calamine", rows=150, columns=4, suffix="xlsx"),
     workload("read, Excel table of 10,000 x 20", table, "pandas with calamine", rows=10_000, suffix="xlsx"),
+    workload("read, OpenDocument table of 150 x 4", table, "pandas with calamine", rows=150, columns=4, suffix="ods"),
+    workload(
+        "read, OpenDocument table of 2,000 x 9", table, "pandas with calamine", rows=2000, columns=9, suffix="ods"
+    ),
 ]

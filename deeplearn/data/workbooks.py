@@ -1,44 +1,58 @@
-"""The cells of an Excel or OpenDocument workbook."""
+"""The cells of an Excel or OpenDocument workbook.
+
+calamine makes room for every cell up to the last, and for any length that a damaged file declares. If the memory is not
+there, it ends the whole process. So an .xlsx file is checked first, and the other kinds are read in a child process.
+"""
 
 import io
+import os
+import pickle
 import re
+import subprocess
+import sys
 import zipfile
 import zlib
+from typing import Any
 
+from deeplearn.data import workbook_reader
 from deeplearn.data.table_cells import Sheet
+from deeplearn.data.workbook_reader import MOST_SHEET_CELLS, check_span, read_rows, unreadable
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_SHEET_CELLS = 10_000_000  # from A1 to the last row and column that hold anything
 MOST_UNPACKED_BYTES = 2**30
+BEYOND = (rb' r="(?:[A-Z]{2}|[A-Z]\d{6})', rb' r="(?:[A-Z]{3}|[A-Z]+\d{5})')  # cells beyond Z99999, and beyond ZZ9999
 
 
 def workbook_sheets(data: bytes) -> list[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
-
     try:
-        _check_size(data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        return [Sheet(sheet.name, sheet.to_python(skip_empty_area=False)) for sheet in sheets]
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise ValueError(f"It cannot be read as a workbook ({error}). Save it again, as .xlsx or .csv.") from None
+        is_xlsx = data.startswith(b"PK") and _check_archive(data)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise unreadable(error) from None
+    return [Sheet(name, rows) for name, rows in (read_rows if is_xlsx else _read_apart)(data).items()]
 
 
-def _check_size(workbook: bytes) -> None:
-    """One stray cell in a far corner would make the reader fill gigabytes with the empty ones before it."""
-    if not workbook.startswith(b"PK"):
-        return
-    with zipfile.ZipFile(io.BytesIO(workbook)) as archive:
+def _check_archive(data: bytes) -> bool:
+    """Whether it is an .xlsx file."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise ValueError("A workbook can unpack to 1 GiB, but this one is larger. Save the table as .csv.")
-        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
-            filled = re.findall(rb'<c r="([A-Z]{1,4})(\d{1,10})"[^<>/]*>', archive.read(name))
-            last_row = max((int(row) for _, row in filled), default=0)
-            letters = max({column for column, _ in filled}, key=lambda column: (len(column), column), default=b"")
-            columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
-            if last_row * columns > MOST_SHEET_CELLS:
-                raise ValueError(
-                    f"A sheet can span {MOST_SHEET_CELLS:,} cells, but one reaches row {last_row} and column "
-                    f"{letters.decode()}. Clear any stray cell there, or save the table as .csv."
-                )
+        sheets = [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/.*\.xml", name)]
+        for xml in map(archive.read, sheets):
+            if all(re.search(pattern, xml) for pattern in BEYOND):  # which is quicker than listing the cells
+                filled = re.findall(rb' r="([A-Z]{1,4})(\d{1,10})"[^<>/]*>', xml)
+                letters = max({column for column, _ in filled}, key=lambda column: (len(column), column), default=b"")
+                columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+                check_span(max((int(row) for _, row in filled), default=0), columns)
+        return bool(sheets)
+
+
+def _read_apart(data: bytes) -> dict[str, list[list[Any]]]:
+    """With a backtrace to print and no memory left, Rust would hang."""
+    command = [sys.executable, "-P", "-S", workbook_reader.__file__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "RUST_BACKTRACE": "0"}
+    finished = subprocess.run(command, input=data, capture_output=True, env=environment)
+    if finished.returncode:
+        raise unreadable(f"it is damaged, or a stray cell makes a sheet span over {MOST_SHEET_CELLS:,} cells")
+    if isinstance(answer := pickle.loads(finished.stdout), str):
+        raise ValueError(answer)
+    return answer

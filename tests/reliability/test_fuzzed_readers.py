@@ -9,7 +9,6 @@ import gzip
 import io
 import os
 import struct
-import zipfile
 import zlib
 
 import numpy as np
@@ -20,12 +19,14 @@ from PIL import Image
 from scipy.io import wavfile
 
 import deeplearn as dl
+from deeplearn.data import text_tables
 from deeplearn.data.idx import read_idx
 from deeplearn.io import store
 from tests.reliability import kinds
 from tests.reliability.damage import NUMBERS, edited_tree, spoiled_bytes
 from tests.reliability.isolation import failures, needs_linux
 from tests.reliability.kinds import IMAGES, KINDS, LABELS, MAPS, ROWS, stored_file
+from tests.reliability.workbooks import WORKBOOKS, members_of, zipped
 
 pytestmark = needs_linux
 CASES, SEED = int(os.environ.get("FUZZ_CASES", 40)), int(os.environ.get("FUZZ_SEED", 0))
@@ -40,7 +41,7 @@ def assert_survives(read, sample, spoil, count=CASES):
     assert not found, "\n".join(["", *found])
 
 
-def assert_survives_bytes(read, path, pack=bytes, sample=None):
+def assert_survives_bytes(read, path, pack=bytes, sample=None, count=3 * CASES):
     """The bytes are spoiled before `pack`, so that they get past its checksum."""
 
     def write_and_read(data):
@@ -48,7 +49,7 @@ def assert_survives_bytes(read, path, pack=bytes, sample=None):
         read(path)
 
     sample = sample or path.read_bytes()
-    assert_survives(write_and_read, sample, lambda data, rng: ("bytes", spoiled_bytes(data, rng)), 3 * CASES)
+    assert_survives(write_and_read, sample, lambda data, rng: ("bytes", spoiled_bytes(data, rng)), count)
 
 
 def assert_refused(read, message):
@@ -57,19 +58,6 @@ def assert_refused(read, message):
             read()
 
     assert not failures([("the refusal", refused)])
-
-
-def zipped(members):
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return file.getvalue()
-
-
-def members_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
 
 
 # Stored files
@@ -265,16 +253,6 @@ def picture(path):
     return path
 
 
-def workbook(path, **cells):
-    book = pytest.importorskip("openpyxl").Workbook()
-    for row in ("size", "class"), (1.5, "a"), (2, "b"):
-        book.active.append(row)
-    for place, value in cells.items():
-        book.active[place] = value
-    book.save(path)
-    return path
-
-
 def read_table(path):
     dl.read_table(path, "class")
 
@@ -289,17 +267,40 @@ def test_a_damaged_text_table(encoding, tmp_path):
     assert_survives_bytes(read_table, tmp_path / "a.csv", sample=TABLE.encode(encoding))
 
 
-@pytest.mark.parametrize("member", [None, "xl/worksheets/sheet1.xml", "xl/workbook.xml"])
-def test_a_damaged_workbook(member, tmp_path):
-    members = members_of(path := workbook(tmp_path / "a.xlsx"))
+def test_a_damaged_long_text_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_tables, "SHORT_BYTES", 0)
+    assert_survives_bytes(read_table, tmp_path / "a.csv", sample=TABLE.encode())
+
+
+@pytest.mark.parametrize("kind", WORKBOOKS)
+def test_each_kind_of_workbook_gives_the_table(kind, tmp_path):
+    (path := tmp_path / f"a.{kind}").write_bytes(WORKBOOKS[kind]())
+    x, labels = dl.read_table(path, "class")
+    assert (x.tolist(), labels.tolist(), x.rows.tolist()) == ([[1.5], [2]], ["a", "b"], [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("kind", "member"),
+    [
+        *((kind, None) for kind in WORKBOOKS),
+        *(("xlsx", f"xl/{name}.xml") for name in ("worksheets/sheet1", "workbook")),
+        *(("xlsb", f"xl/{name}.bin") for name in ("worksheets/sheet1", "workbook", "sharedStrings")),
+        ("ods", "content.xml"),
+    ],
+)
+def test_a_damaged_workbook(kind, member, tmp_path):
+    path, data = tmp_path / f"a.{kind}", WORKBOOKS[kind]()
+    members = members_of(io.BytesIO(data)) if member else {}
     pack = (lambda data: zipped(members | {member: data})) if member else bytes
-    assert_survives_bytes(read_table, path, pack, members.get(member))
+    assert_survives_bytes(read_table, path, pack, members.get(member, data), 3 * CASES if kind == "xlsx" else CASES)
 
 
-@pytest.mark.parametrize(("column", "row"), [("XFD", 1048576), ("ALL", 50000)])
-def test_a_workbook_with_a_stray_cell_in_a_far_corner_is_refused(column, row, tmp_path):
-    path = workbook(tmp_path / "a.xlsx", **{f"{column}{row}": "x"})
-    assert_refused(lambda: read_table(path), f"row {row} and column {column}")
+@pytest.mark.parametrize("kind", WORKBOOKS)
+def test_a_workbook_with_a_stray_cell_far_from_the_table_is_refused(kind, tmp_path):
+    (path := tmp_path / f"a.{kind}").write_bytes(WORKBOOKS[kind](far=(49_999, 255)))
+    assert_refused(lambda: read_table(path), "span (over )?10,000,000 cells")
+    path.write_bytes(WORKBOOKS[kind](far=(2**16 - 1, 255) if kind == "xls" else (2**20 - 1, 2**14 - 1)))
+    assert_refused(lambda: read_table(path), "row 1048576 and column XFD" if kind == "xlsx" else "cannot be read as a")
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.csv", BOX_TABLE), ("a.xml", VOC)], ids=["table", "VOC"])
