@@ -63,6 +63,13 @@ def convolution(
     yield ops.conv_backward_weights(x, dy, w, window, 0.5)
 
 
+def wide_convolution(draw: Draw) -> Iterator[Any]:
+    """Shapes for which a back end may have a method of their own: many channels, and one small map."""
+    window = Window((3, 3), padding=(1, 1, 1, 1))
+    yield from convolution(draw, (32, 8, 7, 32), (3, 3, 32, 32), window)
+    yield from convolution(draw, (9, 3, 3, 1), (3, 3, 9, 70), window)
+
+
 def dense(draw: Draw, inputs: int = 70, outputs: int = 11, samples: int = 21) -> Iterator[Any]:
     x, w, dy = draw(inputs, samples), draw(outputs, inputs), draw(outputs, samples)
     yield ops.dense(x, w, draw(outputs))
@@ -179,6 +186,7 @@ def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:
 
 CASES: list[Case] = [
     convolution,
+    wide_convolution,
     dense,
     pooling,
     activations,

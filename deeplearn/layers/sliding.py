@@ -1,5 +1,6 @@
 """What convolution and pooling share: a window that slides over images."""
 
+import functools
 import math
 from typing import Any, ClassVar
 
@@ -28,14 +29,7 @@ class Sliding(Layer):
 
     def sliding_window(self, shape: Shape) -> ops.Window:
         require_image(shape)
-        padding = self.padding
-        if padding == "same":
-            spans = ops.Window(self.size, dilation=self.dilation).span
-            padding = ()
-            for length, span, stride in zip(shape[1:], spans, self.stride, strict=True):
-                total = max((math.ceil(length / stride) - 1) * stride + span - length, 0)
-                padding += (total // 2, total - total // 2)
-        return ops.Window(self.size, self.stride, padding, self.dilation)
+        return _window(shape[1:], self.size, self.stride, self.padding, self.dilation)
 
     def summary(self) -> str:
         words = [size_text(self.size)]
@@ -44,6 +38,16 @@ class Sliding(Layer):
             if value != usual:
                 words.append(f"{name} {value[0] if len(set(value)) == 1 else value}")
         return ", ".join(words)
+
+
+@functools.lru_cache(1024)
+def _window(plane: Shape, size: Any, strides: Any, padding: Any, dilation: Any) -> ops.Window:
+    if padding == "same":
+        padding = ()
+        for length, span, stride in zip(plane, ops.Window(size, dilation=dilation).span, strides, strict=True):
+            total = max((math.ceil(length / stride) - 1) * stride + span - length, 0)
+            padding += (total // 2, total - total // 2)
+    return ops.Window(size, strides, padding, dilation)
 
 
 def require_image(shape: Shape) -> None:

@@ -8,7 +8,6 @@ pool into
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from deeplearn.network.graph import Graph
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator
+from deeplearn.training.parts import Chosen
 
 MOST_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
 LEAST_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
@@ -36,7 +36,7 @@ class Statistics:
         if not self.needed:
             return
         chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
-        sample = data.with_input_data(lambda x: x[chosen] if isinstance(x, Sequences) else _Chosen(x, chosen))
+        sample = data.with_input_data(lambda x: x[chosen] if isinstance(x, Sequences) else Chosen(x, chosen))
         places: dict[tuple[int, int], tuple[Array, Array]] = {}  # where a replayed pass leaves its means and variances
         noted: dict[int, list[tuple[BatchNorm, Array, Array, int]]] = {}  # the latest pass's, for each batch size
 
@@ -73,14 +73,3 @@ class Statistics:
             variance = np.average(variances + (means - mean) ** 2, axis=0, weights=counts)
             layer.mean[...] = ops.to_device(mean.astype(layer.mean.dtype))
             layer.variance[...] = ops.to_device(variance.astype(layer.mean.dtype))
-
-
-class _Chosen:
-    """Some samples of a column's data, read a batch at a time."""
-
-    def __init__(self, whole: Any, chosen: np.ndarray) -> None:
-        self.whole, self.chosen = whole, chosen
-        self.shape, self.dtype = (len(chosen), *whole.shape[1:]), whole.dtype
-
-    def __getitem__(self, indexes: np.ndarray) -> np.ndarray:
-        return self.whole[self.chosen[indexes]]

@@ -19,6 +19,9 @@ from deeplearn.ops.devices import current_device, on_gpu
 P = ParamSpec("P")
 T = TypeVar("T")
 
+MOST_REMEMBERED = 256
+
+_ON_HOST = (np.ndarray, np.generic)
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _NAMED_TYPES: dict[str, Any] = {"int32:": (np.dtype(np.int32),), "int64:": (np.dtype(np.int64),), "any:": None}
 
@@ -36,14 +39,23 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
         names = list(signature.parameters)
         declared = [(names.index(name), name, letters.split()) for name, letters in axes.items()]
         optional = {name for name in axes if type(None) in get_args(signature.parameters[name].annotation)}
+        defaults = plain.__defaults__ or ()
+        passed: dict[tuple, bool] = {}  # the outlines of arrays that have passed, and whether they were on the GPU
 
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
-            if options or len(args) != len(names):
+            missing = len(names) - len(args)
+            if options or not 0 <= missing <= len(defaults):
                 bound = signature.bind(*args, **options)
                 bound.apply_defaults()
                 args = bound.args
-            gpu = _check_arrays(plain.__name__, declared, optional, args)
+            elif missing:
+                args += defaults[-missing:]
+            outlines = tuple([_outline(args[position]) for position, _, _ in declared])
+            if (gpu := passed.get(outlines)) is None:
+                if len(passed) > MOST_REMEMBERED:
+                    passed.clear()
+                gpu = passed[outlines] = _check_arrays(plain.__name__, declared, optional, args)
             if check:
                 check(*args)
             back_end = "gpu" if gpu else "numpy" if current_device() == "numpy" else "cpu"
@@ -67,6 +79,13 @@ def _twin(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
     return getattr(importlib.import_module(mirror), name, None)
 
 
+def _outline(array: Any) -> Any:
+    """All that `_check_arrays` looks at. Anything else than an array fails there, or is None."""
+    if isinstance(array, _ON_HOST) or (array is not None and on_gpu(array)):
+        return type(array), array.shape, array.dtype
+    return type(array)
+
+
 def _check_arrays(operation: str, declared: list[tuple[int, str, list[str]]], optional: set[str], args: tuple) -> bool:
     """Check the declared arrays against each other, and tell whether they are on the GPU."""
     known: dict[str, Any] = {}
@@ -74,7 +93,7 @@ def _check_arrays(operation: str, declared: list[tuple[int, str, list[str]]], op
         array = args[position]
         if array is None and name in optional:
             continue
-        gpu = not isinstance(array, np.ndarray | np.generic)
+        gpu = not isinstance(array, _ON_HOST)
         if gpu and not on_gpu(array):
             raise TypeError(f"{operation}: {name} must be an array, but it is a {type(array).__name__}.")
         if known.setdefault("gpu", gpu) != gpu:

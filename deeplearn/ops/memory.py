@@ -1,31 +1,45 @@
 """Memory for the results of CPU kernels.
 
 A fresh array costs a page fault for every 4 kB, which can take longer than the arithmetic that fills it. So during a
-call, the memory of an array that is gone serves the next result.
+call, the memory of an array that is gone serves the next result, and some large chunks are kept for the next call.
 """
 
+import collections
 import contextlib
+import ctypes
 import itertools
 import math
 import threading
 import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 ALIGNMENT = 64  # bytes in a cache line, and in the widest vector
-LARGE = 2**18  # bytes
+TINY, LARGE = 2**13, 2**18  # bytes
+LARGEST_SHAPE, ROOM_FOR_SHAPES = 2**20, 2**22  # bytes of one shape that has chunks to itself, and of all such
+MOST_SPARE, LARGEST_SPARE = 4, 2**26  # chunks that outlast their call, and the bytes of each
+
+_spare: collections.deque[np.ndarray] = collections.deque(maxlen=MOST_SPARE)
+
+
+def address(array: np.ndarray) -> int:
+    """array.ctypes.data, five times as quickly: it is the first field of an array in NumPy's C interface."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 class _Chunk:
     """A stretch of memory, and the arrays that live in it. Pages that no array has reached take up no memory."""
 
     def __init__(self, nbytes: int) -> None:
-        raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-        start = -raw.ctypes.data % ALIGNMENT
-        self.memory = raw[start : start + nbytes].data
+        raw = _raw(nbytes + ALIGNMENT)
+        window = raw[-address(raw) % ALIGNMENT :]  # lives for as long as this chunk or any of its arrays does
+        if LARGE <= nbytes <= LARGEST_SPARE:
+            weakref.finalize(window, _spare.append, raw)
+        self.memory = window.data if nbytes >= LARGE else window[:nbytes].data
         self.users: list[tuple[int, int, weakref.ref]] = []  # (start, end, array). Every view keeps its array alive.
 
     def place(self, count: int, dtype: np.dtype, nbytes: int) -> np.ndarray | None:
@@ -46,11 +60,27 @@ class _Chunk:
         return array
 
 
-class Pool:
-    """Large results share chunks. A small one has a chunk to itself, so keeping it does not keep much memory."""
+def _raw(nbytes: int) -> np.ndarray:
+    """A spare chunk's memory if some is of about the right size, and else new memory."""
+    with contextlib.suppress(IndexError):  # another thread may take the last one
+        for _ in range(len(_spare) if nbytes >= LARGE else 0):
+            if nbytes <= len(raw := _spare.popleft()) <= 2 * nbytes:
+                return raw
+            _spare.append(raw)
+    return np.empty(nbytes, np.uint8)
 
-    def __init__(self) -> None:
-        self._chunks: dict[int, list[_Chunk]] = {}
+
+class Pool:
+    """Large results share chunks. A small one has a chunk to itself, so keeping it does not keep much memory.
+
+    In a replayed step, results of a middling size take over only the memory of their own shape. Threads share those out
+    alike, so each core writes where it wrote before, and does not have to fetch that memory from another core.
+    """
+
+    def __init__(self, replayed: bool = False) -> None:
+        self.replayed = replayed
+        self._chunks: dict[Any, list[_Chunk]] = {}
+        self._room_for_shapes = ROOM_FOR_SHAPES if replayed else 0
         self.for_steps: Pool | None = None
         self.lock = threading.Lock()  # replayed steps share their memory, so they take turns
         self.spoiled = False  # a step kept one of its results, which a replay would overwrite
@@ -58,16 +88,21 @@ class Pool:
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         count = math.prod(shape)
         nbytes = _rounded(count * dtype.itemsize)
-        chunks = self._chunks.setdefault(min(nbytes, LARGE), [])
+        if nbytes <= TINY and not self.replayed:  # NumPy is quicker, but a replay needs arrays to stay in place
+            return np.empty(shape, dtype)
+        if shape not in self._chunks and TINY < nbytes <= min(LARGEST_SHAPE, self._room_for_shapes):
+            self._chunks[shape], self._room_for_shapes = [], self._room_for_shapes - nbytes
+        shared = nbytes >= LARGE and shape not in self._chunks
+        chunks = self._chunks.setdefault(shape if shape in self._chunks else min(nbytes, LARGE), [])
         for chunk in chunks:
             if (array := chunk.place(count, dtype, nbytes)) is not None:
                 return array.reshape(shape)
-        chunks.append(_Chunk(nbytes if nbytes < LARGE else max(4 * nbytes, sum(len(c.memory) for c in chunks))))
+        chunks.append(_Chunk(max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes))
         return self.empty(shape, dtype)
 
     def owns(self, array: np.ndarray) -> bool:
         root = array.base
-        chunks = self._chunks.get(min(_rounded(root.nbytes), LARGE), []) if isinstance(root, np.ndarray) else []
+        chunks = itertools.chain(*self._chunks.values()) if isinstance(root, np.ndarray) else []
         return any(user() is root for chunk in chunks for *_, user in chunk.users)
 
     def in_use(self) -> bool:
@@ -95,10 +130,10 @@ def reusing(pool: Pool | None = None) -> Iterator[None]:
 def pool_for_steps() -> Pool:
     """The pool of this call's captured steps. Nothing else may live there, since a replay writes without asking."""
     pool = _pool.get() or Pool()
-    pool.for_steps = pool.for_steps or Pool()
+    pool.for_steps = pool.for_steps or Pool(replayed=True)
     return pool.for_steps
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An aligned, C-ordered array whose values are not set."""
+    """A C-ordered array whose values are not set."""
     return (_pool.get() or Pool()).empty(shape, np.dtype(dtype))

@@ -1,5 +1,6 @@
 """A window that slides over images, and copying out what it sees. Convolution and pooling both start here."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -25,7 +26,7 @@ class Window:
         if max(*self.size, *self.stride, *self.dilation, *self.padding) > MOST_SIDE:
             raise ValueError(f"Size, stride, dilation and padding can be up to {MOST_SIDE:,}, unlike {self}.")
 
-    @property
+    @functools.cached_property
     def span(self) -> tuple[int, int]:
         """The rows and columns from the first tap to the last."""
         return (self.size[0] - 1) * self.dilation[0] + 1, (self.size[1] - 1) * self.dilation[1] + 1
@@ -69,7 +70,8 @@ def unfold(x: Array, window: Window, fill: float = 0) -> Array:
     """
     C, H, W, N = x.shape
     top, bottom, left, right = window.padding
-    padded = np.pad(x, ((0, 0), (top, bottom), (left, right), (0, 0)), constant_values=fill)
+    padded = np.full_like(x, fill, shape=(C, top + H + bottom, left + W + right, N), order="C")
+    padded[:, top : top + H, left : left + W] = x
     patches = np.empty_like(x, shape=(*window.size, C, *window.output_size(H, W), N), order="C")
     for u, v, rows, columns in window.taps(H, W):
         patches[u, v] = padded[:, rows, columns]

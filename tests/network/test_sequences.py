@@ -12,6 +12,7 @@ import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.network.learner import Learner
 from tests.network.examples import arrays, same_arrays, train
+from tests.ops.support import traced_memory
 
 CELLS = [L.LSTM, L.BiLSTM, L.GRU]
 ragged = st.lists(st.integers(1, 6), min_size=1, max_size=4)
@@ -234,12 +235,9 @@ def test_a_trace_gives_gates_and_gradients_that_obey_the_equations(cell, device)
 def test_memory_follows_the_steps_not_the_padding():
     def peak(lengths):
         x = sequences(lengths)
-        tracemalloc.start()
-        try:
+        with traced_memory():
             train(net, x, np.ones((len(x), 2)), epochs=1, batch_size=128, device="cpu").predict(x)
             return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
 
     net = network(L.LSTM(8, output="last"), dtype=np.float32)
     peak([9])

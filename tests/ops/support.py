@@ -1,6 +1,8 @@
 """What the tests of the operations share: drawing inputs, comparing back ends, and finite differences."""
 
+import collections
 import contextlib
+import tracemalloc
 from unittest import mock
 
 import numpy as np
@@ -45,6 +47,17 @@ def guarded_results():
         assert (buffer[:GUARD] == SENTINEL).all() and (buffer[-GUARD:] == SENTINEL).all(), (
             "a kernel wrote out of bounds"
         )
+
+
+@contextlib.contextmanager
+def traced_memory():
+    """tracemalloc, with no chunks kept from earlier calls, which it would not count."""
+    tracemalloc.start()
+    try:
+        with mock.patch.object(memory, "_spare", collections.deque(maxlen=0)):
+            yield
+    finally:
+        tracemalloc.stop()
 
 
 def run(device, operation, *args):

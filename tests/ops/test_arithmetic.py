@@ -46,3 +46,16 @@ def test_numbers_at_odd_addresses_are_read_rightly():
 
 def test_single_numbers_are_arrays_too():
     assert ops.add(np.float32(2), np.array(3, np.float32)) == 5
+
+
+@given(generators, st.integers(1, 40), st.integers(1, 17), st.integers(1, 5), st.integers(1, 5), dtypes)
+def test_every_few_columns_of_few_samples_can_be_assigned(device, rng, columns, N, to_step, of_step, dtype):
+    def write(whole, source):
+        ops.assign(whole[:, :, 1::to_step][:, :, :columns], source[:, :, ::of_step])
+        return whole
+
+    whole, source = (
+        normal(rng, (2, 3, columns * to_step + 1, N), dtype),
+        normal(rng, (2, 3, columns * of_step, N), dtype),
+    )
+    np.testing.assert_array_equal(run(device, write, whole.copy(), source), run("numpy", write, whole.copy(), source))

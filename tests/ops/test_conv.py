@@ -44,6 +44,7 @@ def test_fast_equals_plain(device, rng, fit, N, groups, c, f, dtype, layout):
     [
         (ops.Window((5, 5)), 28, 50, 1, 6),
         (ops.Window((3, 3), padding=(1, 1, 1, 1)), 7, 32, 70, 110),  # more channels and filters than go at a time
+        (ops.Window((1, 3), padding=(0, 0, 1, 1)), 7, 32, 70, 110),  # the same, where Winograd's method cannot help
         (ops.Window((7, 7), (2, 2), (2, 3, 2, 3)), 32, 9, 3, 32),
         (ops.Window((14, 14), padding=(1, 0, 2, 0)), 16, 5, 2, 3),  # more taps than go at a time
         (ops.Window((1, 1), (2, 2)), 9, 64, 32, 16),
@@ -56,12 +57,10 @@ def test_fast_equals_plain_on_large_shapes(device, window, side, N, c, f):
     )
 
 
-@settings(max_examples=8)
-@given(generators, st.integers(9, 13), st.tuples(*[st.integers(0, 2)] * 4), st.integers(96, 101), dtypes, layouts)
-def test_wide_3x3_layers_equal_plain(device, rng, rows, padding, channels, dtype, layout):
-    """On the CPU these take Winograd's way."""
-    window = ops.Window((3, 3), padding=padding)
-    assert_all_agree(device, dtype, window, *draw_case(rng, window, rows, 8, 17, 1, channels, 98, dtype, layout))
+@settings(max_examples=15)
+@given(generators, windows(), st.integers(1, 3), st.integers(1, 40), st.integers(48, 140), dtypes)
+def test_small_maps_with_many_filters_equal_plain(device, rng, fit, N, c, f, dtype):
+    assert_all_agree(device, dtype, fit[0], *draw_case(rng, *fit, N, 1, c, f, dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

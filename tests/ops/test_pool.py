@@ -52,3 +52,11 @@ def test_the_maximum_does_not_hide_nan(device):
 def test_padding_as_large_as_the_pool_is_refused():
     with pytest.raises(ValueError, match="smaller than its size"):
         ops.max_pool(np.zeros((1, 4, 4, 1)), ops.Window((2, 2), padding=(2, 0, 0, 0)))
+
+
+@pytest.mark.parametrize("N", [3, 40])
+def test_arrays_larger_than_the_caches_equal_plain(device, N):
+    window, rng = ops.Window((3, 3), (2, 2), (1, 0, 1, 1)), np.random.default_rng(0)
+    x = normal(rng, (4, 120, 2400 // N, N), np.float32)
+    y, winner = assert_agrees(device, np.float32, ops.max_pool, x, window)
+    assert_agrees(device, np.float32, ops.max_pool_backward, y, winner, x.shape, window)

@@ -8,6 +8,7 @@ import pytest
 
 import deeplearn as dl
 from deeplearn import layers as L
+from tests.ops.support import traced_memory
 from tests.reliability.kinds import QUIET, classifier
 
 SIDE, BATCH = 16, 10
@@ -50,12 +51,9 @@ def peak(door, samples, epochs):
     """The most bytes that training and then testing hold at one time, beside the data; and the data's bytes."""
     x, y = np.random.default_rng(0).random((samples, SIDE, SIDE), np.float32), np.arange(samples) % 3
     gc.collect()
-    tracemalloc.start()
-    try:
+    with traced_memory():
         door(x, y, epochs)
         return tracemalloc.get_traced_memory()[1], x.nbytes
-    finally:
-        tracemalloc.stop()
 
 
 every_door = pytest.mark.parametrize("door", [cnn, nn, network, sequences, mlp, deepnet], indirect=True)

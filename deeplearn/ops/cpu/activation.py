@@ -7,6 +7,7 @@ import numpy as np
 from deeplearn.ops.activation import ACTIVATIONS, A, B
 from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
+from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, exp, expm1, first, lanes, load, store, where
 from deeplearn.ops.memory import empty
 
@@ -38,6 +39,9 @@ def _activate(part: int, parts: int, x: Pointer, y: Pointer, kind: int, alpha: f
         stop = row * grid.columns + right
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(x)):
             mask = first(stop - i, x)
+            if grid.large:
+                ask_ahead(x, i)
+                ask_ahead(y, i)
             v = load(x, i, mask)
             if kind == SIGMOID:
                 v = sigmoid(v)
@@ -68,6 +72,10 @@ def _activate_backward(
         stop = row * grid.columns + right
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(y)):
             mask = first(stop - i, y)
+            if grid.large:
+                ask_ahead(y, i)
+                ask_ahead(dy, i)
+                ask_ahead(dx, i)
             v, d = load(y, i, mask), load(dy, i, mask)
             if kind == SIGMOID:
                 d = d * v * (1 - v)

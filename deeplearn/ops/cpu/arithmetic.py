@@ -1,12 +1,20 @@
 """Sums, products and copies, a wide vector at a time."""
 
-import math
-
 import numpy as np
 
-from deeplearn.ops.cpu.kernel import Grid, Pointer, Strided, aligned, block_of, kernel, optional, share, steps
-from deeplearn.ops.cpu.native import given, scratch, shifted
-from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total, transpose_square
+from deeplearn.ops.cpu.copying import assign
+from deeplearn.ops.cpu.kernel import Grid, Pointer, aligned, block_of, kernel, optional, share
+from deeplearn.ops.cpu.native import given
+from deeplearn.ops.cpu.streaming import ask_ahead
+from deeplearn.ops.cpu.vector import (
+    COLUMNS,
+    first,
+    full,
+    lanes,
+    load,
+    store,
+    total,
+)
 from deeplearn.ops.memory import empty
 
 
@@ -31,6 +39,10 @@ def _combine(
         stop = row * grid.columns + right
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(a)):
             mask = first(stop - i, a)
+            if grid.large:
+                ask_ahead(a, i)
+                ask_ahead(b if given(b) else a, i)
+                ask_ahead(y, i)
             value = alpha * load(a, i, mask)
             if product:
                 value *= load(b, i, mask)
@@ -53,68 +65,6 @@ def _row_sums(part: int, parts: int, x: Pointer, scale: float, y: Pointer, rows:
         for i in range(0, columns, COLUMNS * lanes(x)):
             running += load(x, row * columns + i, first(columns - i, x))
         y[row] = scale * total(running)
-
-
-def assign(target: np.ndarray, source: np.ndarray) -> None:
-    """Axes that follow each other in both arrays are merged. The last two are copied, or transposed, by vectors."""
-    source = aligned(np.asarray(source))
-    if not target.flags.aligned:
-        raise ValueError("assign: the target's numbers are not aligned in memory.")
-    axes = [[1, 0, 0], [1, 0, 0]]  # each is [length, step in the target, step in the source]
-    for length, to, of in sorted(
-        zip(target.shape, steps(target), steps(source), strict=True), key=lambda a: -abs(a[1])
-    ):
-        if axes[-1][1:] == [length * to, length * of]:
-            axes[-1] = [axes[-1][0] * length, to, of]
-        elif length > 1:
-            axes.append([length, to, of])
-    if axes[-1][2] != 1:  # bring the axis along which the source is contiguous next to the target's
-        axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[2] == 1)
-    rows = math.prod(axis[0] for axis in axes[:-1])
-    table = [number for axis in reversed(axes) for number in axis]
-    _assign(Strided(target), Strided(source), table, len(axes), rows, work=target.size / 3 + 4 * rows, changes=[target])
-
-
-@kernel
-def _assign(part: int, parts: int, target: Pointer, source: Pointer, axes: Pointer, axis_count: int, rows: int) -> None:
-    L, starts = lanes(target), scratch(0)
-    columns, to_column, of_column, height, to_row, of_row = axes[0], axes[1], axes[2], axes[3], axes[4], axes[5]
-    for i in range(L):
-        starts[i], starts[L + i] = i * of_column, i * to_row
-    row, bottom = share(part, parts, (rows + L - 1) // L)
-    row, bottom = row * L, min(bottom * L, rows)
-    while row < bottom:
-        count, to, of, index = min(bottom - row, height - row % height), target, source, row
-        for axis in range(3, 3 * axis_count, 3):
-            to, of = shifted(to, index % axes[axis] * axes[axis + 1]), shifted(of, index % axes[axis] * axes[axis + 2])
-            index //= axes[axis]
-        if to_column == of_column == 1 and columns > 4:
-            for i in range(count):
-                for j in range(0, columns, COLUMNS * L):
-                    mask = first(columns - j, to)
-                    store(to, i * to_row + j, load(of, i * of_row + j, mask), mask)
-        elif to_column == of_row == 1:
-            for i in range(0, count, L):
-                for j in range(0, columns, L):
-                    transpose_square(
-                        of,
-                        starts,
-                        i + j * of_column,
-                        min(L, columns - j),
-                        min(L, count - i),
-                        to,
-                        i * to_row + j,
-                        shifted(starts, L),
-                    )
-        elif columns <= 4:  # short rows go a column at a time
-            for j in range(columns):
-                for i in range(count):
-                    to[i * to_row + j * to_column] = of[i * of_row + j * of_column]
-        else:
-            for i in range(count):
-                for j in range(columns):
-                    to[i * to_row + j * to_column] = of[i * of_row + j * of_column]
-        row += count
 
 
 def copy(x: np.ndarray) -> np.ndarray:

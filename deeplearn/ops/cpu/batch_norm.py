@@ -6,6 +6,7 @@ import numpy as np
 
 from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
+from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total, where
 from deeplearn.ops.memory import empty
 
@@ -52,6 +53,8 @@ def _sum_distances(part: int, parts: int, x: Pointer, sums: Pointer, grid: Grid)
         distances = squares = full(0, x, first(0, x))
         for i in range(left, right, COLUMNS * lanes(x)):
             mask = first(right - i, x)
+            if grid.large:
+                ask_ahead(x, c * grid.columns + i)
             d = where(mask, load(x, c * grid.columns + i, mask) - guess, 0)
             distances, squares = distances + d, squares + d * d
         at = 2 * (part // (parts // grid.across) * grid.rows + c)
@@ -94,9 +97,12 @@ def _normalise(
     for c in range(top, bottom):
         centre, slope, offset = mean[c], gamma[c] / math.sqrt(var[c] + eps), beta[c]
         for i in range(left, right, COLUMNS * lanes(x)):
-            mask = first(right - i, x)
-            v = (load(x, c * grid.columns + i, mask) - centre) * slope + offset
-            store(y, c * grid.columns + i, where(v < floor, floor, v), mask)
+            mask, at = first(right - i, x), c * grid.columns + i
+            if grid.large:
+                ask_ahead(x, at)
+                ask_ahead(y, at)
+            v = (load(x, at, mask) - centre) * slope + offset
+            store(y, at, where(v < floor, floor, v), mask)
 
 
 def batch_norm_backward(
@@ -166,6 +172,10 @@ def _backward(
         of_dy = of_product = full(0, x, first(0, x))
         for i in range(left, right, COLUMNS * lanes(x)):
             mask, at = first(right - i, x), c * grid.columns + i
+            if grid.large:
+                ask_ahead(x, at)
+                ask_ahead(dy, at)
+                ask_ahead(dx if finishing else dy, at)
             centred, d = load(x, at, mask) - centre, load(dy, at, mask)
             if relu:
                 d = where(centred * slope + offset > 0, d, 0)

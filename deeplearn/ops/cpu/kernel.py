@@ -26,7 +26,9 @@ from numba import types
 from deeplearn.ops import arithmetic
 from deeplearn.ops.capture import ran_plain_code, recording
 from deeplearn.ops.cpu.native import compile_cached, inner, instruction
-from deeplearn.ops.cpu.team import Launch, Program
+from deeplearn.ops.cpu.streaming import is_large
+from deeplearn.ops.cpu.team import Launch
+from deeplearn.ops.memory import ALIGNMENT, address, empty
 
 Pointer = Any
 WORK_OF_A_PART = 6_000  # cycles, at least
@@ -38,6 +40,19 @@ class Strided(NamedTuple):
     """A view that a kernel takes as it lies in memory, by the address of its first number. See `steps`."""
 
     array: np.ndarray
+
+
+class Workspace(NamedTuple):
+    """Memory to work in, a row for each thread. A part gets its thread's row, which that core has in its cache."""
+
+    array: np.ndarray
+
+    @classmethod
+    def of(cls, size: int, dtype: np.dtype) -> "Workspace":
+        return cls(empty((numba.config.NUMBA_NUM_THREADS, size + -size % ALIGNMENT), dtype))
+
+
+_ARRAYS = (np.ndarray, np.generic, Strided)
 
 
 def steps(array: np.ndarray) -> list[int]:
@@ -58,6 +73,7 @@ def optional(array: np.ndarray | None, dtype: Any) -> np.ndarray:
     return np.empty(0, dtype) if array is None else array
 
 
+@functools.lru_cache(1024)
 def part_count(work: float, most: int = MOST_PARTS) -> int:
     """A power of two, so that it divides evenly among the usual numbers of threads."""
     return 1 << max(1, int(min(work / WORK_OF_A_PART, most, MOST_PARTS))).bit_length() - 1
@@ -71,14 +87,20 @@ class kernel:
     def __call__(self, *args: Any, work: float, parts: int = 0, changes: Sequence[np.ndarray] = ()) -> None:
         """`work` is a rough count of CPU cycles. `changes` lists the arrays, other than new ones, that it writes to."""
         kinds: list[Any] = []
-        words, tables, arrays = [], [], []
+        words, tables, arrays = [0, parts or part_count(work)], [], []
         for arg in args:
             kind: Any = type(arg)
-            if isinstance(arg, np.ndarray | np.generic | Strided):
+            if kind is int:
+                words.append(arg)
+            elif isinstance(arg, _ARRAYS):
                 array = arg.array if isinstance(arg, Strided) else _contiguous(arg)
                 kind = array.dtype
-                words.append(array.ctypes.data if array.size else 0)
+                words.append(address(array) if array.size else 0)
                 arrays.append(array)
+            elif isinstance(arg, Workspace):
+                kind = (Workspace, arg.array.dtype)
+                words += address(arg.array), arg.array.shape[1]
+                arrays.append(arg.array)
             elif isinstance(arg, float):
                 kind = float
                 words += struct.unpack("q", struct.pack("d", arg))
@@ -92,27 +114,28 @@ class kernel:
                 words.append(arg)
             kinds.append(kind)
         for place, table in tables:  # a table follows the arguments, and its own word says where
-            words[place] = len(words)
+            words[place] = len(words) - 2
             words += table
 
-        launch = Launch([self._entry(tuple(kinds)), parts or part_count(work), *words], work)
+        words[0] = self._entry(tuple(kinds))
+        launch = Launch(words, work)
         if (record := recording.get()) is not None:
             record.note(launch, arrays, changes)
-        Program([launch]).run()
+        launch.run()
 
     def _entry(self, kinds: tuple) -> int:
-        if kinds not in self.entries:
+        if (entry := self.entries.get(kinds)) is None:
             name = "_".join(
                 [self.function.__name__, *(f"{k.kind}{k.itemsize}" for k in kinds if isinstance(k, np.dtype))]
             )
-            name += "_" + "".join("a" if isinstance(k, np.dtype) else k.__name__[0] for k in kinds)
+            name += "_" + "".join("a" if isinstance(k, np.dtype) else getattr(k, "__name__", "w")[0] for k in kinds)
             source = Path(inspect.getfile(self.function))
-            compiler = functools.partial(numba.cfunc, "void(int64, int64, CPointer(int64))")
+            compiler = functools.partial(numba.cfunc, "void(int64, int64, CPointer(int64), int64)")
             entry = compile_cached(
                 compiler, _enter, source.stem + name, source, body=inner(self.function), unpack=_unpacker(kinds)
             )
-            self.entries.setdefault(kinds, entry)
-        return self.entries[kinds].address
+            entry = self.entries.setdefault(kinds, entry)
+        return entry.address
 
 
 def _contiguous(array: Any) -> np.ndarray:
@@ -124,8 +147,8 @@ body: Any = None  # each entry has its own of these two
 unpack: Any = None
 
 
-def _enter(part: int, parts: int, words: Pointer) -> None:
-    body(part, parts, *unpack(words))
+def _enter(part: int, parts: int, words: Pointer, thread: int) -> None:
+    body(part, parts, *unpack(words, thread))
 
 
 def _unpacker(kinds: tuple) -> Any:
@@ -134,24 +157,27 @@ def _unpacker(kinds: tuple) -> Any:
     def numba_type(kind: Any) -> Any:
         if isinstance(kind, np.dtype):
             return types.CPointer(numba.from_dtype(kind))
+        if isinstance(kind, tuple):
+            return numba_type(kind[1])
         if issubclass(kind, tuple):
             return types.NamedUniTuple(types.int64, len(kind._fields), kind)
         return {int: types.int64, float: types.float64, list: types.CPointer(types.int64)}[kind]
 
-    def unpack(_: Any) -> Any:
+    def unpack(_: Any, __: Any) -> Any:
         result = types.Tuple([numba_type(kind) for kind in kinds])
 
-        def emit(builder: Any, words: Any) -> Any:
+        def emit(builder: Any, words: Any, thread: Any) -> Any:
             values, at = [], 0
             for kind, wanted in zip(kinds, result, strict=True):
                 place = builder.gep(words, [builder.context.get_constant(types.int64, at)])
-                if kind is list:
-                    values.append(builder.gep(words, [builder.load(place)]))
-                else:
-                    values.append(
-                        builder.load(builder.bitcast(place, builder.context.get_value_type(wanted).as_pointer()))
-                    )
+                value = builder.load(builder.bitcast(place, builder.context.get_value_type(wanted).as_pointer()))
                 at += getattr(wanted, "count", 1)
+                if kind is list:
+                    value = builder.gep(words, [builder.load(place)])
+                elif isinstance(kind, tuple):  # a workspace, whose second word is the length of a row
+                    row_length = builder.load(builder.gep(place, [thread.type(1)]))
+                    value, at = builder.gep(value, [builder.mul(thread, row_length)]), at + 1
+                values.append(value)
             return builder.context.make_tuple(builder, result, values)
 
         return result, emit
@@ -165,6 +191,7 @@ def share(part: int, parts: int, count: int) -> tuple[int, int]:
     return count * part // parts, count * (part + 1) // parts
 
 
+@functools.lru_cache(1024)
 def column_blocks(parts: int, columns: int, shortest: int = SHORTEST_RUN) -> int:
     """Into how many blocks `block` should cut the columns. It cuts the rows into parts / that many."""
     return min(parts, 1 << max(1, columns // shortest).bit_length() - 1)
@@ -189,11 +216,12 @@ class Grid(NamedTuple):
     across: int
     rows: int
     columns: int
+    large: int  # see streaming.py
 
     @classmethod
     def of(cls, x: np.ndarray, work: float, *, keep_rows: bool = False) -> "Grid":
         rows = len(x) if x.ndim and (keep_rows or x.size >= 2 * SHORTEST_RUN * len(x)) else 1
-        return cls(column_blocks(part_count(work), x.size // rows), rows, x.size // rows)
+        return cls(column_blocks(part_count(work), x.size // rows), rows, x.size // rows, is_large(x))
 
 
 @inner

@@ -48,7 +48,11 @@ def compile_cached(compiler: Callable[..., Any], function: Any, name: str, sourc
 def _digest(source: Path) -> str:
     text = source.read_bytes()
     imports = [node.module or "" for node in ast.parse(text).body if isinstance(node, ast.ImportFrom)]
-    used = [source.with_name(f"{name.rpartition('.')[2]}.py") for name in imports if name.startswith(f"{__package__}.")]
+    used = [
+        Path(__file__).with_name(f"{name.rpartition('.')[2]}.py")
+        for name in imports
+        if name.startswith(f"{__package__}.")
+    ]
     return hashlib.sha256(text + "".join(map(_digest, used)).encode()).hexdigest()[:12]
 
 

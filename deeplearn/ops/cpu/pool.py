@@ -1,4 +1,7 @@
-"""Pooling, with vectors along the batch. Backward visits each input once and asks which windows cover it."""
+"""Pooling, with vectors along the batch. Backward visits each input once and asks which windows cover it.
+
+A few samples would leave most lanes idle. Then a register holds several columns, by way of picking.py.
+"""
 
 import functools
 import math
@@ -6,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deeplearn.ops.cpu.arithmetic import assign, copy
 from deeplearn.ops.cpu.kernel import Pointer, block, column_blocks, kernel, optional, part_count
-from deeplearn.ops.cpu.native import given, shifted
-from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, store, where
+from deeplearn.ops.cpu.native import given, inner, shifted
+from deeplearn.ops.cpu.picking import FILLED, LOADED, NUMBERS, START, placed, table_of
+from deeplearn.ops.cpu.streaming import ask_ahead, is_large
+from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, register_mask_of, store, where
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
-FEW_SAMPLES, MANY_CHANNELS = 4, 8
+WIDEST_PICKED = 8  # columns of a window. A table for wider ones would be large, and mostly empty.
 
 
 class _Pass(NamedTuple):
@@ -32,6 +36,7 @@ class _Pass(NamedTuple):
     top: int
     left: int
     across: int
+    large: int
 
 
 def mean_pool(x: np.ndarray, window: Window) -> np.ndarray:
@@ -63,48 +68,27 @@ def _launch(
     run: kernel, x: np.ndarray, winner: np.ndarray | None, y: np.ndarray, window: Window, backward: bool
 ) -> None:
     C, rows, columns, N = y.shape
-    if N <= FEW_SAMPLES and C >= MANY_CHANNELS:
-        return _launch_widened(run, x, winner, y, window, backward)
     top, _, left, _ = window.padding
-    vectors = math.ceil(N * x.itemsize / (COLUMNS * VECTOR_BYTES))
+    L = VECTOR_BYTES // x.itemsize
+    few = N <= L and window.size[1] <= WIDEST_PICKED
+    vectors = N / L / 2 if few else math.ceil(N / (COLUMNS * L))
     work = (
-        4 * C * vectors * (math.prod((x if backward else y).shape[1:3]) * math.prod(window.size) + 2 * rows * columns)
+        8 * C * vectors * (math.prod((x if backward else y).shape[1:3]) * math.prod(window.size) + 2 * rows * columns)
     )
     parts = part_count(work, C * rows)
     across = min(column_blocks(parts, rows, 1), rows & -rows if rows < 16 else parts)
     H, W = x.shape[1:3]
-    sizes = _Pass(C, H, W, N, rows, columns, *window.size, *window.stride, top, left, across)
+    sizes = _Pass(
+        C, H, W, N, rows, columns, *window.size, *window.stride, top, left, across, is_large(y if backward else x)
+    )
     row_ranges = _ranges(rows, sizes.H, window.size[0], window.stride[0], top, backward)
-    column_ranges = _ranges(columns, sizes.W, window.size[1], window.stride[1], left, backward)
-    run(x, optional(winner, np.int32), y, sizes, row_ranges, column_ranges, work=work, parts=parts)
-
-
-def _launch_widened(
-    run: kernel, x: np.ndarray, winner: np.ndarray | None, y: np.ndarray, window: Window, backward: bool
-) -> None:
-    """So few samples would leave the lanes idle, so the channels join them on the last axis."""
-    wide_y = empty((1, *y.shape[1:3], len(y) * y.shape[3]), y.dtype)
-    if winner is None or backward:
-        _launch(run, _widened(x), None if winner is None else _widened(winner), wide_y, window, backward)
+    arguments = x, optional(winner, np.int32), y, sizes, row_ranges
+    if few:
+        _pool_few(
+            *arguments, *_picks(columns, W, N, window, backward, L), run is _max_of_ranges, work=work, parts=parts
+        )
     else:
-        wide_winner = empty(wide_y.shape, np.int32)
-        _launch(run, _widened(x), wide_winner, wide_y, window, backward)
-        _narrow(winner, wide_winner)
-    _narrow(y, wide_y)
-
-
-def _widened(x: np.ndarray) -> np.ndarray:
-    """(C, H, W, N) -> (1, H, W, C N)."""
-    return copy(_as_floats(x).transpose(1, 2, 0, 3)).reshape(1, *x.shape[1:3], -1).view(x.dtype)
-
-
-def _narrow(x: np.ndarray, wide: np.ndarray) -> None:
-    assign(_as_floats(x), _as_floats(wide).reshape(*x.shape[1:3], len(x), -1).transpose(2, 0, 1, 3))
-
-
-def _as_floats(x: np.ndarray) -> np.ndarray:
-    """The copying kernel moves floats, and leaves their bits alone."""
-    return x.view(np.float32) if x.dtype == np.int32 else x
+        run(*arguments, _ranges(columns, W, window.size[1], window.stride[1], left, backward), work=work, parts=parts)
 
 
 @functools.lru_cache(256)
@@ -118,6 +102,13 @@ def _ranges(count: int, length: int, size: int, stride: int, padding: int, backw
             start, end = i * stride - padding, i * stride - padding + size
         ranges += [max(start, 0), min(end, length)]
     return ranges
+
+
+@inner
+def _ask_ahead_of_window(x: Pointer, c: int, rows: Pointer, columns: Pointer, n: int, s: _Pass) -> None:
+    for u in range(rows[0], rows[1]):
+        for v in range(columns[0], columns[1]):
+            ask_ahead(x, ((c * s.H + u) * s.W + v) * s.N + n)
 
 
 @kernel
@@ -142,6 +133,11 @@ def _sum_ranges(
                                 tap = i + s.top - u * s.row_stride + s.h * (j + s.left - v * s.column_stride)
                                 value = where(load(winner, at, mask) == tap, value, 0)
                             running += value
+                    if s.large:
+                        ask_ahead(row, j * s.N)
+                        _ask_ahead_of_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
+                        if given(winner):
+                            _ask_ahead_of_window(winner, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
                     store(row, j * s.N, running * scale, mask)
 
 
@@ -164,5 +160,65 @@ def _max_of_ranges(
                             wins = (value > best) | (value != value)
                             best, tap = where(wins, value, best), where(wins, corner + u + s.h * v, tap)
                     at = ((c * s.rows + i) * s.columns + j) * s.N + n
+                    if s.large:
+                        ask_ahead(y, at)
+                        ask_ahead(winner, at)
+                        _ask_ahead_of_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
                     store(y, at, best, mask)
                     store(winner, at, tap, mask)
+
+
+@functools.lru_cache(256)
+def _picks(columns: int, W: int, N: int, window: Window, backward: bool, L: int) -> tuple[int, np.ndarray]:
+    """The length of the pieces that a row of results is made in, and a line for each piece and window column."""
+    w, stride, left = window.size[1], window.stride[1], window.padding[2]
+    piece = N * (L // N if backward else (L - N) // (stride * N) + 1)
+    place = np.arange(0, columns * N, piece)[:, None, None] + np.arange(L)  # (pieces, 1, L)
+    (j, n), v = np.divmod(place, N), np.arange(w)[:, None]
+    source, missed = np.divmod(j + left - v, stride) if backward else (j * stride + v - left, 0)  # (pieces, w, L)
+    exists = (missed == 0) & (source >= 0) & (source < W) & (j < columns) & (np.arange(L) < piece)
+    return piece, table_of(np.where(exists, source * N + n, -1))
+
+
+@kernel
+def _pool_few(
+    part: int,
+    parts: int,
+    x: Pointer,
+    winner: Pointer,
+    y: Pointer,
+    s: _Pass,
+    rows: Pointer,
+    piece: int,
+    table: Pointer,
+    choosing: int,
+) -> None:
+    """What _max_of_ranges does if `choosing`, and else what _sum_ranges does."""
+    first_channel, end_channel, top, bottom = block(part, parts, s.across, s.C, s.rows, 1)
+    scale, length = 1.0 if given(winner) else 1 / (s.h * s.w), s.columns * s.N
+    for c in range(first_channel, end_channel):
+        for i in range(top, bottom):
+            line = table
+            for place in range(0, length, piece):
+                own = register_mask_of((1 << min(piece, length - place)) - 1, x)
+                result, tap = full(-math.inf if choosing else 0, x, own), full(0, winner, own)
+                for v in range(s.w):
+                    loaded, filled = register_mask_of(line[LOADED], x), register_mask_of(line[FILLED], x)
+                    for u in range(rows[2 * i], rows[2 * i + 1]):
+                        at = (c * s.H + u) * s.W * s.N + line[START]
+                        value = load(x, at, loaded)
+                        if choosing:
+                            value = placed(value, line, x)
+                            wins = ((value > result) | (value != value)) & filled
+                            result = where(wins, value, result)
+                            tap = where(wins, u + s.top - i * s.row_stride + s.h * v, tap)
+                        else:
+                            if given(winner):
+                                won = load(winner, at, loaded) == i + s.top - u * s.row_stride + s.h * v
+                                value = where(won, value, 0)
+                            result += where(filled, placed(value, line, x), 0)
+                    line = shifted(line, NUMBERS + lanes(x))
+                at = (c * s.rows + i) * length + place
+                store(y, at, result * scale, own)
+                if choosing:
+                    store(winner, at, tap, own)

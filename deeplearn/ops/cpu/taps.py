@@ -27,8 +27,8 @@ def reading(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> t
     """For the forward pass and the weights' gradient."""
     (C, H, W, N), (c, F), (row_stride, column_stride) = x_shape, w_shape[2:], window.stride
     Ho, Wo = window.output_size(H, W)
-    phase_length = -(-W // column_stride) * N
-    row_length = min(column_stride, W) * phase_length
+    row_length = -(-W // column_stride) * N
+    phase_length = C * H * row_length
     taps = []
     for u, v, row, column in shifts(window):
         left, right = _within(column, column_stride, W, Wo)

@@ -8,6 +8,7 @@ The helpers are ordinary Python threads in code that releases the GIL. numba's o
 forked children, another aborts when called from two threads, and both make every launch wait for the slowest thread.
 """
 
+import array
 import contextlib
 import ctypes
 import functools
@@ -40,16 +41,24 @@ LINE = 16  # counters lie this far apart, so that each has cache lines of its ow
 
 
 _shared_runs = np.zeros(1, np.int64)  # counts the runs that have had helpers
+_FIRST = np.zeros(1, np.int64)  # where a lone launch starts
 
 
 class Launch(NamedTuple):
     words: list[int]  # the kernel's address, the number of parts, then its arguments
     work: float  # roughly, in CPU cycles
 
+    def run(self) -> None:
+        """Most launches are too short to share, and go without a Program's bookkeeping."""
+        if self.work < 2 * WORK_TO_WAKE:
+            _compiled_work()(_packed(self.words), _FIRST, np.zeros(2 * LINE, np.int64), _shared_runs, 1, _YIELD, 1, 0)
+        else:
+            Program([self]).run()
+
 
 class Program:
     def __init__(self, launches: Sequence[Launch]) -> None:
-        self.words = np.array([word for launch in launches for word in launch.words], np.int64)
+        self.words = _packed(list(itertools.chain(*(launch.words for launch in launches))))
         self.starts = np.array([0, *itertools.accumulate(len(launch.words) for launch in launches)][:-1], np.int64)
         self.work = sum(launch.work for launch in launches)
 
@@ -67,6 +76,10 @@ class Program:
                     _helpers().submit(work, helper)
         finally:  # even after Ctrl-C, no helper may go on writing to arrays that the caller lets go of
             work(0)
+
+
+def _packed(words: list[int]) -> np.ndarray:
+    return np.frombuffer(array.array("q", words), np.int64)  # three times as quick as np.array
 
 
 def thread_count() -> int:
@@ -97,7 +110,7 @@ def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_wa
                 taken = atomic_read(count, at)
                 while taken < (time + 1) * share:
                     if atomic_advance(count, at, taken):
-                        call_address(entry, (first + taken - time * share, parts, arguments))
+                        call_address(entry, (first + taken - time * share, parts, arguments, me))
                         finished += 1
                     taken = atomic_read(count, at)
             if finished:

@@ -15,7 +15,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from deeplearn.ops.cpu.native import instruction
+from deeplearn.ops.cpu.native import inner, instruction
 
 _FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _HAS_MASKS = "+avx512f" in _FEATURES
@@ -108,11 +108,17 @@ def first(count: Any, x: Any) -> Any:
     return Vector(types.boolean, width), emit
 
 
-@instruction
-def mask_of(bits: Any, x: Any) -> Any:
-    """The mask of a wide vector of x's type, whose lane i is bit i of an int64."""
-    width = COLUMNS * _lanes(x)
-    return Vector(types.boolean, width), lambda builder, b, _: _mask_of_bits(builder, b, width)
+def _mask_maker(registers: int) -> Any:
+    def mask(bits: Any, x: Any) -> Any:
+        """The mask of a vector of x's type, whose lane i is bit i of an int64."""
+        width = registers * _lanes(x)
+        return Vector(types.boolean, width), lambda builder, b, _: _mask_of_bits(builder, b, width)
+
+    return instruction(mask)
+
+
+# For a wide vector, for half of one, and for one register
+mask_of, half_mask_of, register_mask_of = _mask_maker(COLUMNS), _mask_maker(COLUMNS // 2), _mask_maker(1)
 
 
 # Memory
@@ -197,12 +203,16 @@ def held(numbers: Any) -> Any:
     )
 
 
-@instruction
-def prefetch(x: Any, at: Any) -> Any:
+@inner
+def prefetch(x: Any, at: int) -> None:
     """Ask for the cache line of x[at]. Any address is allowed."""
+    prefetch_bytes(x, at, 0)
 
-    def emit(builder: Any, p: Any, i: Any) -> None:
-        pointer = builder.bitcast(builder.gep(p, [i]), cgutils.voidptr_t)
+
+@instruction
+def prefetch_bytes(x: Any, at: Any, further: Any) -> Any:
+    def emit(builder: Any, p: Any, i: Any, count: Any) -> None:
+        pointer = builder.gep(builder.bitcast(builder.gep(p, [i]), cgutils.voidptr_t), [count])
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         builder.call(
             cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
@@ -210,6 +220,26 @@ def prefetch(x: Any, at: Any) -> Any:
         )
 
     return types.none, emit
+
+
+@instruction
+def permuted(v: Any, numbers: Any) -> Any:
+    """The vector whose lane i is lane numbers[i] of v."""
+    single = v.dtype == types.float32
+
+    def emit(builder: Any, value: Any, chosen: Any) -> Any:
+        if _HAS_MASKS or (single and "+avx2" in _FEATURES):
+            name = f"avx512.permvar.{'sf' if single else 'df'}.512" if _HAS_MASKS else "avx2.permps"
+            chosen = chosen if single else builder.zext(chosen, ir.VectorType(_I64, v.count))
+            return _call(builder, f"llvm.x86.{name}", value.type, value.type, value, chosen)
+        result = value.type(ir.Undefined)
+        for i in map(_I32, range(v.count)):
+            result = builder.insert_element(
+                result, builder.extract_element(value, builder.extract_element(chosen, i)), i
+            )
+        return result
+
+    return v, emit
 
 
 @instruction
@@ -291,6 +321,7 @@ for _name in ("add", "sub", "mul", "truediv"):
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define(getattr(operator, _name), *_comparison(_sign), compares=True)
 _define(operator.or_, ir.IRBuilder.or_, ir.IRBuilder.or_)
+_define(operator.and_, ir.IRBuilder.and_, ir.IRBuilder.and_)
 
 
 @instruction

@@ -1,82 +1,96 @@
-"""Kernels of three rows with half the multiplications: Winograd's F(4, 3), down the rows of the image.
+"""3x3 and 5x5 kernels with a quarter or a third of the multiplications, by Winograd's method.
 
-Four output rows need 4*3 products of a kernel row with an input row. Treated as a product of polynomials, evaluated at
-six points and interpolated, they need six:
+A 6x6 patch of the input gives 4x4 outputs of a 3x3 kernel, for 144 products, or 2x2 outputs of a 5x5 kernel, for 100.
+But a convolution is a product of polynomials. Evaluated at 6x6 points and interpolated, it needs only 36.
 
-    y = A^T [(G w) * (B^T x)]
+    y = A^T [(G w G^T) * (B^T x B)] A            dw = G^T [(A dy A^T) * (B^T x B)] G
 
-G mixes the kernel's 3 rows into 6, B^T mixes 6 input rows into 6, A^T mixes 6 into 4, and * is an ordinary convolution
-along the row, summed over the channels. Mixing costs passes over memory, so this pays only with many channels, and
-not for the weights' gradient, which would mix two large arrays. Rounding errors are a few times those of the direct
-sums. The method is that of Lavin and Gray (2016), "Fast Algorithms for Convolutional Neural Networks".
+At each point, * is a matrix product that sums over the channels (for dw, over the patches and samples). Rounding errors
+are a few times those of the direct sums. This file decides when the method pays, and prepares the arrays for
+winograd_kernels.py. Source: Lavin and Gray (2016), "Fast Algorithms for Convolutional Neural Networks".
 """
 
 import dataclasses
 import functools
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from deeplearn.ops.cpu.arithmetic import assign, c_ordered, zeros
+from deeplearn.ops.cpu import winograd_kernels as kernels
+from deeplearn.ops.cpu.arithmetic import c_ordered, combine, row_sums
+from deeplearn.ops.cpu.bands import Bands
 from deeplearn.ops.cpu.dense import dense
-from deeplearn.ops.cpu.kernel import steps
-from deeplearn.ops.cpu.product import Layout, Tap, weighted_sums
-from deeplearn.ops.cpu.taps import reading
-from deeplearn.ops.memory import empty
+from deeplearn.ops.cpu.taps import Shape, reading
+from deeplearn.ops.cpu.vector import VECTOR_BYTES
+from deeplearn.ops.cpu.winograd_mixing import POINTS, Patches
 from deeplearn.ops.window import Window
 
-POINTS = (1, 0, -1, 1 / 2, -2)  # and infinity. At the first, every power is 1: a bias there reaches every output row.
-MANY_CHANNELS, MANY_POSITIONS = 96, 700
+
+class Plan(NamedTuple):
+    patches: Patches
+    bands: Bands | None  # for fewer samples than a register holds
 
 
-def pays(w: np.ndarray, x_shape: tuple[int, ...], window: Window) -> bool:
-    rows, columns = window.output_size(*x_shape[1:3])
-    plain = window.size == (3, 3) and window.stride == window.dilation == (1, 1) and max(window.padding) <= 2
-    large = min(w.shape[2:]) >= MANY_CHANNELS and rows >= 7 and rows * columns * x_shape[3] >= MANY_POSITIONS
-    return plain and large and w.shape[2] == x_shape[0]
+def suits(x_shape: Shape, w_shape: Shape, window: Window) -> bool:
+    plain = window.stride == window.dilation == (1, 1) and w_shape[2] == x_shape[0]
+    return plain and window.size in ((3, 3), (5, 5)) and max(window.padding) < window.size[0]
 
 
-def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:
-    (C, F), (At, G, Bt) = w.shape[2:], _matrices(x.dtype)
-    y = empty((F, *window.output_size(*x.shape[1:3]), x.shape[3]), x.dtype)
-    V = _mixed(x, Bt, window.padding[0], y.shape[1])  # (6, C, bands, W, N)
-    U = dense(c_ordered(w).reshape(3, -1), G, None).reshape(6, 3, C, F)
-    M, bias = empty((6, F, V.shape[2], *y.shape[2:]), x.dtype), None
-    if b is not None:
-        bias = zeros((6, F), x.dtype)
-        assign(bias[0], b)
-    one_row = Window((1, 3), padding=(0, 0, *window.padding[2:]))
-    layout, taps = reading((6 * C, *V.shape[2:]), (1, 3, C, 6 * F), tuple(steps(U)), one_row)
-    weighted_sums(V, U, bias, M, layout._replace(w_group=U[0].size), taps)  # the six convolutions, as six groups
+@functools.lru_cache(1024)
+def plan(x_shape: Shape, w_shape: Shape, window: Window, itemsize: int, for_weights: bool = False) -> Plan | None:
+    """The quickest way, by a rough count of cycles. None if that is the direct sums."""
+    (C, H, W, N), (size, _, _, F), L = x_shape, w_shape, VECTOR_BYTES // itemsize
+    if not suits(x_shape, w_shape, window):
+        return None
+    taps = reading(x_shape, w_shape, (0, 0, 0, 0), window)[1]
+    registers = sum((tap.end_row - tap.first_row) * math.ceil((tap.end_place - tap.first_place) / L) for tap in taps)
+    # The direct forward sums count at 4/5 of their cycles, since they pass less memory between the threads.
+    costs: dict[Plan | None, float] = {
+        None: C * F * (0.65 * registers + 10 * size**2 if for_weights else 0.4 * registers)
+    }
 
-    run, (whole, rest) = y[0, 0].size, divmod(y.shape[1], 4)
-    for first, bands, rows in ((0, whole, 4), (whole, 1, rest))[: 2 if rest else 1]:
-        layout = Layout(F, 6, rows, bands, run, M[0].size, run, M[0, 0].size, run, 4 * run, y[0].size, 1, 6, 0)
-        weighted_sums(M[:, :, first:], At, None, y[:, 4 * first :], layout, [Tap(0, 0, bands, 0, run, 0)])
-    return y
+    (Ho, Wo), step = window.output_size(H, W), 7 - size
+    whole = Patches(C, H, W, N, F, Ho, Wo, window.padding[0], window.padding[2], step, L)
+    costs[Plan(whole, None)] = kernels.cost(whole, for_weights)
+    for most in range(2, min(L // N, Ho // step) + 1):
+        height = step * math.ceil(Ho / step / most)
+        bands = Bands(math.ceil(Ho / height), height)
+        cut = whole._replace(H=height + size - 1, N=bands.number * N, Ho=height, top=0)
+        copying = (C * cut.H * W + F * height * Wo) * bands.number * (1.5 if N == 1 else 4 + N / 2)
+        costs[Plan(cut, bands)] = kernels.cost(cut, for_weights) + copying
+    return min(costs, key=costs.__getitem__)
 
 
-def conv_backward_input(dy: np.ndarray, w: np.ndarray, window: Window) -> np.ndarray:
-    """A convolution of dy, with the kernels turned round and their channels and filters swapped."""
-    top, bottom, left, right = window.padding
-    full = dataclasses.replace(window, padding=(2 - top, 2 - bottom, 2 - left, 2 - right))
-    return conv(dy, w[::-1, ::-1].swapaxes(2, 3), None, full)
+def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window, plan: Plan) -> np.ndarray:
+    U = dense(c_ordered(w.swapaxes(2, 3)).reshape(len(w) ** 2, -1), _weight_mixer(len(w), w.dtype), None)  # (36, F C)
+    y = kernels.conv(_input(x, window, plan), U, b, plan.patches)
+    return plan.bands.joined(y, window.output_size(*x.shape[1:3])[0]) if plan.bands else y
+
+
+def turned_round(w: np.ndarray, window: Window) -> tuple[np.ndarray, Window]:
+    """The convolution of dy that gives dx: the kernels flipped, and their channels and filters swapped."""
+    top, bottom, left, right = (len(w) - 1 - side for side in window.padding)
+    return w[::-1, ::-1].swapaxes(2, 3), dataclasses.replace(window, padding=(top, bottom, left, right))
+
+
+def conv_backward_weights(
+    x: np.ndarray, dy: np.ndarray, window: Window, scale: float, plan: Plan
+) -> tuple[np.ndarray, np.ndarray]:
+    F, dy = len(dy), plan.bands.cut(dy) if plan.bands else c_ordered(dy)
+    dU, db = kernels.weight_sums(_input(x, window, plan), dy, plan.patches)  # (parts, 36, blocks, C, width), (parts, F)
+    dw = dense(dU.reshape(36 * len(dU), -1), _weight_mixer(window.size[0], x.dtype, len(dU)).T, None)
+    dw = c_ordered(dw.reshape(*window.size, *dU.shape[2:]).swapaxes(2, 3)).reshape(*window.size, len(x), -1)[..., :F]
+    return c_ordered(dw) if scale == 1 else combine(dw, scale, None, 1), row_sums(db.T, scale)
+
+
+def _input(x: np.ndarray, window: Window, plan: Plan) -> np.ndarray:
+    return plan.bands.cut(x, window.padding[0], overlap=window.size[0] - 1) if plan.bands else c_ordered(x)
 
 
 @functools.cache
-def _matrices(dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A^T (4, 6), G (6, 3) and B^T (6, 6)."""
-
-    def powers(count: int) -> np.ndarray:
-        return np.vstack([np.vander(POINTS, count, increasing=True), np.eye(count)[-1]])
-
-    return powers(4).T.astype(dtype, order="C"), powers(3).astype(dtype), np.linalg.inv(powers(6)).T.astype(dtype)
-
-
-def _mixed(x: np.ndarray, matrix: np.ndarray, top: int, output_rows: int) -> np.ndarray:
-    """mixed[k, c, t] = sum over r of matrix[k, r] x[c, 4t + r - top], with zeros outside x."""
-    (C, H, W, N), bands = x.shape, -(-output_rows // 4)
-    mixed, run, (to_k, to_r) = empty((6, C, bands, W, N), x.dtype), W * N, steps(matrix)
-    taps = [Tap((r - top) * run, -((r - top) // 4), -((r - top - H) // 4), 0, run, r * to_r) for r in range(6)]
-    layout = Layout(C, 1, 6, bands, run, 0, 4 * run, H * run, mixed[0].size, run, bands * run, 0, to_k, 0)
-    weighted_sums(c_ordered(x), matrix, None, mixed, layout, taps)
-    return mixed
+def _weight_mixer(size: int, dtype: np.dtype, copies: int = 1) -> np.ndarray:
+    """(36 copies, size^2): G on both sides at once. G evaluates a kernel at each point, over Lagrange's divisor."""
+    divisors = [[math.prod(p - q for q in POINTS if q != p)] for p in POINTS]
+    G = np.vstack([np.vander(POINTS, size, increasing=True) / divisors, np.eye(size)[-1]])
+    return np.tile(np.kron(G, G), (copies, 1)).astype(dtype)

@@ -85,8 +85,12 @@ def sizes(case, rng):
 
     match case.__name__:
         case "convolution" if rng.random() < 0.25:  # wide enough for Winograd's method
-            C, F, pad = 63 + n(70), 63 + n(70), n(2) - 1
-            return (C, n(17, 7), n(17, 7), n(17)), (3, 3, C, F), ops.Window((3, 3), padding=(pad,) * 4)
+            C, F, size = 31 + n(70), 31 + n(70), (3, 3) if rng.random() < 0.7 else (5, 5)
+            plane, N = ((n(47, 31), n(33, 15)), n(3)) if rng.random() < 0.4 else ((n(17, 7), n(17, 7)), n(33, 15))
+            return (C, *plane, N), (*size, C, F), ops.Window(size, padding=(n(3) - 1,) * 4)
+        case "convolution" if rng.random() < 0.25:  # small maps
+            (found, plane), C = window(2), n(33)
+            return (C, *plane, n(2)), (*found.size, C, 47 + n(70)), found
         case "convolution":
             (found, plane), groups, channels = window(2), n(2), n(17)
             return (groups * channels, *plane, n(70)), (*found.size, channels, groups * n(33)), found

@@ -1,0 +1,183 @@
+"""Winograd's mixing matrices, applied to one patch of every channel, for a register of samples at a time.
+
+The six points are 0, A, -A, B, -B and infinity. Points of opposite sign share most of their arithmetic. Each matrix is
+applied down the columns of a patch, into `between`, and then along its rows. Mixed arrays have the 36 points
+k first, `point` numbers apart. Each pass asks for the same patch of the next channel, which lies far away in memory.
+"""
+
+from typing import Any, NamedTuple
+
+from deeplearn.ops.cpu.kernel import Pointer
+from deeplearn.ops.cpu.native import inner, scratch, shifted
+from deeplearn.ops.cpu.vector import COLUMNS, lanes, load, prefetch, register_mask_of, store, transpose_square
+
+A, B = 0.75, 1.5  # exact in binary, and with half the rounding error of the usual 1 and 2
+POINTS = 0, A, -A, B, -B
+PLACE = 37  # numbers in the table of a patch: see `locate`
+
+
+class Patches(NamedTuple):
+    """x (C, H, W, N) is read in 6x6 patches, `step` apart. Each gives step x step values of y (F, Ho, Wo, N)."""
+
+    C: int
+    H: int
+    W: int
+    N: int
+    F: int
+    Ho: int
+    Wo: int
+    top: int
+    left: int
+    step: int
+    L: int  # the lanes of a register
+
+
+@inner
+def locate(in_x: Pointer, in_y: Pointer, chunk: int, s: Patches) -> None:
+    """A table for each register of a chunk: the lanes that exist at the 36 places, and then where the patch starts."""
+    across, per_patch = (s.Wo + s.step - 1) // s.step, (s.N + s.L - 1) // s.L
+    for j in range(COLUMNS):
+        patch, n = divmod(chunk * COLUMNS + j, per_patch)
+        row, column, n = patch // across * s.step, patch % across * s.step, n * s.L
+        bits = (1 << min(s.L, s.N - n)) - 1 if row < s.Ho else 0
+        for u in range(6):
+            for v in range(6):
+                reads = 0 <= row + u - s.top < s.H and 0 <= column + v - s.left < s.W
+                writes = max(u, v) < s.step and row + u < s.Ho and column + v < s.Wo
+                in_x[j * PLACE + 6 * u + v], in_y[j * PLACE + 6 * u + v] = bits * reads, bits * writes
+        in_x[j * PLACE + 36] = ((row - s.top) * s.W + column - s.left) * s.N + n
+        in_y[j * PLACE + 36] = (row * s.Wo + column) * s.N + n
+
+
+@inner
+def _get(x: Pointer, at: int, bits: int) -> Any:
+    return load(x, at, register_mask_of(bits, x))
+
+
+@inner
+def _six(x: Pointer, step: int) -> tuple:
+    return (
+        _get(x, 0, -1),
+        _get(x, step, -1),
+        _get(x, 2 * step, -1),
+        _get(x, 3 * step, -1),
+        _get(x, 4 * step, -1),
+        _get(x, 5 * step, -1),
+    )
+
+
+@inner
+def _put(y: Pointer, step: int, values: tuple) -> None:
+    for i in range(len(values)):
+        store(y, i * step, values[i], register_mask_of(-1, y))
+
+
+@inner
+def _times_Bt(d: tuple) -> tuple:
+    even_a, odd_a = d[4] - B * B * d[2], d[3] - B * B * d[1]
+    even_b, odd_b = d[4] - A * A * d[2], d[3] - A * A * d[1]
+    at_zero = d[4] - (A * A + B * B) * d[2] + (A * A * B * B) * d[0]
+    at_infinity = d[5] - (A * A + B * B) * d[3] + (A * A * B * B) * d[1]
+    return at_zero, even_a + A * odd_a, even_a - A * odd_a, even_b + B * odd_b, even_b - B * odd_b, at_infinity
+
+
+@inner
+def _times_At(m: tuple, step: int) -> tuple:
+    """The first `step` of these four count. The point at infinity joins the last of those."""
+    even_a, odd_a, even_b, odd_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    second = A * odd_a + B * odd_b
+    return (
+        m[0] + even_a + even_b,
+        second + m[5] if step == 2 else second,
+        A * A * even_a + B * B * even_b,
+        m[5] + A * A * A * odd_a + B * B * B * odd_b,
+    )
+
+
+@inner
+def _times_A(y0: Any, y1: Any, y2: Any, y3: Any, step: int) -> tuple:
+    """The polynomial with these coefficients, at the six points."""
+    even_a, odd_a, even_b, odd_b = y0 + A * A * y2, y1 + A * A * y3, y0 + B * B * y2, y1 + B * B * y3
+    return y0, even_a + A * odd_a, even_a - A * odd_a, even_b + B * odd_b, even_b - B * odd_b, y1 if step == 2 else y3
+
+
+@inner
+def mix_inputs(x: Pointer, V: Pointer, point: int, table: Pointer, s: Patches) -> None:
+    """V[k, c, lane] = B^T x[c] B"""
+    L, between, row = lanes(x), scratch(x), s.W * s.N
+    for c in range(s.C):
+        following = s.H * row if c + 1 < s.C else 0
+        for j in range(COLUMNS):
+            bits = shifted(table, j * PLACE)
+            for v in range(6):
+                column = shifted(x, c * s.H * row + bits[36] + v * s.N)
+                d = (
+                    _get(column, 0, bits[v]),
+                    _get(column, row, bits[v + 6]),
+                    _get(column, 2 * row, bits[v + 12]),
+                    _get(column, 3 * row, bits[v + 18]),
+                    _get(column, 4 * row, bits[v + 24]),
+                    _get(column, 5 * row, bits[v + 30]),
+                )
+                _put(shifted(between, v * L), 6 * L, _times_Bt(d))
+                for u in range(6):
+                    prefetch(column, following + u * row)
+            for u in range(6):
+                mixed = shifted(V, 6 * u * point + (c * COLUMNS + j) * L)
+                _put(mixed, point, _times_Bt(_six(shifted(between, 6 * u * L), L)))
+
+
+@inner
+def mix_outputs(M: Pointer, point: int, y: Pointer, following: int, bias: float, table: Pointer, s: Patches) -> None:
+    """y = A^T M A + bias, for one filter, from M[k, lane]."""
+    L, between = lanes(y), scratch(y)
+    for j in range(COLUMNS):
+        bits = shifted(table, j * PLACE)
+        for v in range(6):
+            m = _six(shifted(M, v * point + j * L), 6 * point)
+            _put(shifted(between, v * L), 6 * L, _times_At(m, s.step))
+        for u in range(s.step):
+            values = _times_At(_six(shifted(between, 6 * u * L), L), s.step)
+            for v in range(4):
+                if bits[6 * u + v]:
+                    at = bits[36] + (u * s.Wo + v) * s.N
+                    prefetch(y, following + at)
+                    store(y, at, values[v] + bias, register_mask_of(bits[6 * u + v], y))
+
+
+@inner
+def mix_gradients(
+    dy: Pointer, filters: int, Z: Pointer, point: int, width: int, db: Pointer, table: Pointer, s: Patches
+) -> None:
+    """Z[k, lane, f] = A dy[f] A^T for up to a register of filters, in rows `width` long. db gains the sum of dy."""
+    L, between, starts = lanes(dy), scratch(dy), scratch(0)
+    turned, own = shifted(between, 24 * L), (1 << filters) - 1  # turned[n, u, v, f]
+    for i in range(L):
+        starts[i], starts[L + i] = i * s.Ho * s.Wo * s.N, i * 16 * L
+    running = _get(db, 0, own)
+    for j in range(COLUMNS):
+        bits = shifted(table, j * PLACE)
+        samples = 0
+        while bits[0] >> samples:
+            samples += 1
+        for u in range(s.step):
+            for v in range(s.step):
+                if bits[6 * u + v] and filters:
+                    at = bits[36] + (u * s.Wo + v) * s.N
+                    for f in range(filters if j + 1 < COLUMNS else 0):
+                        prefetch(dy, starts[f] + bits[PLACE + 36] + (u * s.Wo + v) * s.N)
+                    transpose_square(dy, starts, at, filters, samples, turned, (4 * u + v) * L, shifted(starts, L))
+        for n in range(L):
+            for v in range(4):
+                column = shifted(turned, (16 * n + v) * L)
+                y0 = _get(column, 0, own * (bits[v] >> n & 1))
+                y1 = _get(column, 4 * L, own * (bits[v + 6] >> n & 1))
+                y2 = _get(column, 8 * L, own * (bits[v + 12] >> n & 1))
+                y3 = _get(column, 12 * L, own * (bits[v + 18] >> n & 1))
+                running += y0 + y1 + y2 + y3
+                _put(shifted(between, v * L), 4 * L, _times_A(y0, y1, y2, y3, s.step))
+            for u in range(6):
+                z = _six(shifted(between, 4 * u * L), L)
+                mixed = shifted(Z, 6 * u * point + (j * L + n) * width)
+                _put(mixed, point, _times_A(z[0], z[1], z[2], z[3], s.step))
+    store(db, 0, running, register_mask_of(own, db))

@@ -1,0 +1,72 @@
+"""Winograd's way is taken only for large layers. Here small ones are made to take it, so that many shapes are tried."""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from deeplearn import ops
+from deeplearn.ops.cpu import winograd
+from tests.ops.support import batch_sizes, dtypes, generators, layouts, run
+from tests.ops.test_conv import assert_all_agree, draw_case
+
+
+@contextlib.contextmanager
+def forced(in_bands):
+    """Make every plan cheaper than the direct sums, and those with bands cheapest or dearest. Note the plans."""
+    plans, plan = [], winograd.plan.__wrapped__
+
+    def noted(x_shape, *args, **options):
+        with mock.patch.object(winograd.kernels, "cost", lambda s, _: -1e9 * (1 + ((x_shape[3] < s.N) == in_bands))):
+            plans.append(plan(x_shape, *args, **options))
+        return plans[-1]
+
+    with mock.patch.object(winograd, "plan", noted):
+        yield plans
+
+
+@st.composite
+def square_windows(draw):
+    size = draw(st.sampled_from([3, 5]))
+    return ops.Window((size, size), padding=draw(st.tuples(*[st.integers(0, size - 1)] * 4)))
+
+
+@given(
+    generators,
+    square_windows(),
+    st.integers(5, 14),
+    st.integers(5, 14),
+    batch_sizes,
+    st.integers(1, 15),
+    st.sampled_from([1, 2, 5, 8, 17, 32, 50, 70]),
+    dtypes,
+    layouts,
+)
+def test_it_equals_plain(rng, window, H, W, N, c, f, dtype, layout):
+    with forced(in_bands=False) as plans:
+        assert_all_agree("cpu", dtype, window, *draw_case(rng, window, H, W, N, 1, c, f, dtype, layout))
+    assert len(plans) == 3 and not any(plan.bands for plan in plans)
+
+
+@given(generators, square_windows(), st.integers(12, 40), st.integers(5, 9), st.integers(1, 4), dtypes, layouts)
+def test_few_samples_cut_into_bands_equal_plain(rng, window, H, W, N, dtype, layout):
+    N = min(N, winograd.VECTOR_BYTES // np.dtype(dtype).itemsize // 2)
+    with forced(in_bands=True) as plans:
+        assert_all_agree("cpu", dtype, window, *draw_case(rng, window, H, W, N, 1, 3, 7, dtype, layout))
+    assert len(plans) == 3 and all(plan.bands for plan in plans)
+
+
+@pytest.mark.parametrize("size", [3, 5])
+def test_float32_errors_stay_near_those_of_direct_sums(size):
+    window = ops.Window((size, size))
+    x, w, _, _ = draw_case(np.random.default_rng(0), window, 12, 12, 32, 1, 128, 48, np.float32)
+    x = np.maximum(x, 0)
+    assert winograd.plan(x.shape, w.shape, window, 4)
+    [found], [exact] = (
+        run("cpu", ops.conv, x, w, None, window),
+        run("numpy", ops.conv, x.astype(float), w.astype(float), None, window),
+    )
+    assert np.abs(found - exact).max() < 5e-6 * np.abs(exact).max()

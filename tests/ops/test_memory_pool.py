@@ -1,0 +1,22 @@
+import numpy as np
+
+from deeplearn.ops import memory
+
+
+def test_the_address_of_any_view_is_numpys():
+    array = np.zeros((5, 7), np.float32)
+    for view in array, array[2:, ::-2], array.T[3], np.broadcast_to(array[1, 1], (3,)), np.asarray(array[0, 0]):
+        assert memory.address(view) == view.ctypes.data
+
+
+def test_a_later_call_reuses_large_memory_only_once_nobody_holds_it():
+    def result(value):
+        with memory.reusing():
+            array = memory.empty((memory.LARGE,), np.float32)
+        array[...] = value
+        return array
+
+    kept = result(1)[5:]
+    addresses = {memory.address(result(2)) for _ in range(20)}
+    assert (kept == 1).all()
+    assert len(addresses) <= memory.MOST_SPARE
