@@ -1,7 +1,6 @@
 """What the toolbox's networks share: weights to learn, and the checks that their fields are sound."""
 
 import importlib
-import zlib
 from collections.abc import Collection, Iterator
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
@@ -62,15 +61,29 @@ class Model(Struct):
                 f"The first argument must be a network of the kind {cls.NAME}, but it is a {type(net).__name__}."
                 + (" Unpack the pair that training returns, as in `nn, L = ...`." if isinstance(net, tuple) else "")
             )
-        net = net.mapped(lambda array: array)
+        net = net.mapped(None)
         net.check()
         return net
 
     def working_copy(self: M) -> M:
         """Call this inside `ops.using`."""
+        return self._on_device(copy=True)
 
+    def working_view(self: M) -> M:
+        """A working copy for passes that change no weights. On the CPU it shares them."""
+        return self.without_results()._on_device(copy=False)
+
+    def with_gradients_alone(self: M) -> M:
+        """Like `without_results`, but the weights' gradients stay."""
+        net = self.without_results()
+        for old, new in zip(self.parameters(), net.parameters(), strict=True):
+            if "d" + old.name in vars(old.owner):
+                vars(new.owner)["d" + old.name] = vars(old.owner)["d" + old.name]
+        return net
+
+    def _on_device(self: M, copy: bool) -> M:
         def moved(array: np.ndarray) -> Array:
-            return ops.to_device(array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, order="C"))
+            return ops.to_device(array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, "C", copy=copy))
 
         return self.mapped(moved, working=self.dtype)
 
@@ -81,8 +94,8 @@ class Model(Struct):
         return net
 
     def fingerprint(self) -> dict[str, Any]:
-        """A checksum of each array of weights, and the settings that the forward and backward passes must share."""
-        return {w.label: zlib.crc32(np.ascontiguousarray(w.get()).data) for w in self.parameters()}
+        """The bytes of each array of weights, and the settings that the forward and backward passes must share."""
+        return {w.label: np.asarray(w.get()).tobytes() for w in self.parameters()}
 
     def require_fresh(self, forward: str, *, apart_from: Collection[str] = ()) -> None:
         """Raise if the activations belong to other weights. Nothing sees an edit in place, so we compare afterwards."""
@@ -102,19 +115,24 @@ class Model(Struct):
 def weights(name: str, value: Any, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """`value` as an array of finite floats of the given shape."""
     array = checks.numeric_array(name, value)
-    if shape is not None and array.shape != shape:
-        raise ValueError(f"{name} must have the shape {shape}, but it has {array.shape}. Assign an array of that size.")
+    if shape is not None:
+        require_shape(name, array, shape)
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinity. Set the network up again, and train it with a lower rate.")
     return array if array.dtype.kind == "f" else array.astype(float)
 
 
+def require_shape(name: str, array: np.ndarray, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"{name} must have the shape {shape}, but it has {array.shape}. Assign an array of that size.")
+
+
 def check_weights(parameter: Parameter, shape: tuple[int, ...] | None = None) -> None:
     """Check a parameter that has a field to itself, and its velocity if it has one."""
     label, owner, name, _ = parameter
-    setattr(owner, name, weights(label, parameter.get(), shape))
+    vars(owner)[name] = weights(label, parameter.get(), shape)
     if "v" + name in vars(owner):
-        setattr(owner, "v" + name, weights(f"The velocity of {label}", parameter.get("v"), parameter.get().shape))
+        vars(owner)["v" + name] = weights(f"The velocity of {label}", parameter.get("v"), parameter.get().shape)
 
 
 def random_weights(rng: np.random.Generator, limit: float, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Running a network over a whole data set, to train it or to score it. Call these inside `ops.using`."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -10,6 +11,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.model import Model
+from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Callback, Column, Diverged, Evaluator, Progress, ProgressBar, Samples, Tick, fit
 
 M = TypeVar("M", bound=Model)
@@ -102,20 +104,29 @@ def masked(x: Array, fraction: float, tick: Tick) -> Array:
 
 def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column, replay: bool = True) -> Evaluator:
     """Applies function(net, *batch) to the data in pieces that suit the device."""
-    batch_size = 2 ** int(np.clip(np.log2(BATCH_WORK / net.work()).round(), 4, 9))  # 128 for the lab's CNN
-    batch_size *= 32 if ops.current_device() == "gpu" else 1
     return Evaluator(
-        lambda batch: function(net.without_results(), *batch), Samples(*columns), batch_size, replay=replay
+        lambda batch: function(net.without_results(), *batch), Samples(*columns), _batch_size(net), replay=replay
     )
 
 
-def rows(evaluator: Evaluator) -> np.ndarray:
-    """The evaluator's one result, with a sample in each row. C order makes it quick to draw batches from."""
+def rows(net: M, function: Callable[[M, Array], Array], column: Column, replay: bool = True) -> np.ndarray:
+    """function(net, x), which is (K, N), for all the samples as (N, K). C order makes it quick to draw batches from."""
+    count = len(column.data)
+    if replay and count <= 2 * _batch_size(net):  # too few batches for a replay to pay
+        x = column.data.transpose(column.axes) if column.axes else column.data
+        x = x.transpose(*range(1, x.ndim), 0)
+        x = ops.to_device(x) if x.dtype == net.dtype else on_device(x, net.dtype)
+        return ops.to_numpy(function(net, x).T, copy=True)
     table = np.empty(0)
-    for indexes, (columns,) in evaluator.batches():
-        table = table if table.size else np.empty((evaluator.samples.count, len(columns)), columns.dtype)
-        table[indexes[0] : indexes[-1] + 1] = columns.T
+    for indexes, (part,) in evaluator(net, lambda net, x: [function(net, x).T], column, replay=replay).batches():
+        table = table if table.size else np.empty((count, part.shape[1]), part.dtype)
+        table[indexes[0] : indexes[-1] + 1] = part
     return table
+
+
+def _batch_size(net: Model) -> int:
+    size = min(max(2 ** round(math.log2(BATCH_WORK / net.work())), 16), 512)  # 128 for the lab's CNN
+    return 32 * size if ops.current_device() == "gpu" else size
 
 
 def warn_if_untrained(net: Any, call: str, stacklevel: int = 4) -> None:

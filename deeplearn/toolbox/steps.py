@@ -18,16 +18,19 @@ from deeplearn.toolbox.model import Model
 M = TypeVar("M", bound=Model)
 
 
-def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M]], Callable[..., M]]:
+def step(
+    kind: type[M], read: Callable[..., tuple], *, updates: bool = False
+) -> Callable[[Callable[..., M]], Callable[..., M]]:
     """Turn a function of a working copy into a public call, which also takes `device=`.
 
     `read(net, *arguments)` checks a user's arguments, readies the network, and returns the arguments for the function.
-    The public call has the signature of `read`.
+    The public call has the signature of `read`. A step that `updates` the weights gets no copy of the activations.
     """
 
     def declare(body: Callable[..., M]) -> Callable[..., M]:
         def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
             net = kind.checked(net)
+            net = net.with_gradients_alone() if updates else net
             arguments = read(net, *args, **options)
             with ops.using(device):
                 return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
@@ -51,13 +54,15 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Calla
     def call(net: M, *args: Any, **options: Any) -> M:
         if getattr(net, "_working", None) is not None:
             return body(net, *args, **options)
-        try:
-            signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
-        except TypeError as error:
-            raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
+        if len(args) != positional or options.keys() - {"device"}:
+            try:
+                signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
+            except TypeError as error:
+                raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
         return for_user(net, *args, **options)
 
     signature = inspect.signature(model or body).replace(return_annotation=inspect.signature(body).return_annotation)
+    positional = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in signature.parameters.values()) - 1
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
     call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
     return checks.suggests_options(call)

@@ -9,6 +9,9 @@ import numpy as np
 from deeplearn import checks, ops
 
 S = TypeVar("S", bound="Struct")
+Convert = Callable[[Any], Any]
+
+_PLAIN_TYPES = {bool, int, float, str, tuple, type(None)}
 
 
 class Field(NamedTuple):
@@ -28,9 +31,13 @@ class Struct:
     NAME: ClassVar[str]
     FIELDS: ClassVar[dict[str, Field]]
     PARTS: ClassVar[dict[str, type["Struct"]]] = {}  # the fields that hold a struct, or a list of them
+    _RESULTS: ClassVar[frozenset[str]]
 
     _working: np.dtype | None = None  # the float type of a working copy
     _added: dict[str, Field] = {}  # noqa: RUF012 (replaced, never changed)
+
+    def __init_subclass__(cls) -> None:
+        cls._RESULTS = frozenset(name for name, field in getattr(cls, "FIELDS", {}).items() if field.is_result)
 
     def __init__(self, **values: Any) -> None:
         for name, value in values.items():
@@ -49,15 +56,14 @@ class Struct:
         )
 
     def __setattr__(self, name: str, value: Any) -> None:
-        field = self.fields().get(name)
         if name.startswith("_"):
             pass
         elif self._working is not None:
-            if field is None:
+            if name not in self.FIELDS and name not in self._added:
                 self.add_field(name, result("your own pass", "your own"))
-            if isinstance(value, np.ndarray | np.floating) and value.dtype.kind == "f":
+            if isinstance(value, (np.ndarray, np.floating)) and value.dtype.kind == "f":
                 value = value.astype(self._working, copy=False)
-        elif field is None:
+        elif (field := self.fields().get(name)) is None:
             raise AttributeError(f"{self.title()} has no field {name!r}. {checks.suggestion(name, self.fields())}")
         elif field.check:
             value = field.check(name, value)
@@ -79,7 +85,7 @@ class Struct:
         return self.NAME
 
     def fields(self) -> dict[str, Field]:
-        return self.FIELDS | self._added
+        return self.FIELDS | self._added if self._added else self.FIELDS
 
     def add_field(self, name: str, field: Field) -> None:
         self._added = self._added | {name: field}
@@ -92,21 +98,24 @@ class Struct:
         """The fields that are filled."""
         return {name: vars(self)[name] for name in self.fields() if name in vars(self)}
 
-    def mapped(self: S, convert: Callable[[Any], Any], *, results: bool = True, working: np.dtype | None = None) -> S:
-        """A new struct that holds convert(array) in place of each array, at any depth."""
+    def mapped(self: S, convert: Convert | None, *, results: bool = True, working: np.dtype | None = None) -> S:
+        """A new struct that holds convert(array) in place of each array, at any depth. None keeps the arrays."""
 
         def visit(value: Any) -> Any:
+            if isinstance(value, (np.ndarray, np.generic)):
+                return convert(value) if convert else value
+            if isinstance(value, list):
+                return [item if type(item) in _PLAIN_TYPES else visit(item) for item in value]
             if isinstance(value, Struct):
                 return value.mapped(convert, results=results, working=working)
-            if isinstance(value, list):
-                return [visit(item) for item in value]
-            return convert(value) if isinstance(value, np.ndarray | np.generic) or ops.on_gpu(value) else value
+            return convert(value) if convert and ops.on_gpu(value) else value
 
-        fields, new = self.fields(), object.__new__(type(self))
+        new, dropped = object.__new__(type(self)), () if results else self._result_names()
+        values = vars(new)
         for name, value in vars(self).items():
-            if results or name not in fields or not fields[name].is_result:
-                vars(new)[name] = visit(value)
-        new._working = working
+            if name not in dropped:
+                values[name] = value if type(value) in _PLAIN_TYPES else visit(value)
+        values["_working"] = working
         return new
 
     def copy(self: S) -> S:
@@ -114,15 +123,17 @@ class Struct:
 
     def without_results(self: S) -> S:
         """A struct that shares this one's weights, and has no activations or gradients."""
-        return self.mapped(lambda array: array, results=False, working=self._working)
+        return self.mapped(None, results=False, working=self._working)
 
     def has_results(self) -> bool:
-        return any(field.is_result and name in vars(self) for name, field in self.fields().items())
+        return not self._result_names().isdisjoint(vars(self))
 
     def clear_results(self) -> None:
-        for name, field in self.fields().items():
-            if field.is_result:
-                vars(self).pop(name, None)
+        for name in self._result_names():
+            vars(self).pop(name, None)
+
+    def _result_names(self) -> frozenset[str]:
+        return self._RESULTS.union([name for name, field in self._added.items() if field.is_result])
 
     def description(self) -> dict[str, Any]:
         """The settings and weights as plain values, which is what `dl.save` stores."""

@@ -99,6 +99,23 @@ def test_gibbs_samples_follow_the_exact_distribution(device):
     assert (p[:, 0] * p[:, 1]).mean() == pytest.approx(exact @ (STATES[:, 0] * STATES[:, 1]), abs=0.02)
 
 
+def test_every_device_runs_the_same_gibbs_chain(device):
+    rbm, rng = dl.dbnsetup([3], PATTERNS, dtype=np.float64).rbm[0], np.random.default_rng(0)
+    rbm.W, rbm.trained, start = rng.normal(size=(3, 6)), True, rng.random((20, 6))
+    given, plain = start.copy(), dl.dbnsample(rbm, start, steps=12, seed=0, device="numpy")
+    np.testing.assert_allclose(dl.dbnsample(rbm, start, steps=12, seed=0, device=device), plain, atol=1e-12)
+    assert not np.allclose(dl.dbnsample(rbm, start, steps=13, seed=0, device=device), plain)
+    np.testing.assert_array_equal(start, given)
+
+
+@pytest.mark.parametrize("count", [1, 1024, 1025])
+def test_rbmup_follows_its_formula_for_few_rows_and_for_many(device, count):
+    rbm, rng = dl.dbnsetup([3], PATTERNS).rbm[0], np.random.default_rng(0)
+    rbm.W, pixels = rng.normal(size=(3, 6)), rng.integers(0, 256, (count, 6), np.uint8)
+    for v in pixels, pixels / 255, pixels / np.float32(255):
+        np.testing.assert_allclose(dl.rbmup(rbm, v, device=device), dl.sigm(pixels / 255 @ rbm.W.T), atol=1e-6)
+
+
 @pytest.mark.parametrize("batchsize", [1, 5, 100])
 def test_every_device_trains_a_dbn_alike_at_any_batch_size(device, batchsize):
     dbn = dl.dbnsetup([5, 4], X, alpha=0.1, momentum=0.5, dtype=np.float64)

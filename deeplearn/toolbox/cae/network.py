@@ -121,15 +121,15 @@ class CAE(Model):
         return maps
 
     def working_copy(self) -> "CAE":
-        return Model.working_copy(self._with_axis_moved(1, 3))
+        return Model.working_copy(self._with_maps_transposed(0, 2, 3, 1))
 
     def finished(self) -> "CAE":
-        return super().finished()._with_axis_moved(3, 1)
+        return super().finished()._with_maps_transposed(0, 3, 1, 2)
 
-    def _with_axis_moved(self, source: int, target: int) -> "CAE":
-        cae = self.mapped(lambda array: array)
+    def _with_maps_transposed(self, *axes: int) -> "CAE":
+        cae = self.mapped(None)
         for name in MAPS.keys() & vars(cae).keys():
-            setattr(cae, name, np.moveaxis(getattr(cae, name), source, target))
+            vars(cae)[name] = vars(cae)[name].transpose(axes)
         return cae
 
     def plot_kernels(self, **options: Any) -> Any:

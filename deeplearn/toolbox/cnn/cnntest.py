@@ -34,9 +34,9 @@ def cnnpredict(net: CNN, x: Any, *, device: str = "auto", ff: Pass | None = None
 def collect(net: CNN, images: np.ndarray, field: str, device: str = "auto") -> np.ndarray:
     """The forward pass's "o" or "fv" for all the images."""
 
-    def forward(net: CNN, x: ops.Array) -> list[ops.Array]:
-        return [getattr(run_pass(net, "ff", cnnff, x), field)]
+    def forward(net: CNN, x: ops.Array) -> ops.Array:
+        return getattr(run_pass(net, "ff", cnnff, x), field)
 
     with device_for(net, device, work=net.work() * images.shape[3]):
-        working, column = net.without_results().working_copy(), image_column(images, net.dtype)
-        return running.evaluator(working, forward, column, replay=is_built_in(net)).joined()[0]
+        working = net.working_view() if is_built_in(net) else net.without_results().working_copy()
+        return running.rows(working, forward, image_column(images, net.dtype), replay=is_built_in(net)).T

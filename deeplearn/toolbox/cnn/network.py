@@ -9,7 +9,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.toolbox.cnn.layer import SETTINGS, TYPES, Layer, Shape
 from deeplearn.toolbox.cnn.pictures import Pictures
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, weights
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, require_shape, weights
 from deeplearn.toolbox.struct import Field, result
 
 
@@ -77,7 +77,7 @@ class CNN(Model, Pictures):
             check_weights(parameter)
         if self.ffW.ndim != 2:
             raise ValueError(f"ffW must have the shape (classes, features), but it has {self.ffW.shape}.")
-        weights("ffb", self.ffb, self.ffW.shape[:1])
+        require_shape("ffb", self.ffb, self.ffW.shape[:1])
         if self.inputsize and not self.ff:
             self.check_fit(self.inputsize)
 
@@ -91,8 +91,8 @@ class CNN(Model, Pictures):
         shapes = self.map_shapes(size)
         for i, (below, layer) in enumerate(zip(shapes, self.layers[1:], strict=False), 1):
             if layer.type == "c":
-                weights(f"layers[{i}].k", layer.k, (below[0], layer.outputmaps, *layer.window.size))
-                weights(f"layers[{i}].b", layer.b, (layer.outputmaps,))
+                require_shape(f"layers[{i}].k", layer.k, (below[0], layer.outputmaps, *layer.window.size))
+                require_shape(f"layers[{i}].b", layer.b, (layer.outputmaps,))
         if len(shapes) == len(self.layers) and math.prod(shapes[-1]) != self.ffW.shape[1]:
             raise ValueError(
                 f"Images of {size[0]}x{size[1]} give {math.prod(shapes[-1])} features, but ffW is {self.ffW.shape}. "

@@ -43,8 +43,8 @@ def backward_pass(body: Pass) -> Pass:
 
 def with_passes(net: CNN, ff: Pass | None = None, bp: Pass | None = None) -> CNN:
     """The network, checked, with these passes in place of those that it remembers."""
-    if isinstance(net, CNN):
-        net = net.mapped(lambda array: array)
+    if isinstance(net, CNN) and (ff or bp):
+        net = net.mapped(None)
         net.ff, net.bp = ff or net.ff, bp or net.bp
     return CNN.checked(net)
 
@@ -92,5 +92,5 @@ def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device:
 
 
 def _is_caller(function: Any) -> bool:
-    code = getattr(inspect.unwrap(function), "__code__", None)
+    code = function and getattr(inspect.unwrap(function), "__code__", None)
     return code is not None and any(frame.f_code is code for frame, _ in traceback.walk_stack(None))

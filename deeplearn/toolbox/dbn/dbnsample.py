@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.ops.batch import STEPS
 from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import DBN, RBM
 from deeplearn.toolbox.dbn.rbmup import down, rbmdown, rbmup, up
@@ -31,11 +32,18 @@ def dbnsample(
         x = rbmup(rbm, x, device=device)
 
     with ops.using(device):
-        top, v = top.working_copy(), on_device(x.T, top.dtype)
-        for step in range(steps):
-            h = _coin_flips(up(top, v), ops.Noise.of(seed, 2 * step))
-            probabilities = down(top, h)
-            v = _coin_flips(probabilities, ops.Noise.of(seed, 2 * step + 1))
+        top, v = top.working_view(), ops.copy(on_device(x.T, top.dtype))
+        probabilities = np.empty_like(v)
+        log, clock = ops.to_device(np.zeros((steps, 1))), ops.to_device(np.zeros(3, np.int64))
+        noise_h, noise_v = (ops.Noise.of(seed, draw, clock[STEPS : STEPS + 1]) for draw in (0, 1))
+
+        def gibbs_step() -> None:
+            h = _coin_flips(up(top, v), noise_h)
+            ops.assign(probabilities, down(top, h))
+            ops.assign(v, _coin_flips(probabilities, noise_v))
+            ops.tally(log, clock, [v[0, :1]], 0)  # which moves the clock on, so that the next step has other noise
+
+        ops.captured(gibbs_step)(steps)
         x = ops.to_numpy(probabilities).T
 
     for rbm in reversed(lower):

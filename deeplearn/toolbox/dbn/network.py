@@ -50,7 +50,7 @@ class RBM(Model):
 
     def _with_velocities_negated(self) -> "RBM":
         """The original adds its velocities to the weights, and `ops.update` subtracts them."""
-        rbm = self.mapped(lambda array: array)
+        rbm = self.mapped(None)
         vars(rbm).update(vW=-self.vW, vb=-self.vb, vc=-self.vc)
         return rbm
 

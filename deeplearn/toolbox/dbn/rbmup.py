@@ -38,5 +38,4 @@ def rbmdown(rbm: RBM, h: Any, *, device: str = "auto") -> np.ndarray:
 
 def _for_each_row(direction: Callable[[RBM, Array], Array], rbm: RBM, x: np.ndarray, device: str) -> np.ndarray:
     with ops.using(device, work=rbm.work() * len(x)):
-        evaluator = running.evaluator(rbm.working_copy(), lambda rbm, x: [direction(rbm, x)], Column(x, rbm.dtype))
-        return running.rows(evaluator)
+        return running.rows(rbm.working_view(), direction, Column(x, rbm.dtype))

@@ -98,8 +98,8 @@ class NN(Model):
         if self.output == "softmax" and self.size[-1] == 1:
             raise ValueError('The softmax of one unit is always 1. Use two units, or output="sigm".')
 
-    def working_copy(self) -> "NN":
-        nn = super().working_copy()
+    def _on_device(self, copy: bool) -> "NN":
+        nn = super()._on_device(copy)
         nn._one = ops.to_device(np.ones(1, self.dtype))
         return nn
 

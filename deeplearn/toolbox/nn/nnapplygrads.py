@@ -11,7 +11,7 @@ def _read(nn: NN) -> tuple:
     return (np.array([nn.learningRate]),)
 
 
-@step(NN, _read)
+@step(NN, _read, updates=True)
 def nnapplygrads(nn: NN, learningRate: ops.Array) -> NN:
     """After nnbp: a network with new weights, and without the activations and gradients of the old ones.
 

@@ -51,6 +51,9 @@ def testing_evaluator(nn: NN, results: Callable[[NN], Sequence[ops.Array]], *tab
 
 
 def _activations(nn: NN, x: np.ndarray, layer: int, device: str) -> np.ndarray:
+    def forward(nn: NN, x: ops.Array) -> ops.Array:
+        nn.testing = True
+        return nnff(nn, x.T).a[layer].T[-nn.size[layer] :]
+
     with ops.using(device, work=nn.work() * len(x)):
-        working = nn.without_results().working_copy()
-        return running.rows(testing_evaluator(working, lambda nn: [nn.a[layer].T[-nn.size[layer] :]], x))
+        return running.rows(nn.working_view(), forward, Column(x, nn.dtype))
