@@ -38,7 +38,6 @@ class LongText(Sheet):
         options: dict[str, Any] = {
             "sep": self.separator,
             "decimal": decimal,
-            "header": None,
             "names": range(self.width),
             "dtype": dict.fromkeys(set(range(self.width)).difference(measured), object),
             "keep_default_na": False,
@@ -47,21 +46,24 @@ class LongText(Sheet):
             "skipinitialspace": self.has_quotes,  # it takes time, and matters only before a quote
             "float_precision": "round_trip" if pd.__version__ < "3.1" else None,  # later versions always round right
         }
+        source, header = self._source(start)
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # of text among numbers
-                frame = pd.read_csv(self._skippable(start), skiprows=start, compression=None, **options)
+                frame = pd.read_csv(source, header=header, compression=None, **options)
         except pd.errors.ParserError as error:
             raise _irregular(str(error).rpartition("error: ")[2].strip()) from None
         return [column.to_numpy() for _, column in frame.items()]
 
-    def _skippable(self, start: int) -> Path | io.BytesIO:
-        """The file itself, which pandas reads in several threads, unless it could miscount the rows that it skips."""
+    def _source(self, start: int) -> tuple[Path | io.BytesIO, int | None]:
+        """What pandas is to read, and its row of names if it has one.
+
+        pandas reads a file itself in several threads, but it may miscount any titles, and `skiprows` slows it down.
+        """
         with _lines(self.source) as lines:
-            rows = _rows(lines, self.separator)
-            count = len(list(itertools.islice(rows, start)))
-            if isinstance(self.source, Path) and rows.line_num == count and lines.newlines in ("\n", "\r\n"):
-                return self.source
-            return io.BytesIO(("\n" * start + lines.read()).encode())
+            above = list(itertools.islice(_rows(lines, self.separator), start))
+            if isinstance(self.source, Path) and list(map(len, above)) in ([], [self.width]):
+                return self.source, 0 if above else None
+            return io.BytesIO(lines.read().encode()), None
 
 
 def text_sheet(path: Path, data: bytes, encoding: str | None) -> Sheet:
