@@ -10,9 +10,10 @@ import numpy as np
 
 from deeplearn.ops.cpu import small_maps, winograd
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered
+from deeplearn.ops.cpu.correlations import correlations
 from deeplearn.ops.cpu.kernel import aligned, steps
-from deeplearn.ops.cpu.product import correlations, weighted_sums
 from deeplearn.ops.cpu.taps import Shape, handing_back, reading, shifts
+from deeplearn.ops.cpu.weighted_sums import weighted_sums
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
