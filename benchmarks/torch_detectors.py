@@ -1,7 +1,7 @@
 """Our detectors in PyTorch, with the same weights. Importing this imports PyTorch.
 
 The networks, the losses, ROI pooling and the warping of images are PyTorch's. The bookkeeping of boxes (proposing,
-sampling and suppression) is ours on both sides, where a PyTorch user would call torchvision. So both see the same boxes.
+sampling and suppression) is ours on both sides, where a PyTorch user would call torchvision. So the regions agree.
 """
 
 import numpy as np

@@ -101,7 +101,7 @@ def augmented_folder(setting, side, count, batch):
 
 
 def fine_tuning(setting, until, batch):
-    """Four epochs of ResNet-18 at 224. PyTorch gets the batch normalisation of its frozen layers folded in beforehand."""
+    """Four epochs of ResNet-18 at 224. PyTorch gets the frozen batch normalisation folded in beforehand."""
     x, labels = np.random.default_rng(0).integers(0, 256, (21, 224, 224, 3), np.uint8), np.arange(21) % 5
     net = dl.models.replace_head(dl.models.pretrained("resnet18"), classes=5, seed=0).freeze(until=until)
     if setting is None:

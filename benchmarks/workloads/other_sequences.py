@@ -12,7 +12,8 @@ CLASSES, SYMBOLS = 7, 1001
 
 
 def classifier(*layers):
-    return dl.Network([*layers, L.FullyConnected(CLASSES), L.Softmax(), L.Classification(classes=range(CLASSES))], seed=0)
+    ending = [L.FullyConnected(CLASSES), L.Softmax(), L.Classification(classes=range(CLASSES))]
+    return dl.Network([*layers, *ending], seed=0)
 
 
 def noise(*shape):
