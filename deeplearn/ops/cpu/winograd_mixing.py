@@ -168,8 +168,9 @@ def mix_gradients(
                         prefetch(dy, starts[f] + bits[PLACE + 36] + (u * s.Wo + v) * s.N)
                     transpose_square(dy, starts, at, filters, samples, turned, (4 * u + v) * L, shifted(starts, L))
         for n in range(L):
+            sample = shifted(turned, 16 * L * n * (n < samples))  # a load of no lanes is slow on a page never written
             for v in range(4):
-                column = shifted(turned, (16 * n + v) * L)
+                column = shifted(sample, v * L)
                 y0 = _get(column, 0, own * (bits[v] >> n & 1))
                 y1 = _get(column, 4 * L, own * (bits[v + 6] >> n & 1))
                 y2 = _get(column, 8 * L, own * (bits[v + 12] >> n & 1))
