@@ -50,7 +50,8 @@ class Draft:
         while name in self.layers:
             name = f"{name}_{len(self.layers)}"
         layer.name = name
-        vars(layer).update(arrays)
+        for key, array in arrays.items():  # one constant may fill several, but the network copies each view apart
+            vars(layer)[key] = array.view()
         shape = layer.output_shape([self.shapes[x.layer] for x in inputs])
         if math.prod(shape) > MOST_VALUES:
             raise Unsupported(f"one sample of {shape} would hold more than {MOST_VALUES:,} numbers")

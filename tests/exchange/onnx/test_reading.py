@@ -212,3 +212,11 @@ def test_a_model_cannot_read_outside_its_folder(way, in_a_node, tmp_path):
     location = {"up": "../outside.data", "absolute": outside, "link": "link", "linked folder": "link/outside.data"}[way]
     with pytest.raises(ValueError, match="outside its folder"):
         dl.from_onnx(with_weights_in(location, folder, in_a_node))
+
+
+def test_a_constant_that_fills_several_arrays_is_copied_into_each(tmp_path):
+    """PyTorch's exporter stores equal arrays once, such as a new batch normalisation's scale and variance."""
+    nodes = [node("BatchNormalization", "x ones zeros zeros ones", "y")]
+    layer = imported(model_of(nodes, (3, 2, 2), {"ones": np.ones(3), "zeros": np.zeros(3)}), tmp_path)["y"]
+    layer.scale[...], layer.offset[...] = 5, 7
+    assert (layer.variance.tolist(), layer.mean.tolist()) == ([1, 1, 1], [0, 0, 0])
