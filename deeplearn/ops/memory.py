@@ -38,7 +38,7 @@ class _Chunk:
         raw = _raw(nbytes + ALIGNMENT)
         window = raw[-address(raw) % ALIGNMENT :]  # lives for as long as this chunk or any of its arrays does
         if LARGE <= nbytes <= LARGEST_SPARE:
-            weakref.finalize(window, _spare.append, raw)
+            weakref.finalize(window, _spare.append, raw).atexit = False  # at exit, its arrays may still be in use
         self.memory = window.data if nbytes >= LARGE else window[:nbytes].data
         self.users: list[tuple[int, int, weakref.ref]] = []  # (start, end, array). Every view keeps its array alive.
 

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 
 from deeplearn.ops import memory
@@ -20,3 +23,14 @@ def test_a_later_call_reuses_large_memory_only_once_nobody_holds_it():
     addresses = {memory.address(result(2)) for _ in range(20)}
     assert (kept == 1).all()
     assert len(addresses) <= memory.MOST_SPARE
+
+
+def test_memory_that_is_in_use_is_not_reused_while_python_exits():
+    script = """
+import atexit
+atexit.register(lambda: print(np.shares_memory(kept, memory.empty(kept.shape, float))))
+import numpy as np
+from deeplearn.ops import memory
+kept = memory.empty((memory.LARGE,), float)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
