@@ -44,8 +44,19 @@ class LongText(Sheet):
             "na_values": {j: [""] for j in measured},
             "skip_blank_lines": False,
             "skipinitialspace": self.has_quotes,  # it takes time, and matters only before a quote
-            "float_precision": "round_trip" if pd.__version__ < "3.1" else None,  # later versions always round right
         }
+        if pd.__version__ < "3.1":  # which rounds carelessly, and overlooks a cell too many at the start of a block
+            options |= {"float_precision": "round_trip", "low_memory": False}
+        try:
+            return self._parsed(start, options)
+        except ValueError:  # the cause may be no more than a separator at the end of a row
+            if not self._spare_cells_are_empty():
+                raise
+        return self._parsed(start, options | {"usecols": range(self.width)})
+
+    def _parsed(self, start: int, options: dict[str, Any]) -> list[np.ndarray]:
+        import pandas as pd
+
         source, header = self._source(start)
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # of text among numbers
@@ -53,6 +64,14 @@ class LongText(Sheet):
         except pd.errors.ParserError as error:
             raise _irregular(str(error).rpartition("error: ")[2].strip()) from None
         return [column.to_numpy() for _, column in frame.items()]
+
+    def _spare_cells_are_empty(self) -> bool:
+        """Whether no row has anything beyond the width of the first rows."""
+        with _lines(self.source) as lines:
+            try:
+                return not any("".join(row[self.width :]).strip() for row in _rows(lines, self.separator))
+            except csv.Error:
+                return False
 
     def _source(self, start: int) -> tuple[Path | io.BytesIO, int | None]:
         """What pandas is to read, and its row of names if it has one.

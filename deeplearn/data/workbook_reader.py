@@ -1,6 +1,6 @@
 """Calling calamine. As a program, this takes a workbook on its input, and writes the answer as a pickle.
 
-It imports nothing of deeplearn, so that it starts at once.
+Its argument is the folder that calamine is installed in. It imports nothing of deeplearn, so that it starts at once.
 """
 
 import contextlib
@@ -47,6 +47,7 @@ def unreadable(cause: object) -> ValueError:
 
 
 def main() -> None:
+    sys.path.append(sys.argv[1])
     data = sys.stdin.buffer.read()
     with contextlib.suppress(ImportError, ValueError, OSError):  # no such limit here, or a lower one is in force
         import resource

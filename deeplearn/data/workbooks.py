@@ -12,6 +12,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from pathlib import Path
 from typing import Any
 
 from deeplearn.data import workbook_reader
@@ -47,9 +48,11 @@ def _check_archive(data: bytes) -> bool:
 
 
 def _read_apart(data: bytes) -> dict[str, list[list[Any]]]:
-    """With a backtrace to print and no memory left, Rust would hang."""
-    command = [sys.executable, "-P", "-S", workbook_reader.__file__]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "RUST_BACKTRACE": "0"}
+    """The child sees only the standard library and calamine, so no file of the user's can stand in for a module."""
+    import python_calamine
+
+    command = [sys.executable, "-P", "-S", workbook_reader.__file__, str(Path(python_calamine.__file__).parents[1])]
+    environment = os.environ | {"PYTHONPATH": "", "RUST_BACKTRACE": "0"}  # out of memory, a backtrace would hang
     finished = subprocess.run(command, input=data, capture_output=True, env=environment)
     if finished.returncode:
         raise unreadable(f"it is damaged, or a stray cell makes a sheet span over {MOST_SHEET_CELLS:,} cells")

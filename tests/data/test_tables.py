@@ -1,4 +1,5 @@
 import datetime
+import sys
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 
 import deeplearn as dl
 from deeplearn.data import text_tables
+from tests.reliability.workbooks import ods
 
 CLEAN = "size,weight,class\n1.5,1200,apple\n-2,30,pêche\n"
 X, LABELS = [[1.5, 1200], [-2, 30]], ["apple", "pêche"]
@@ -110,6 +112,20 @@ def test_what_comes_after_the_first_rows_is_read_as_carefully(read):
         read(start + "1;2;3;x")
 
 
+def test_spare_separators_far_down_are_passed_over(read):
+    start = "a,b,class\n" + "1,2,x\n" * 150
+    x, labels = read(start + "3,4,y,\n,,,,, \n5,6,z\n")
+    assert (x[-2:].tolist(), labels[-2:].tolist(), x.rows[-1]) == ([[3, 4], [5, 6]], ["y", "z"], 154)
+    with pytest.raises(ValueError, match="quote"):
+        read(start + '3,4,y,\n5,6,"z\n')
+
+
+def test_a_stray_separator_is_refused_where_pandas_starts_a_new_block(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,class\n" + "1,2,x\n" * 2**18 + "7,1,5,y\n1,2,x\n")
+    with pytest.raises(ValueError, match="stray separator"):
+        dl.read_table(tmp_path / "t.csv", "class")
+
+
 def test_numbers_are_read_to_their_last_digit(read):
     x = np.random.default_rng(0).normal(size=(50, 2)) * [1, 1e-20]
     assert (read("a,b\n" + "".join(f"{a!r},{b:.45f}\n" for a, b in x.tolist()), None) == x).all()
@@ -137,6 +153,16 @@ def test_workbooks_are_searched_for_the_table(tmp_path):
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(ValueError, match="cannot be read as a workbook"):
         dl.read_table(path, "class")
+
+
+def test_a_workbook_is_read_whatever_is_on_the_users_path(tmp_path, monkeypatch):
+    (tmp_path / "t.ods").write_bytes(ods())
+    for name in "resource", "pickle":
+        (tmp_path / f"{name}.py").write_text("print('A script of my own')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path), tmp_path])
+    assert dl.read_table("t.ods", "class")[0].tolist() == [[1.5], [2]]
 
 
 def test_names_follow_rows_but_not_other_columns_or_arithmetic(read):
