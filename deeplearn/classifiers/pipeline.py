@@ -143,7 +143,8 @@ class Pipeline:
 
         def through_all(block: np.ndarray) -> np.ndarray:
             y = values(block)
-            y = y.astype(self.dtype) if y.dtype == np.float32 != self.dtype else y
+            if y.dtype == np.float32:  # a float64 pipeline must not work in float32
+                y = y.astype(self.dtype, copy=False)
             for function in functions:
                 y = function(y)
             return y.astype(self.dtype, order="C")

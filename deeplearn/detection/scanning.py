@@ -117,21 +117,26 @@ def scan(
     if reason := whole_image.obstacle(net):
         warnings.warn(f"scan classifies the windows one by one, which is slow, since {reason}.", stacklevel=3)
 
-    levels, area = [], math.prod(image.shape[:2]) * sum(scale**2 for scale in wanted)
+    area = math.prod(image.shape[:2]) * sum(scale**2 for scale in wanted)
     work = net.ready().operations * area / step**2
     if not reason:  # windows share most of their work, and a GPU compiles its kernels anew for each scale
         work /= 30 * max(len(wanted), 1)
     with ops.using(device, work) as chosen:
-        scaled = {scale: _with_margin(*resized(image, scale), margin) for scale in wanted}
-        wanted = [scale for scale in wanted if scaled[scale][0].shape[0] >= h and scaled[scale][0].shape[1] >= w]
-        images = [scaled[scale][0] for scale in wanted]
+        images, factors = {}, {}  # by scale
+        for scale in wanted:
+            scaled, factors[scale] = resized(image, scale)
+            scaled = np.pad(scaled, [(margin, margin)] * 2 + [(0, 0)], mode="edge") if margin else scaled
+            if scaled.shape[0] >= h and scaled.shape[1] >= w:
+                images[scale] = scaled
         if reason:
-            found = [each_window(net, each, step, chosen) for each in images]
+            found = [each_window(net, scaled, step, chosen) for scaled in images.values()]
         else:
-            found = whole_image.WholeImage(net, step).scores_of_each(images)
-    for scale, scores in zip(wanted, found, strict=True):
-        factors = scaled[scale][1]
-        levels.append(Level(scale, scores, np.array([-margin, -margin, w, h]) / factors, step / factors[:2]))
+            found = whole_image.WholeImage(net, step).scores_of_each(list(images.values()))
+    first_box = np.array([-margin, -margin, w, h])
+    levels = [
+        Level(scale, scores, first_box / factors[scale], step / factors[scale][:2])
+        for scale, scores in zip(images, found, strict=True)
+    ]
     return Scan(levels, np.arange(shape[0]) if net.classes is None else net.classes, image.shape[:2])
 
 
@@ -139,10 +144,6 @@ def each_window(net: Network, image: np.ndarray, step: int, device: str = "auto"
     """The plain way, (H, W, C) -> (rows, columns, classes): cut out the windows and predict them, a row at a time."""
     windows = sliding_window_view(image, net[0].size)[::step, ::step, 0]  # (rows, columns, h, w, C)
     return np.stack([net.predict(row, device=device).reshape(len(row), -1) for row in windows])
-
-
-def _with_margin(image: np.ndarray, factors: np.ndarray, margin: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.pad(image, [(margin, margin)] * 2 + [(0, 0)], mode="edge") if margin else image, factors
 
 
 def _best(level: Level, places: Sequence[int]) -> np.ndarray:

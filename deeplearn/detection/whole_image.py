@@ -139,7 +139,8 @@ class WholeImage:
         """Tiles (C, H, W, N) that hold rows x columns windows -> their scores (K, N, rows, columns)."""
         N, ctx, splits = x.shape[-1], L.Context(), list[int]()
         for layer, (h, w), s, relu in self.stages:
-            x, _ = layer.forward(x, ctx, **{"relu": True} if relu else {})
+            options = {"relu": True} if relu else {}
+            x, _ = layer.forward(x, ctx, **options)
             if s > 1:
                 rows, columns = rows // s, columns // s
                 H, W = h + rows - 1, w + columns - 1

@@ -113,13 +113,13 @@ class Layer:
         parameters, state = declared if isinstance(declared, tuple) else (declared, {})
         if not (isinstance(parameters, dict) and isinstance(state, dict)):
             raise TypeError(f"{type(self).__name__}.setup must return {{name: array}}, or two such dictionaries.")
-        copy = None if initializers.is_reading_a_file() else True  # None copies only to convert
+        copying = None if initializers.is_reading_a_file() else True  # None copies only to convert
         for name, first in (parameters | state).items():
             shape = np.shape(first) or (1,)
             if not np.ndim(before.get(name, 0)):
-                vars(self)[name] = np.array(first, dtype, order="C", ndmin=1, copy=copy)
+                vars(self)[name] = np.array(first, dtype, order="C", ndmin=1, copy=copying)
             elif np.shape(kept := before[name]) == shape:
-                vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else copy)
+                vars(self)[name] = np.array(kept, dtype, order="C", copy=None if self._built_for else copying)
             else:
                 raise ValueError(
                     f"it has {name} of shape {np.shape(kept)}, but this input calls for {shape}. "

@@ -40,10 +40,6 @@ def step(
     return declare
 
 
-def no_arguments(net: Model) -> tuple:
-    return ()
-
-
 def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Callable | None = None) -> Callable[..., M]:
     """One function that is `body` for a working copy, and `for_user` for any other network.
 

@@ -2,10 +2,14 @@
 
 from deeplearn import ops
 from deeplearn.toolbox.cae.network import CAE
-from deeplearn.toolbox.steps import no_arguments, step
+from deeplearn.toolbox.steps import step
 
 
-@step(CAE, no_arguments)
+def _read(cae: CAE) -> tuple:
+    return ()
+
+
+@step(CAE, _read)
 def caeapplygrads(cae: CAE) -> CAE:
     """After caebp: plain descent. For each of ik, ok, b and c:    vw = alpha dw,  w = w - vw."""
     for parameter in cae.parameters():

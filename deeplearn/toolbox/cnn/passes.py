@@ -92,5 +92,5 @@ def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device:
 
 
 def _is_caller(function: Any) -> bool:
-    code = function and getattr(inspect.unwrap(function), "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
     return code is not None and any(frame.f_code is code for frame, _ in traceback.walk_stack(None))
