@@ -2,12 +2,7 @@
 
 from typing import Any
 
-from deeplearn.layers.arithmetic.question import (
-    PADDING,
-    Question,
-    index_text,
-    nothing,
-)
+from deeplearn.layers.arithmetic.question import PADDING, Question, index_text, nothing
 
 
 def normalized_input(layer: Any, at: Question) -> str:

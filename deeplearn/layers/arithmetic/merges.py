@@ -4,10 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn.layers.arithmetic.question import (
-    Question,
-    times,
-)
+from deeplearn.layers.arithmetic.question import Question, times
 
 
 def addition(layer: Any, at: Question) -> str:

@@ -4,13 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn.layers.arithmetic.question import (
-    Question,
-    index_text,
-    plus_bias,
-    sum_of_deltas,
-    summed,
-)
+from deeplearn.layers.arithmetic.question import Question, index_text, plus_bias, sum_of_deltas, summed
 
 
 def dense(layer: Any, at: Question) -> str:

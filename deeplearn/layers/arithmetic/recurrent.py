@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from deeplearn.layers.arithmetic.question import (
-    PADDING,
-    Question,
-    summed,
-)
+from deeplearn.layers.arithmetic.question import PADDING, Question, summed
 
 
 def lstm(layer: Any, at: Question) -> str:

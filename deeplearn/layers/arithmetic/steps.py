@@ -2,13 +2,7 @@
 
 from typing import Any
 
-from deeplearn.layers.arithmetic.question import (
-    PADDING,
-    Question,
-    plus_bias,
-    sum_of_deltas,
-    summed,
-)
+from deeplearn.layers.arithmetic.question import PADDING, Question, plus_bias, sum_of_deltas, summed
 
 
 def conv1d(layer: Any, at: Question) -> str:

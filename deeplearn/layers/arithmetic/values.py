@@ -4,13 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn.layers.arithmetic.question import (
-    CURVES,
-    Question,
-    index_text,
-    summed,
-    times,
-)
+from deeplearn.layers.arithmetic.question import CURVES, Question, index_text, summed, times
 
 
 def activation(layer: Any, at: Question) -> str:
