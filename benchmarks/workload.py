@@ -20,5 +20,5 @@ class Workload:
     peers: dict[str, Contestant]  # the fastest counts. Those with "compiled" in their name run only with --compiled.
     goal: float  # the least ratio that we want
     tolerance: float = 1e-3  # on the answers, relative to their largest
-    repeats: int = 3  # of `run`, after one to warm up. The fastest counts.
+    repeats: int = 3  # rounds, after one run to warm up. The one with the median ratio counts.
     gpu: bool = False
