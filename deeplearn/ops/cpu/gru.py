@@ -58,7 +58,7 @@ def _forward(
     q_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part // p.groups, scratch(0)
+    H, d, mine = p.H, part % p.D, scratch(0)
     count = longest_first(part, p, lengths, mine)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 3)
     gather_states(h_now, h0, mine, count, d, p)
@@ -129,7 +129,7 @@ def _backward(
     p: Plan,
 ) -> None:
     """dh' is kept as two terms: R^T dq, which goes through the weights, and dh u, which goes past them."""
-    H, d, mine = p.H, part // p.groups, scratch(0)
+    H, d, mine = p.H, part % p.D, scratch(0)
     count = longest_first(part, p, lengths, mine)
     through, past = own_rows(through_space, part, p, 1), own_rows(past_space, part, p, 1)
     dq = own_rows(dq_space, part, p, 3)
@@ -162,4 +162,4 @@ def _backward(
                     store(dq, 3 * row * H + k, da * r if block == 2 else da, mask)
                     add_at(db, 3 * state + k, da, mask)
             copy_row(dqs, 3 * step, dq, 3 * row * H, 3 * H)
-        product(dq, real, 3 * H, R, d, H, through, t)
+        product(dq, real, 3 * H, R, d, H, through, t, p)

@@ -60,7 +60,7 @@ def _forward(
     q_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part // p.groups, scratch(0)
+    H, d, mine = p.H, part % p.D, scratch(0)
     count = longest_first(part, p, lengths, mine)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 4)
     gather_states(h_now, h0, mine, count, d, p)
@@ -133,7 +133,7 @@ def _backward(
     da_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part // p.groups, scratch(0)
+    H, d, mine = p.H, part % p.D, scratch(0)
     count = longest_first(part, p, lengths, mine)
     dh_now, dc_now, da = own_rows(dh_space, part, p, 1), own_rows(dc_space, part, p, 1), own_rows(da_space, part, p, 4)
     gather_states(dh_now, dh_last, mine, count, d, p)
@@ -170,4 +170,4 @@ def _backward(
                 value = load(da, 4 * row * H + k, mask)
                 store(dz, 4 * step + k, value, mask)
                 add_at(db, 4 * state + k, value, mask)
-        product(da, real, 4 * H, R, d, H, dh_now, t)
+        product(da, real, 4 * H, R, d, H, dh_now, t, p)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered, row_sums
-from deeplearn.ops.cpu.kernel import Pointer
+from deeplearn.ops.cpu.kernel import Pointer, share
 from deeplearn.ops.cpu.native import given, inner, shifted
 from deeplearn.ops.cpu.team import thread_count
 from deeplearn.ops.cpu.vector import (
@@ -43,7 +43,7 @@ class Plan(NamedTuple):
     D: int
     H: int
     blocks: int  # of H rows in R
-    groups: int  # of sequences. Part p takes direction p // groups of every sequence n with n % groups == p % groups.
+    groups: int  # of sequences. Part p takes direction p % D of group p // D. So a thread writes neighbouring memory.
     rows: int  # sequences in a part, at most
     packed: int
 
@@ -91,7 +91,8 @@ def sum_over_sequences(sums: np.ndarray) -> np.ndarray:
 def longest_first(part: int, p: Plan, lengths: Pointer, mine: Pointer) -> int:
     """List a part's sequences in `mine`, and count them."""
     count = 0
-    for n in range(part % p.groups, p.N, p.groups):
+    start, stop = share(part // p.D, p.groups, p.N)
+    for n in range(start, stop):
         place = count
         while place and lengths[mine[place - 1]] < lengths[n]:
             mine[place] = mine[place - 1]
@@ -181,7 +182,7 @@ def recurrent_sums(h: Pointer, rows: int, w: Pointer, d: int, p: Plan, q: Pointe
     """q = h R^T for direction d, from `forward_weights`."""
     width = p.blocks * p.H
     if p.packed:
-        product(h, rows, p.H, w, d, width, q, t)
+        product(h, rows, p.H, w, d, width, q, t, p)
         return
     for row in range(rows):
         for j in range(width):
@@ -193,7 +194,7 @@ def recurrent_sums(h: Pointer, rows: int, w: Pointer, d: int, p: Plan, q: Pointe
 
 
 @inner
-def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int, y: Pointer, t: int) -> None:
+def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int, y: Pointer, t: int, p: Plan) -> None:
     """y = a w[d], from `panels`. A step begins with the panel that the last one ended with, which is in the cache."""
     wide = COLUMNS * lanes(a)
     count = (columns + wide - 1) // wide
@@ -216,7 +217,7 @@ def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int,
                 _tile(six_rows(a), last, args)
             elif last >= 2:
                 _tile(four_rows(a), last, args)
-            elif last == 1:
+            elif p.N > 1:  # even for one row: which sequence is left over must not change its rounding
                 _tile(two_rows(a), last, args)
             else:
                 _one_row(args, t % 2)

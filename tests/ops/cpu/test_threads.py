@@ -13,6 +13,7 @@ import pytest
 
 import deeplearn as dl
 from deeplearn import layers as L
+from deeplearn import ops
 
 
 def trained(_=None):
@@ -23,7 +24,21 @@ def trained(_=None):
     net = dl.Network([*layers, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=0)
     images = np.moveaxis(x, -1, 0)
     net = dl.train(net, images, y, solver="adam", epochs=1, seed=0, verbose=False, device="cpu")
-    arrays = cnn.layers[1].k, cnn.ffW, net[1].weights, net.predict(images[:200], device="cpu")
+    cells = [L.SequenceInput(28), L.LSTM(40), L.GRU(40, output="last")]
+    reader = dl.Network([*cells, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=0)
+    rows = [image[: 5 + i % 20] for i, image in enumerate(images[:52])]
+    reader = dl.train(reader, rows, y[:52], batch_size=26, epochs=1, seed=0, verbose=False, device="cpu")
+    wide = ops.conv(
+        images[:896].reshape(32, 28, 28, 28), x[:3, :3, :960].reshape(3, 3, 32, 30), None, ops.Window((3, 3))
+    )
+    arrays = (
+        reader[1].input_weights,
+        wide,
+        cnn.layers[1].k,
+        cnn.ffW,
+        net[1].weights,
+        net.predict(images[:200], device="cpu"),
+    )
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
