@@ -34,12 +34,12 @@ def address(array: np.ndarray) -> int:
 class _Chunk:
     """A stretch of memory, and the arrays that live in it. Pages that no array has reached take up no memory."""
 
-    def __init__(self, nbytes: int) -> None:
-        raw = _raw(nbytes + ALIGNMENT)
+    def __init__(self, nbytes: int, shared: bool) -> None:
+        raw = _raw(nbytes + ALIGNMENT) if shared else np.empty(nbytes + ALIGNMENT, np.uint8)
         window = raw[-address(raw) % ALIGNMENT :]  # lives for as long as this chunk or any of its arrays does
-        if LARGE <= nbytes <= LARGEST_SPARE:
+        if shared and nbytes <= LARGEST_SPARE:
             weakref.finalize(window, _spare.append, raw).atexit = False  # at exit, its arrays may still be in use
-        self.memory = window.data if nbytes >= LARGE else window[:nbytes].data
+        self.memory = window.data if shared else window[:nbytes].data
         self.users: list[tuple[int, int, weakref.ref]] = []  # (start, end, array). Every view keeps its array alive.
 
     def place(self, count: int, dtype: np.dtype, nbytes: int) -> np.ndarray | None:
@@ -63,7 +63,7 @@ class _Chunk:
 def _raw(nbytes: int) -> np.ndarray:
     """A spare chunk's memory if some is of about the right size, and else new memory."""
     with contextlib.suppress(IndexError):  # another thread may take the last one
-        for _ in range(len(_spare) if nbytes >= LARGE else 0):
+        for _ in range(len(_spare)):
             if nbytes <= len(raw := _spare.popleft()) <= 2 * nbytes:
                 return raw
             _spare.append(raw)
@@ -97,7 +97,7 @@ class Pool:
         for chunk in chunks:
             if (array := chunk.place(count, dtype, nbytes)) is not None:
                 return array.reshape(shape)
-        chunks.append(_Chunk(max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes))
+        chunks.append(_Chunk(max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes, shared))
         return self.empty(shape, dtype)
 
     def owns(self, array: np.ndarray) -> bool:
