@@ -100,13 +100,13 @@ def augmented_folder(setting, side, count, batch):
     return Trial(lambda: epoch(turns, count, True), lambda: epoch(fixed, few, False))
 
 
-def fine_tuning(setting, until, batch):
-    """Four epochs of ResNet-18 at 224. PyTorch gets the frozen batch normalisation folded in beforehand."""
-    x, labels = np.random.default_rng(0).integers(0, 256, (21, 224, 224, 3), np.uint8), np.arange(21) % 5
+def fine_tuning(setting, until, batch, count=21, epochs=4):
+    """ResNet-18 at 224. PyTorch gets the frozen batch normalisation folded in beforehand."""
+    x, labels = np.random.default_rng(0).integers(0, 256, (count, 224, 224, 3), np.uint8), np.arange(count) % 5
     net = dl.models.replace_head(dl.models.pretrained("resnet18"), classes=5, seed=0).freeze(until=until)
     if setting is None:
         train = functools.partial(dl.train, net, x, labels, learn_rate=0.001, batch_size=batch, shuffle=False, **QUIET)
-        return Trial(lambda: train(epochs=4), lambda: train().history.loss)
+        return Trial(lambda: train(epochs=epochs), lambda: train().history.loss)
 
     import torch
 
@@ -124,7 +124,7 @@ def fine_tuning(setting, until, batch):
 
     data = torch.from_numpy(x), torch.tensor(labels)
     epoch = functools.partial(pytorch.epoch, scores, torch.nn.functional.cross_entropy, optimiser, *data, batch, False)
-    return Trial(lambda: [epoch() for _ in range(4)], epoch)
+    return Trial(lambda: [epoch() for _ in range(epochs)], epoch)
 
 
 def activations(setting, count):
@@ -166,5 +166,6 @@ WORKLOADS = [
     pytorch.row("train, augmented folder, 201x201, batch 50", augmented_folder, side=201, count=300, batch=50),
     pytorch.row("train, ResNet-18's head, batch 7", fine_tuning, until="res5b", batch=7),
     pytorch.row("train, ResNet-18 from res5a, batch 21", fine_tuning, until="res4b", batch=21),
+    pytorch.row("train, ResNet-18 from res5a, one epoch", fine_tuning, until="res4b", batch=35, count=35, epochs=1),
     *(pytorch.row(f"activations, odd sizes, {count:,}", activations, count=count) for count in (1, 1000)),
 ]
