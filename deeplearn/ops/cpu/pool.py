@@ -12,8 +12,8 @@ import numpy as np
 from deeplearn.ops.cpu.kernel import Pointer, block, column_blocks, kernel, optional, part_count
 from deeplearn.ops.cpu.native import given, inner, shifted
 from deeplearn.ops.cpu.picking import FILLED, LOADED, NUMBERS, START, placed, table_of
-from deeplearn.ops.cpu.streaming import ask_ahead, is_large
-from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, register_mask_of, store, where
+from deeplearn.ops.cpu.streaming import AHEAD, ask_ahead, is_large
+from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, prefetch_bytes, register_mask_of, store, where
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
@@ -206,6 +206,7 @@ def _pool_few(
                     loaded, filled = register_mask_of(line[LOADED], x), register_mask_of(line[FILLED], x)
                     for u in range(rows[2 * i], rows[2 * i + 1]):
                         at = (c * s.H + u) * s.W * s.N + line[START]
+                        prefetch_bytes(x, at, AHEAD * s.large)
                         value = load(x, at, loaded)
                         if choosing:
                             value = placed(value, line, x)
@@ -219,6 +220,8 @@ def _pool_few(
                             result += where(filled, placed(value, line, x), 0)
                     line = shifted(line, NUMBERS + lanes(x))
                 at = (c * s.rows + i) * length + place
+                prefetch_bytes(y, at, AHEAD * s.large)
                 store(y, at, result * scale, own)
                 if choosing:
+                    prefetch_bytes(winner, at, AHEAD * s.large)
                     store(winner, at, tap, own)
