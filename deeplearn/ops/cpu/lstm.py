@@ -25,6 +25,7 @@ from deeplearn.ops.cpu.recurrence import (
     step_of,
     sum_over_sequences,
 )
+from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store
 from deeplearn.ops.memory import empty
 
@@ -83,6 +84,9 @@ def _forward(
                 mask = first(H - j, z)
                 for block in range(4):
                     k = block * H + j
+                    if p.large:
+                        ask_ahead(z, 4 * step + k)
+                        ask_ahead(gates, 4 * step + k)
                     a = load(z, 4 * step + k, mask) + load(q, 4 * row * H + k, mask) + load(b, 4 * d * H + k, mask)
                     store(gates, 4 * step + k, tanh(a) if block == 2 else sigmoid(a), mask)
             for j in range(0, H, COLUMNS * lanes(z)):
@@ -90,6 +94,10 @@ def _forward(
                 i, f, g = load(gates, at, mask), load(gates, at + H, mask), load(gates, at + 2 * H, mask)
                 c = f * load(c_now, state + j, mask) + i * g
                 h = load(gates, at + 3 * H, mask) * tanh(c)
+                if p.large:
+                    ask_ahead(hs_before, step + j)
+                    ask_ahead(hs, step + j)
+                    ask_ahead(cs, step + j)
                 store(hs_before, step + j, load(h_now, row * H + j, mask), mask)
                 store(hs, step + j, h, mask)
                 store(cs, step + j, c, mask)

@@ -13,6 +13,7 @@ import numpy as np
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered, row_sums
 from deeplearn.ops.cpu.kernel import Pointer, share
 from deeplearn.ops.cpu.native import given, inner, shifted
+from deeplearn.ops.cpu.streaming import is_large
 from deeplearn.ops.cpu.team import thread_count
 from deeplearn.ops.cpu.vector import (
     COLUMNS,
@@ -46,6 +47,7 @@ class Plan(NamedTuple):
     groups: int  # of sequences. Part p takes direction p % D of group p // D. So a thread writes neighbouring memory.
     rows: int  # sequences in a part, at most
     packed: int
+    large: int  # see streaming.py
 
     @classmethod
     def of(cls, gates: np.ndarray, R: np.ndarray) -> "Plan":
@@ -53,7 +55,7 @@ class Plan(NamedTuple):
         (T, N, D, width), H = gates.shape, R.shape[2]
         groups = max(1, min(math.ceil(thread_count() / D), N // FEWEST_ROWS))
         groups *= math.ceil(N / (groups * MOST_ROWS))
-        return cls(T, N, D, H, width // H, groups, math.ceil(N / groups), int(T * N > FEW_STEPS))
+        return cls(T, N, D, H, width // H, groups, math.ceil(N / groups), int(T * N > FEW_STEPS), is_large(gates))
 
     def workspace(self, blocks: int, dtype: np.dtype) -> np.ndarray:
         """A matrix for each part, with a row for each of its sequences and one to keep parts off each other's lines."""
