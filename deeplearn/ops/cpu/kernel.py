@@ -8,8 +8,9 @@
 
     _double(x, y, x.size, work=x.size)
 
-Arrays arrive as pointers to C-ordered memory, ints as int64, floats as float64, a named tuple of ints as itself, and a
-list of ints as a pointer to int64. Shapes are run-time values, so a kernel is compiled once for each float type.
+Arrays arrive as pointers to C-ordered memory, ints as int64, floats as float64, a named tuple of ints as itself, a
+list of ints as a pointer to int64, and a `Workspace` as a pointer to the thread's own row.
+Shapes are run-time values, so a kernel is compiled once for each float type.
 """
 
 import functools
@@ -27,7 +28,7 @@ from deeplearn.ops import arithmetic
 from deeplearn.ops.capture import ran_plain_code, recording
 from deeplearn.ops.cpu.native import compile_cached, inner, instruction
 from deeplearn.ops.cpu.streaming import is_large
-from deeplearn.ops.cpu.team import Launch
+from deeplearn.ops.cpu.team import MOST_THREADS, Launch
 from deeplearn.ops.memory import ALIGNMENT, address, empty
 
 Pointer = Any
@@ -49,7 +50,7 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, size: int, dtype: np.dtype) -> "Workspace":
-        return cls(empty((numba.config.NUMBA_NUM_THREADS, size + -size % ALIGNMENT), dtype))
+        return cls(empty((MOST_THREADS, size + -size % ALIGNMENT), dtype))
 
 
 _ARRAYS = (np.ndarray, np.generic, Strided)

@@ -13,11 +13,22 @@ from deeplearn.ops.cpu.kernel import Pointer, block, column_blocks, kernel, opti
 from deeplearn.ops.cpu.native import given, inner, shifted
 from deeplearn.ops.cpu.picking import FILLED, LOADED, NUMBERS, START, placed, table_of
 from deeplearn.ops.cpu.streaming import AHEAD, ask_ahead, is_large
-from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, prefetch_bytes, register_mask_of, store, where
+from deeplearn.ops.cpu.vector import (
+    COLUMNS,
+    VECTOR_BYTES,
+    first,
+    full,
+    lanes,
+    load,
+    prefetch_bytes,
+    register_mask_of,
+    store,
+    where,
+)
 from deeplearn.ops.memory import empty
 from deeplearn.ops.window import Window
 
-WIDEST_PICKED = 8  # columns of a window. A table for wider ones would be large, and mostly empty.
+WIDEST_PICKED, LONGEST_PICKED = 8, 2**14  # a window's columns, and a row's numbers. More would need large tables.
 
 
 class _Pass(NamedTuple):
@@ -67,26 +78,21 @@ def max_pool_backward(dy: np.ndarray, winner: np.ndarray, x_shape: tuple[int, ..
 def _launch(
     run: kernel, x: np.ndarray, winner: np.ndarray | None, y: np.ndarray, window: Window, backward: bool
 ) -> None:
-    C, rows, columns, N = y.shape
-    top, _, left, _ = window.padding
-    L = VECTOR_BYTES // x.itemsize
-    few = N <= L and window.size[1] <= WIDEST_PICKED
+    (C, rows, columns, N), (H, W), (top, _, left, _) = y.shape, x.shape[1:3], window.padding
+    L, large = VECTOR_BYTES // x.itemsize, is_large(y if backward else x)
+    few = N <= L and window.size[1] <= WIDEST_PICKED and max(W, columns) * N <= LONGEST_PICKED
     vectors = N / L / 2 if few else math.ceil(N / (COLUMNS * L))
     work = (
         8 * C * vectors * (math.prod((x if backward else y).shape[1:3]) * math.prod(window.size) + 2 * rows * columns)
     )
     parts = part_count(work, C * rows)
     across = min(column_blocks(parts, rows, 1), rows & -rows if rows < 16 else parts)
-    H, W = x.shape[1:3]
-    sizes = _Pass(
-        C, H, W, N, rows, columns, *window.size, *window.stride, top, left, across, is_large(y if backward else x)
-    )
+    sizes = _Pass(C, H, W, N, rows, columns, *window.size, *window.stride, top, left, across, large)
     row_ranges = _ranges(rows, sizes.H, window.size[0], window.stride[0], top, backward)
     arguments = x, optional(winner, np.int32), y, sizes, row_ranges
     if few:
-        _pool_few(
-            *arguments, *_picks(columns, W, N, window, backward, L), run is _max_of_ranges, work=work, parts=parts
-        )
+        picks = _picks(columns, W, N, window, backward, L)
+        _pool_few(*arguments, *picks, run is _max_of_ranges, work=work, parts=parts)
     else:
         run(*arguments, _ranges(columns, W, window.size[1], window.stride[1], left, backward), work=work, parts=parts)
 
@@ -168,7 +174,7 @@ def _max_of_ranges(
                     store(winner, at, tap, mask)
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(64)
 def _picks(columns: int, W: int, N: int, window: Window, backward: bool, L: int) -> tuple[int, np.ndarray]:
     """The length of the pieces that a row of results is made in, and a line for each piece and window column."""
     w, stride, left = window.size[1], window.stride[1], window.padding[2]

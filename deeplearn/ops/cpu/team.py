@@ -33,6 +33,7 @@ from deeplearn.ops.cpu.native import (
     shifted,
 )
 
+MOST_THREADS = numba.config.NUMBA_NUM_THREADS  # read once, since workspaces have a row for each
 WORK_TO_WAKE = 150_000  # cycles that a run must have for each thread, to pay for waking it
 WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for keeping in step
 SPINS = 2_000  # looks at a counter before a waiting thread offers its core to others
@@ -64,7 +65,7 @@ class Program:
 
     def run(self, times: int = 1) -> None:
         threads = int(min(self.work * times / WORK_TO_WAKE, self.work / max(1, len(self.starts)) / WORK_TO_SHARE))
-        threads = min(threads, thread_count()) if threads > 1 else 1
+        threads = min(threads, thread_count(), MOST_THREADS) if threads > 1 else 1
         counters = np.zeros((1 + len(self.starts) * threads) * LINE, np.int64)
         counters[1] = _shared_runs[0] + 1
         work = functools.partial(
@@ -135,7 +136,7 @@ def _compiled_work() -> Any:
 
 @functools.cache
 def _helpers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, numba.config.NUMBA_NUM_THREADS - 1), "deeplearn")
+    return ThreadPoolExecutor(max(1, MOST_THREADS - 1), "deeplearn")
 
 
 if sys.platform == "win32":

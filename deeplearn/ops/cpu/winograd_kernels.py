@@ -10,7 +10,7 @@ from deeplearn.ops.cpu.native import given, scratch, shifted
 from deeplearn.ops.cpu.panel import times_panel
 from deeplearn.ops.cpu.streaming import ask_for
 from deeplearn.ops.cpu.vector import COLUMNS, ROWS, half_mask_of, lanes, mask_of
-from deeplearn.ops.cpu.winograd_mixing import PLACE, Patches, locate, mix_gradients, mix_inputs, mix_outputs
+from deeplearn.ops.cpu.winograd_mixing import TABLE, Patches, locate, mix_gradients, mix_inputs, mix_outputs
 from deeplearn.ops.memory import empty
 
 FILTERS = 48  # at a time
@@ -67,7 +67,7 @@ def _conv(
     across: int,
 ) -> None:
     width, M, in_x = COLUMNS * lanes(x), shifted(V, 36 * x_point), scratch(0)
-    in_y = shifted(in_x, COLUMNS * PLACE)
+    in_y = shifted(in_x, COLUMNS * TABLE)
     top, bottom, left, right = block(part, parts, across, (s.F + ROWS - 1) // ROWS, chunks, 1)
     top, bottom = top * ROWS, min(bottom * ROWS, s.F)
     for k in range(36 if (bottom - top) * s.C <= FEW_WEIGHTS else 0):
@@ -122,7 +122,7 @@ def _weight_sums(
     width: int,
 ) -> None:
     L, Z, in_x = lanes(x), shifted(V, 36 * x_point), scratch(0)
-    in_y, blocks, share = shifted(in_x, COLUMNS * PLACE), (s.F + width - 1) // width, part // (parts // across)
+    in_y, blocks, share = shifted(in_x, COLUMNS * TABLE), (s.F + width - 1) // width, part // (parts // across)
     top, bottom, left, right = block(part, parts, across, blocks, chunks, 1)
     for chunk in range(left, right):
         locate(in_x, in_y, chunk, s)

@@ -13,7 +13,7 @@ from deeplearn.ops.cpu.vector import COLUMNS, lanes, load, prefetch, register_ma
 
 A, B = 0.75, 1.5  # exact in binary, and with half the rounding error of the usual 1 and 2
 POINTS = 0, A, -A, B, -B
-PLACE = 37  # numbers in the table of a patch: see `locate`
+START, TABLE = 36, 37  # in the table of a register (see `locate`): the place of its start, and its length
 
 
 class Patches(NamedTuple):
@@ -44,9 +44,9 @@ def locate(in_x: Pointer, in_y: Pointer, chunk: int, s: Patches) -> None:
             for v in range(6):
                 reads = 0 <= row + u - s.top < s.H and 0 <= column + v - s.left < s.W
                 writes = max(u, v) < s.step and row + u < s.Ho and column + v < s.Wo
-                in_x[j * PLACE + 6 * u + v], in_y[j * PLACE + 6 * u + v] = bits * reads, bits * writes
-        in_x[j * PLACE + 36] = ((row - s.top) * s.W + column - s.left) * s.N + n
-        in_y[j * PLACE + 36] = (row * s.Wo + column) * s.N + n
+                in_x[j * TABLE + 6 * u + v], in_y[j * TABLE + 6 * u + v] = bits * reads, bits * writes
+        in_x[j * TABLE + START] = ((row - s.top) * s.W + column - s.left) * s.N + n
+        in_y[j * TABLE + START] = (row * s.Wo + column) * s.N + n
 
 
 @inner
@@ -108,9 +108,9 @@ def mix_inputs(x: Pointer, V: Pointer, point: int, table: Pointer, s: Patches) -
     for c in range(s.C):
         following = s.H * row if c + 1 < s.C else 0
         for j in range(COLUMNS):
-            bits = shifted(table, j * PLACE)
+            bits = shifted(table, j * TABLE)
             for v in range(6):
-                column = shifted(x, c * s.H * row + bits[36] + v * s.N)
+                column = shifted(x, c * s.H * row + bits[START] + v * s.N)
                 d = (
                     _get(column, 0, bits[v]),
                     _get(column, row, bits[v + 6]),
@@ -132,7 +132,7 @@ def mix_outputs(M: Pointer, point: int, y: Pointer, following: int, bias: float,
     """y = A^T M A + bias, for one filter, from M[k, lane]."""
     L, between = lanes(y), scratch(y)
     for j in range(COLUMNS):
-        bits = shifted(table, j * PLACE)
+        bits = shifted(table, j * TABLE)
         for v in range(6):
             m = _six(shifted(M, v * point + j * L), 6 * point)
             _put(shifted(between, v * L), 6 * L, _times_At(m, s.step))
@@ -140,7 +140,7 @@ def mix_outputs(M: Pointer, point: int, y: Pointer, following: int, bias: float,
             values = _times_At(_six(shifted(between, 6 * u * L), L), s.step)
             for v in range(4):
                 if bits[6 * u + v]:
-                    at = bits[36] + (u * s.Wo + v) * s.N
+                    at = bits[START] + (u * s.Wo + v) * s.N
                     prefetch(y, following + at)
                     store(y, at, values[v] + bias, register_mask_of(bits[6 * u + v], y))
 
@@ -156,16 +156,16 @@ def mix_gradients(
         starts[i], starts[L + i] = i * s.Ho * s.Wo * s.N, i * 16 * L
     running = _get(db, 0, own)
     for j in range(COLUMNS):
-        bits = shifted(table, j * PLACE)
+        bits = shifted(table, j * TABLE)
         samples = 0
         while bits[0] >> samples:
             samples += 1
         for u in range(s.step):
             for v in range(s.step):
                 if bits[6 * u + v] and filters:
-                    at = bits[36] + (u * s.Wo + v) * s.N
+                    at = bits[START] + (u * s.Wo + v) * s.N
                     for f in range(filters if j + 1 < COLUMNS else 0):
-                        prefetch(dy, starts[f] + bits[PLACE + 36] + (u * s.Wo + v) * s.N)
+                        prefetch(dy, starts[f] + bits[TABLE + START] + (u * s.Wo + v) * s.N)
                     transpose_square(dy, starts, at, filters, samples, turned, (4 * u + v) * L, shifted(starts, L))
         for n in range(L):
             sample = shifted(turned, 16 * L * n * (n < samples))  # a load of no lanes is slow on a page never written
