@@ -21,7 +21,7 @@ from numpy.typing import DTypeLike
 ALIGNMENT = 64  # bytes in a cache line, and in the widest vector
 TINY, LARGE = 2**13, 2**18  # bytes
 LARGEST_SHAPE, ROOM_FOR_SHAPES = 2**20, 2**22  # bytes of one shape that has chunks to itself, and of all such
-MOST_SPARE, LARGEST_SPARE = 4, 2**26  # chunks that outlast their call, and the bytes of each
+MOST_SPARE, SPARE_BYTES = 4, 2**29  # chunks that outlast their call, and the bytes of them all
 
 _spare: collections.deque[np.ndarray] = collections.deque(maxlen=MOST_SPARE)
 
@@ -37,8 +37,8 @@ class _Chunk:
     def __init__(self, nbytes: int, shared: bool) -> None:
         raw = _raw(nbytes + ALIGNMENT) if shared else np.empty(nbytes + ALIGNMENT, np.uint8)
         window = raw[-address(raw) % ALIGNMENT :]  # lives for as long as this chunk or any of its arrays does
-        if shared and nbytes <= LARGEST_SPARE:
-            weakref.finalize(window, _spare.append, raw).atexit = False  # at exit, its arrays may still be in use
+        if shared and raw.nbytes <= SPARE_BYTES:
+            weakref.finalize(window, _keep, raw).atexit = False  # at exit, its arrays may still be in use
         self.memory = window.data if shared else window[:nbytes].data
         self.users: list[tuple[int, int, weakref.ref]] = []  # (start, end, array). Every view keeps its array alive.
 
@@ -58,6 +58,13 @@ class _Chunk:
         array = np.frombuffer(self.memory, dtype, count, start)
         self.users.insert(index, (start, start + nbytes, weakref.ref(array)))
         return array
+
+
+def _keep(raw: np.ndarray) -> None:
+    _spare.append(raw)
+    with contextlib.suppress(IndexError):
+        while sum(map(len, list(_spare))) > SPARE_BYTES:
+            _spare.popleft()
 
 
 def _raw(nbytes: int) -> np.ndarray:

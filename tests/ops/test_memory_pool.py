@@ -34,3 +34,10 @@ from deeplearn.ops import memory
 kept = memory.empty((memory.LARGE,), float)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_the_memory_kept_between_calls_is_bounded():
+    for megabytes in 30, 100, 70, 200, 90:
+        with memory.reusing():
+            memory.empty((megabytes, 2**20), np.uint8)
+        assert 0 < sum(map(len, memory._spare)) <= memory.SPARE_BYTES
