@@ -63,7 +63,7 @@ def convolution(
     yield ops.conv_backward_weights(x, dy, w, window, 0.5)
 
 
-def wide_convolution(draw: Draw) -> Iterator[Any]:
+def wide_layers(draw: Draw) -> Iterator[Any]:
     """Shapes for which a back end may have a method of their own: many channels, and one small map."""
     window = Window((3, 3), padding=(1, 1, 1, 1))
     yield from convolution(draw, (32, 8, 7, 32), (3, 3, 32, 32), window)
@@ -186,7 +186,7 @@ def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:
 
 CASES: list[Case] = [
     convolution,
-    wide_convolution,
+    wide_layers,
     dense,
     pooling,
     activations,
