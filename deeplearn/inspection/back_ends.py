@@ -67,7 +67,7 @@ def wide_layers(draw: Draw) -> Iterator[Any]:
     """Shapes for which a back end may have a method of their own: many channels, and one small map."""
     window = Window((3, 3), padding=(1, 1, 1, 1))
     yield from convolution(draw, (32, 8, 7, 32), (3, 3, 32, 32), window)
-    yield from convolution(draw, (9, 3, 3, 1), (3, 3, 9, 70), window)
+    yield from convolution(draw, (41, 3, 3, 1), (3, 3, 41, 70), window)
 
 
 def dense(draw: Draw, inputs: int = 70, outputs: int = 11, samples: int = 21) -> Iterator[Any]:

@@ -35,7 +35,8 @@ def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> 
     parts = part_count(work, min(terms, 8, max(2, terms // (8 * positions))))
     sums = empty((parts, blocks, positions, width), x.dtype)
     _sums(patches, w, optional(b, x.dtype), sums, positions, terms, F, work=work, parts=parts)
-    _add_shares(sums, parts, sums[0].size, work=sums.size / 4 * (parts > 1))
+    if parts > 1:
+        _add_shares(sums, parts, sums[0].size, work=sums.size / 4)
     y = copy(sums[0].swapaxes(1, 2)).reshape(blocks * width, *window.output_size(*x.shape[1:3]), -1)
     return y[:F]
 
