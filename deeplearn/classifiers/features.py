@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.tables import column_names, matched_columns
+from deeplearn.data.columns import column_names, matched_columns
 
 
 class Features(NamedTuple):

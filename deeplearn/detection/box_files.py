@@ -14,13 +14,13 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data import table_values
+from deeplearn.data.columns import column_places
 from deeplearn.data.folders import find_files
 from deeplearn.data.labels import listed
 from deeplearn.data.picture_files import BrokenPicture, find_pictures, picture_size
 from deeplearn.data.table_cells import Cells
 from deeplearn.data.table_layout import Table
 from deeplearn.data.table_values import key_of, text_of
-from deeplearn.data.tables import column_places
 from deeplearn.detection.boxes import clipped
 from deeplearn.detection.truth import GroundTruth, box_faults, refuse
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn.data import as_folder
-from deeplearn.data.tables import column_names
+from deeplearn.data.columns import column_names
 from deeplearn.layers import Context, Layer, Value
 from deeplearn.network.tape import Call, Gradients, Tape
 from deeplearn.ops import Array

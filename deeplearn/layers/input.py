@@ -9,9 +9,9 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data import Preparation, as_folder
+from deeplearn.data.columns import column_names, matched_columns
 from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form
 from deeplearn.data.picture_files import picture_size
-from deeplearn.data.tables import column_names, matched_columns
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
