@@ -1,12 +1,14 @@
 """Filtering a picture by hand, with MATLAB's conventions. The numbers are taken as they are, uint8 too."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from deeplearn import checks
 
-BOUNDARIES = {"replicate": "nearest", "symmetric": "reflect", "circular": "wrap"}  # with SciPy's names
+BOUNDARIES = {"replicate": "edge", "symmetric": "symmetric", "circular": "wrap"}  # with np.pad's names
 
 
 def mat2gray(a: Any, limits: tuple[float, float] | None = None) -> np.ndarray:
@@ -35,17 +37,12 @@ def conv2(a: Any, kernel: Any, shape: str = "full") -> np.ndarray:
     >>> conv2([[1, 2, 3]], [[1, -1]])
     array([[ 1.,  1.,  1., -3.]])
     """
-    from scipy import signal
-
     checks.one_of("shape", shape, ("full", "same", "valid"))
     a, kernel = _matrix("a", a), _matrix("kernel", kernel)
     (H, W), (h, w) = a.shape, kernel.shape
     if shape == "valid" and (h > H or w > W):
         raise ValueError(f"The {h}x{w} kernel is larger than the {H}x{W} input, so no part is valid. Swap them?")
-    full = signal.convolve2d(a.astype(np.float64), kernel.astype(np.float64))
-    if shape == "same":
-        return full[h // 2 : h // 2 + H, w // 2 : w // 2 + W]
-    return full if shape == "full" else full[h - 1 : H, w - 1 : W]
+    return convolve(a.astype(np.float64), kernel.astype(np.float64), shape)
 
 
 def imfilter(image: Any, kernel: Any, boundary: float | str = 0) -> np.ndarray:
@@ -57,21 +54,46 @@ def imfilter(image: Any, kernel: Any, boundary: float | str = 0) -> np.ndarray:
     >>> imfilter(np.array([[10, 20, 5]], np.uint8), [[-1, 1]])
     array([[10,  0,  0]], dtype=uint8)
     """
-    from scipy import ndimage
-
     image, kernel = checks.numeric_array("image", image), _matrix("kernel", kernel)
     if image.ndim not in (2, 3):
         raise ValueError(f"image must be (H, W) or (H, W, C), but its shape is {image.shape}.")
-    outside: dict[str, Any] = {"mode": "constant", "cval": boundary}
+    outside: dict[str, Any]
     if isinstance(boundary, str):
         outside = {"mode": BOUNDARIES[checks.one_of("boundary", boundary, BOUNDARIES)]}
-    origin = [side % 2 - 1 for side in kernel.shape]  # the centre of an even kernel is the earlier of its middle two
-    pixels, weights = np.atleast_3d(image).astype(np.float64), kernel[:, :, None].astype(np.float64)
-    result = ndimage.correlate(pixels, weights, origin=[*origin, 0], **outside).reshape(image.shape)
+    else:
+        outside = {"mode": "constant", "constant_values": float(boundary)}
+    # The centre of an even kernel is the earlier of its middle two.
+    margins = [((side - 1) // 2, side // 2) for side in kernel.shape]
+    channels = np.moveaxis(np.atleast_3d(image), -1, 0).astype(np.float64)  # (C, H, W)
+    flipped = np.flip(kernel).astype(np.float64)  # convolution flips it back
+    filtered = [convolve(np.pad(channel, margins, **outside), flipped, "valid") for channel in channels]
+    result = np.stack(filtered, axis=-1).reshape(image.shape)
     if image.dtype.kind in "ui":
         limits = np.iinfo(image.dtype)
         result = np.clip(np.trunc(result + np.copysign(0.5, result)), limits.min, limits.max)
     return result if image.dtype == bool else result.astype(image.dtype)
+
+
+def convolve(a: np.ndarray, kernel: np.ndarray, shape: str) -> np.ndarray:
+    """The convolution of two float arrays with equally many axes, for `conv2`, `imfilter` and `convn`."""
+    if shape == "valid":
+        patches = sliding_window_view(a, kernel.shape)  # (*places, *kernel.shape)
+        kernel_axes = list(range(kernel.ndim))
+        return np.einsum(patches, [..., *kernel_axes], np.flip(kernel), kernel_axes)
+
+    # Convolution is commutative, so either array may be the one that the loop runs over. The smaller one is quicker.
+    smaller, larger = sorted([kernel, a], key=np.size)
+    full = np.zeros(np.add(a.shape, kernel.shape) - 1, np.result_type(a, kernel))
+    for corner, weight in np.ndenumerate(smaller):
+        full[_block(corner, larger.shape)] += weight * larger
+    if shape == "full":
+        return full
+    return full[_block([side // 2 for side in kernel.shape], a.shape)]
+
+
+def _block(corner: Sequence[int], shape: Sequence[int]) -> tuple[slice, ...]:
+    """The index of the block that starts at `corner` and has this shape."""
+    return tuple(slice(start, start + side) for start, side in zip(corner, shape, strict=True))
 
 
 def _matrix(name: str, value: Any) -> np.ndarray:

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from deeplearn import checks, ops
+from deeplearn.data.filters import convolve
 
 
 def sigm(z: Any) -> np.ndarray:
@@ -50,14 +50,9 @@ def convn(a: Any, k: Any, shape: str = "full") -> np.ndarray:
     a, k = floats("a", a, pixels=True), floats("k", k)
     axes = max(a.ndim, k.ndim, 1)
     a, k = (array.reshape(array.shape + (1,) * (axes - array.ndim)) for array in (a, k))
-    if shape == "full":
-        a = np.pad(a, [(size - 1, size - 1) for size in k.shape])
-    elif shape == "same":
-        a = np.pad(a, [((size - 1) // 2, size // 2) for size in k.shape])
-    elif any(np.greater(k.shape, a.shape)):
+    if shape == "valid" and any(np.greater(k.shape, a.shape)):
         raise ValueError(f"A kernel of {k.shape} has no valid place in an array of {a.shape}. Pass the image first.")
-    patches = sliding_window_view(a, k.shape)  # (*places, *k.shape)
-    return np.einsum(patches, [..., *range(axes)], np.flip(k), list(range(axes)))
+    return convolve(a, k, shape)
 
 
 def floats(name: str, value: Any, *, pixels: bool = False) -> np.ndarray:

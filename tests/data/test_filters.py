@@ -1,5 +1,9 @@
+import time
+import tracemalloc
+
 import numpy as np
 import pytest
+import scipy.ndimage
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +22,57 @@ def test_conv2_is_its_sum_and_imfilter_is_conv2_with_the_kernel_turned(H, W, h, 
     np.testing.assert_allclose(dl.conv2(a, kernel), full)
     np.testing.assert_allclose(dl.imfilter(a, kernel[::-1, ::-1]), dl.conv2(a, kernel, "same"))
     np.testing.assert_allclose(dl.conv2(np.pad(a, [(h - 1,), (w - 1,)]), kernel, "valid"), full)
+
+
+@given(sides, sides, sides, sides)
+def test_swapping_the_arguments_keeps_the_full_result_and_same_keeps_the_size_of_the_first(H, W, h, w):
+    rng = np.random.default_rng(0)
+    a, b = rng.random((H, W)), rng.random((h, w))
+    for convolve in dl.conv2, dl.convn:
+        full = convolve(a, b)
+        np.testing.assert_allclose(convolve(b, a), full)
+        np.testing.assert_allclose(convolve(a, b, "same"), full[h // 2 :, w // 2 :][:H, :W])
+        np.testing.assert_allclose(convolve(b, a, "same"), full[H // 2 :, W // 2 :][:h, :w])
+
+
+@pytest.mark.parametrize("convolve", [dl.conv2, dl.convn])
+@pytest.mark.parametrize(
+    "first, second, shape",
+    [
+        ((3, 3), (400, 400), "full"),
+        ((3, 3), (400, 400), "same"),
+        ((2000, 1), (1, 2000), "full"),
+        ((400, 400), (398, 398), "valid"),
+    ],
+)
+def test_no_time_goes_into_products_with_padding(convolve, first, second, shape):
+    """Each case needs a few million products, and billions if the second array slides over a padded first one."""
+    start = time.thread_time()
+    convolve(np.ones(first), np.ones(second), shape)
+    assert time.thread_time() - start < 1
+
+
+def test_imfilter_needs_little_memory_for_a_large_kernel():
+    tracemalloc.start()
+    try:
+        result = dl.imfilter(np.ones((31, 31)), np.ones((300, 300)))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (result == 31 * 31).all() and peak < 20e6
+
+
+@pytest.mark.parametrize("boundary, mode", [(0, "constant"), ("replicate", "nearest"), ("circular", "wrap")])
+@given(sides, sides, sides, sides)
+def test_imfilter_agrees_with_scipy(boundary, mode, H, W, h, w):
+    rng = np.random.default_rng(0)
+    image, kernel = rng.random((H, W, 2)), rng.random((h, w))
+    wanted = scipy.ndimage.correlate(image, kernel[:, :, None], mode=mode, origin=[h % 2 - 1, w % 2 - 1, 0])
+    np.testing.assert_allclose(dl.imfilter(image, kernel, boundary), wanted)
+
+
+def test_imfilter_keeps_tiny_weights():
+    assert dl.imfilter([[1e20]], [[1e-20]]) == pytest.approx(1)
 
 
 def test_same_keeps_the_later_middle_for_an_even_kernel():
