@@ -26,6 +26,7 @@ setup(
         "pillow>=11",
         "tqdm>=4.66",
         "pooch>=1.8",
+        "platformdirs>=2.5",
         "psutil>=6",
         "pandas>=2.2.2",
         "joblib>=1.4",

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import time
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -13,9 +14,11 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.ops import memory
+from deeplearn.ops.signals import holding_interrupts
 
 Array = Any  # a NumPy array, or a CuPy array during a call on the GPU
 DEVICES = ("auto", "numpy", "cpu", "gpu")
+IMPORTED_AT = time.time()  # a file of `ops` that is edited later may differ from the code that is running
 
 _device: ContextVar[str | None] = ContextVar("device", default=None)
 
@@ -79,11 +82,16 @@ def _without_gpu() -> str:
 
 @functools.cache
 def _numba_problem() -> str:
-    try:
-        import numba
-    except (ImportError, OSError) as error:
-        return f"numba cannot be loaded ({error})"
-    return "NUMBA_DISABLE_JIT has switched numba off" if numba.config.DISABLE_JIT else ""
+    """Load numba, and say why it cannot be used, or return "" if it can."""
+    with holding_interrupts():  # an import of numba that is stopped halfway cannot be repeated
+        try:
+            import numba
+        except (ImportError, OSError) as error:
+            return f"numba cannot be loaded ({error})"
+        if numba.config.DISABLE_JIT:
+            return "NUMBA_DISABLE_JIT has switched numba off"
+        importlib.import_module("deeplearn.ops.cpu.kernel")  # this loads more of numba, and registers our types with it
+    return ""
 
 
 @functools.cache

@@ -14,10 +14,8 @@ Shapes are run-time values, so a kernel is compiled once for each float type.
 """
 
 import functools
-import inspect
 import struct
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -26,7 +24,7 @@ from numba import types
 
 from deeplearn.ops import arithmetic
 from deeplearn.ops.capture import ran_plain_code, recording
-from deeplearn.ops.cpu.native import compile_cached, inner, instruction
+from deeplearn.ops.cpu.native import compile_for_c, inner, instruction
 from deeplearn.ops.cpu.streaming import is_large
 from deeplearn.ops.cpu.team import MOST_THREADS, Launch
 from deeplearn.ops.memory import ALIGNMENT, address, empty
@@ -126,15 +124,10 @@ class kernel:
 
     def _entry(self, kinds: tuple) -> int:
         if (entry := self.entries.get(kinds)) is None:
-            name = "_".join(
-                [self.function.__name__, *(f"{k.kind}{k.itemsize}" for k in kinds if isinstance(k, np.dtype))]
-            )
-            name += "_" + "".join("a" if isinstance(k, np.dtype) else getattr(k, "__name__", "w")[0] for k in kinds)
-            source = Path(inspect.getfile(self.function))
-            compiler = functools.partial(numba.cfunc, "void(int64, int64, CPointer(int64), int64)")
-            entry = compile_cached(
-                compiler, _enter, source.stem + name, source, body=inner(self.function), unpack=_unpacker(kinds)
-            )
+            signature = "void(int64, int64, CPointer(int64), int64)"
+            names = {"body": inner(self.function), "unpack": _unpacker(kinds)}
+            variant = repr([(kind, getattr(kind, "_fields", None)) for kind in kinds])
+            entry = compile_for_c(_enter, signature, self.function, variant, **names)
             entry = self.entries.setdefault(kinds, entry)
         return entry.address
 

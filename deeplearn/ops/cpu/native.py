@@ -1,10 +1,6 @@
 """Compiling with numba, and the few instructions that it does not offer: stack space, atomics, calls by address."""
 
-import ast
-import functools
-import hashlib
 import inspect
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -13,8 +9,13 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, event
+from numba.core import cgutils, sigutils
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
+
+from deeplearn.ops.cpu import cache, sources
+from deeplearn.ops.signals import holding_interrupts
 
 # Division by zero gives infinity, as in NumPy, and there are no reference counts to keep: kernels allocate nothing.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -27,47 +28,39 @@ def inner(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
-def compile_cached(compiler: Callable[..., Any], function: Any, name: str, source: Path, **names: Any) -> Any:
-    """compiler(cache=True)(function), with `names` among the function's globals.
+def compile_for_python(function: Any, signature: str) -> Any:
+    """Compile `function`, or load it from the cache. Python can call the result, which releases the GIL."""
+    with holding_interrupts():  # Ctrl-C inside numba or LLVM is swallowed, or leaves them broken
+        twin, entry = _with_cache_entry(function, function, signature)
+        compiled = numba.njit(nogil=True, **OPTIONS)(twin)
+        compiled._cache = entry
+        compiled.compile(signature)
+        compiled.disable_compile()
+    return compiled
 
-    numba's cache does not notice a change in a file whose code was inlined. So the entry is named after the text of
-    `source` and of every kernel file that it imports.
+
+def compile_for_c(wrapper: Any, signature: str, wrapped: Any, variant: str, **names: Any) -> Any:
+    """Compile `wrapper` with `names` among its globals, or load it from the cache. The result has an `address`.
+
+    The function that it wraps and the text `variant` must together determine what `names` hold.
     """
+    with holding_interrupts():
+        twin, entry = _with_cache_entry(wrapper, wrapped, signature + variant, **names)
+        compiled = CFunc(twin, sigutils.normalize_signature(signature), locals={}, options=dict(OPTIONS))
+        compiled._cache = entry
+        compiled.compile()
+    return compiled
+
+
+def _with_cache_entry(function: Any, origin: Any, variant: str, **names: Any) -> tuple[Any, Any]:
+    """A copy of `function` with `names` among its globals, and its cache entry, which is named after `origin`."""
     twin = FunctionType(function.__code__, function.__globals__ | names)
-    twin.__qualname__ = f"{name}_{_digest(source)}"
-    with event.install_listener("numba:compile", _ANNOUNCER):
-        try:
-            return compiler(cache=True, **OPTIONS)(twin)
-        except RuntimeError as error:
-            if "no locator available" not in str(error):  # numba's words for having no folder that it can write to
-                raise
-            return compiler(cache=False, **OPTIONS)(twin)
-
-
-@functools.cache
-def _digest(source: Path) -> str:
-    text = source.read_bytes()
-    imports = [node.module or "" for node in ast.parse(text).body if isinstance(node, ast.ImportFrom)]
-    used = [
-        Path(__file__).with_name(f"{name.rpartition('.')[2]}.py")
-        for name in imports
-        if name.startswith(f"{__package__}.")
-    ]
-    return hashlib.sha256(text + "".join(map(_digest, used)).encode()).hexdigest()[:12]
-
-
-class _Announcer(event.Listener):
-    said = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.said:
-            self.said = True
-            print("deeplearn: compiling kernels for this CPU. They are kept, so this happens once.", file=sys.stderr)
-
-    def on_end(self, _: Any) -> None: ...
-
-
-_ANNOUNCER = _Announcer()
+    fingerprint = sources.fingerprint(Path(inspect.getfile(origin)))
+    if fingerprint is None or origin.__closure__:  # its source does not tell what the code does
+        return twin, NullCache()
+    name = cache.entry_name(fingerprint, origin.__module__, origin.__qualname__, variant)
+    twin.__qualname__ = f"{origin.__name__}_{name}"  # the linker needs a symbol that no other kernel has
+    return twin, cache.Entry(name)
 
 
 def instruction(function: Callable[..., Any]) -> Any:

@@ -17,7 +17,6 @@ import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numba
@@ -28,7 +27,7 @@ from deeplearn.ops.cpu.native import (
     atomic_advance,
     atomic_read,
     call_address,
-    compile_cached,
+    compile_for_python,
     pointer_to,
     shifted,
 )
@@ -131,7 +130,7 @@ def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_wa
 @functools.cache
 def _compiled_work() -> Any:
     signature = "void(int64[::1], int64[::1], int64[::1], int64[::1], int64, int64, int64, int64)"
-    return compile_cached(functools.partial(numba.njit, signature, nogil=True), _work, "work", Path(__file__))
+    return compile_for_python(_work, signature)
 
 
 @functools.cache
