@@ -1,7 +1,8 @@
 """Epochs of a small data set, several at a time.
 
 Starting an epoch costs the loop more Python than a few hundred samples cost arithmetic. So the loop's epoch is here a
-round: several shuffled passes over the data, laid end to end and then cut into batches.
+round: several shuffled passes over the data, one after the other. Each pass has its own batches, and one generator
+shuffles them all, so the steps are the same however the passes are grouped into rounds.
 """
 
 import numpy as np
@@ -22,13 +23,18 @@ class Rounds(Part):
         self.passes = next(passes for passes in range(most, 0, -1) if stop_each % passes == 0)
         self.epochs, self.stop_each, self.rounds = epochs, stop_each, -(-epochs // self.passes)
         self.done = 0  # the passes that are over once the round under way is
+        self.rng: np.random.Generator | None = None  # the first round's generator
 
     def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
         passes = min(self.passes, self.epochs - self.done)
         self.done += passes
         order = np.tile(self.chosen, (passes, 1))
-        order = rng.permuted(order, axis=1, out=order) if shuffle else order
-        return order.ravel(), Run.covering(order.size, batch_size)
+        self.rng = self.rng or rng
+        order = self.rng.permuted(order, axis=1, out=order) if shuffle else order
+        runs = Run.covering(self.count, batch_size)
+        if len(runs) == 1:  # batches of one size make one long run, which is replayed without a break
+            return order.ravel(), [Run(passes * runs[0].batches, runs[0].size)]
+        return order.ravel(), passes * runs
 
     @property
     def is_at_stop(self) -> bool:

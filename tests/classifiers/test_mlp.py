@@ -113,6 +113,13 @@ def test_rounds_show_every_sample_once_in_each_epoch(count, epochs, stop_each, b
     assert all(len(order) == sum(run.batches * run.size for run in runs) for order, runs in plans)
 
 
+@pytest.mark.parametrize("batch", [52, 60, 200, 1000])
+def test_how_often_the_error_is_measured_does_not_change_the_steps(fruit, batch):
+    often, *others = (mlp(*fruit, batch=batch, iters=30, test_each=epochs).result for epochs in (1, 7, 10, 100))
+    for seldom in others:
+        assert np.array_equal(seldom.Etr, often.Etr[seldom.iters - 1])
+
+
 def test_bad_options_are_refused(fruit):
     p = mlp(*fruit, iters=1)
     for options, message in [
