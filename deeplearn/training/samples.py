@@ -1,5 +1,6 @@
 """The data of one call, cut into batches."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,6 +13,28 @@ from deeplearn.ops import Array
 from deeplearn.ops.batch import STORED_TYPES
 
 
+def batch_sizes(count: int, batch_size: int) -> list[int]:
+    """The sizes of the batches that use each of `count` samples once.
+
+    A step follows the mean gradient of its batch. The mean of a few samples is noisy, and one such step can undo much
+    of an epoch. So if less than half a batch is left over, the last two batches share their samples equally.
+
+    >>> batch_sizes(280, 100), batch_sizes(210, 100)
+    ([100, 100, 80], [100, 55, 55])
+    """
+    whole, rest = divmod(count, batch_size)
+    if rest == 0:
+        ending = []
+    elif whole == 0 or rest >= max(2, batch_size / 2):
+        ending = [rest]
+    elif batch_size == 2:
+        whole, ending = whole - 1, [3]  # a batch of one sample has no variance for batch normalisation
+    else:
+        shared = batch_size + rest
+        whole, ending = whole - 1, [shared - shared // 2, shared // 2]
+    return [batch_size] * whole + ending
+
+
 class Run(NamedTuple):
     """Successive batches of one shape."""
 
@@ -21,9 +44,9 @@ class Run(NamedTuple):
 
     @classmethod
     def covering(cls, count: int, batch_size: int) -> list["Run"]:
-        """Whole batches, and a short one for the rest."""
-        whole, rest = divmod(count, batch_size)
-        return [run for run in (cls(whole, batch_size), cls(1, rest)) if run.batches and run.size]
+        """The batches of `batch_sizes`, as at most three runs."""
+        sizes = batch_sizes(count, batch_size)
+        return [cls(len(list(alike)), size) for size, alike in itertools.groupby(sizes)]
 
 
 @dataclass
@@ -52,7 +75,7 @@ class Samples:
         self.streams = not all(feed.resident for feed in self._feeds)
 
     def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
-        """Start an epoch: the order of its samples, and its batches. The last batch may be short."""
+        """Start an epoch: the order of its samples, and its batches. The last two may be short."""
         order = rng.permutation(self.count) if shuffle else np.arange(self.count)
         for feed in self._feeds:
             feed.start_epoch(rng)
