@@ -1,5 +1,6 @@
 """Reading deepnet's flat list of layers, and showing where it is wrong or unfinished."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from deeplearn.layers import BatchNorm, Conv2d, Dropout, Layer, MaxPool2d, ReLU
 from deeplearn.text import size_text
 
 WORDS = ("conv", "bnorm", "mpool", "relu", "dropout")
+LARGE_PIXELS = 5  # a root mean square. Above it small first weights learn, and well above it He's diverge.
 
 Size = tuple[int, ...]  # (H, W, bands)
 
@@ -46,6 +48,26 @@ def layers_of(architecture: Sequence[Any], size: Size, classes: int) -> list[Lay
             f'{size_text(size)}. Adding "conv", {[*size, classes]} would finish it.\n{table(lines) if lines else ""}'
         )
     return layers
+
+
+def choose_initializers(layers: Sequence[Layer], pixels: np.ndarray) -> None:
+    """Give He initialisation to the convolutions that would not learn from MatConvNet's first weights of about 0.01.
+
+    Those small weights were meant for pixels in 0..255. With pixels in 0..1 the signal fades in each layer, and so does
+    the gradient on its way back. Batch normalisation prevents that, and then small weights learn faster than large
+    ones. So they stay where batch normalisation follows, and also in the last convolution if it follows all the others.
+    `pixels` holds some of the training images.
+    """
+    if np.sqrt(np.mean(np.square(pixels, dtype=float))) > LARGE_PIXELS:
+        return
+    convolutions = [layer for layer in layers if isinstance(layer, Conv2d)]
+    weighted = [layer for layer in layers if isinstance(layer, Conv2d | BatchNorm)]
+    normalised = [layer for layer, following in itertools.pairwise(weighted) if isinstance(following, BatchNorm)]
+    if all(convolution in normalised for convolution in convolutions[:-1]):
+        return
+    for convolution in convolutions:
+        if convolution not in normalised:
+            convolution.initializer = "he"
 
 
 def _entries(architecture: Sequence[Any]) -> list[list[Any]]:

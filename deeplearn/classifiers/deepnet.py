@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.classifiers.architecture import layers_of
+from deeplearn.classifiers.architecture import choose_initializers, layers_of
 from deeplearn.classifiers.examples import Examples
-from deeplearn.classifiers.features import Features
+from deeplearn.classifiers.features import Features, values
 from deeplearn.classifiers.layer_steps import LayerStep, network_of, steps_of
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result
 from deeplearn.layers import Classification, ImageInput, Softmax
@@ -26,6 +26,7 @@ from deeplearn.network.learner import Learner
 from deeplearn.training import Callback, ProgressBar, chosen_seed, fit
 from deeplearn.training.live_plot import LivePlot
 from deeplearn.training.parts import Chosen, Part
+from deeplearn.training.samples import batch_sizes
 from deeplearn.training.solvers import Solver
 from deeplearn.training.validation import Validation
 
@@ -72,6 +73,7 @@ def deepnet(
         features, rows = _images(x, imsize)
         examples = Examples.of(np.ascontiguousarray(rows), labels)
         layers = layers_of([] if architecture is None else architecture, features.shape, len(examples.classes))
+        choose_initializers(layers, values(rows[:: max(1, len(rows) // 50)]))
         ends = [Softmax(), Classification(classes=examples.classes)]
         net = Network([ImageInput(features.shape, normalization="none"), *layers, *ends], seed=seed, dtype=dtype)
     else:
@@ -113,13 +115,13 @@ def deepnet(
     for name, arrays in best.weights.items():
         vars(net[name]).update(arrays)
     p, history = pipeline(net), last.history
-    batch_sizes = np.diff([*range(0, train.length, batch), train.length])
+    step_sizes = batch_sizes(train.length, batch)
     p.result = Result(
         best=copy.deepcopy(p),
         last=pipeline(last),
         best_epoch=best.epoch,
         best_error=best.rank[0],
-        train_errors=1 - np.average(history.accuracy.reshape(epochs, -1), axis=1, weights=batch_sizes),
+        train_errors=1 - np.average(history.accuracy.reshape(epochs, -1), axis=1, weights=step_sizes),
         validation_errors=np.array(best.errors),
         split_seed=split_seed,
     )

@@ -24,6 +24,33 @@ def test_training_follows_matconvnets_rule(device):
     np.testing.assert_allclose(np.r_[p[0].weights.reshape(4, 3), p[0].bias[None]], w, rtol=0, atol=1e-12)
 
 
+FULLY_CONNECTED = ["conv", [5, 5, 1, 15], "mpool", 3, "conv", [10, 10, 15, 50], "conv", [1, 1, 50, 10]]
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_network_without_batch_normalisation_learns_at_the_defaults(white):
+    x, labels, test_x, test_labels = dl.datasets.small_digits()
+    p = deepnet(white * x, labels, FULLY_CONNECTED)
+    # Over 10 seeds the error is 9.9% with a standard deviation of 0.8, and 5.2% (0.8) for pixels in 0..255.
+    assert dl.mean_class_error(test_labels, p.classify(white * test_x)) < 0.14
+
+
+@pytest.mark.parametrize(
+    ("between", "white", "deviations"),
+    [
+        ([["bnorm"], ["relu", "bnorm"]], 1, [0.01, 0.01, 0.01]),
+        ([["bnorm"], ["relu"]], 1, [0.01, (2 / 400) ** 0.5, (2 / 1024) ** 0.5]),
+        ([["relu"], ["relu"]], 1, [(2 / 25) ** 0.5, (2 / 400) ** 0.5, (2 / 1024) ** 0.5]),
+        ([["relu"], ["relu"]], 255, [0.01, 0.01, 0.01]),
+    ],
+)
+def test_first_weights_are_small_only_where_the_signal_stays_large(digits, between, white, deviations):
+    layers = ["conv", [5, 5, 1, 16], *between[0], "conv", [5, 5, 16, 16], *between[1], "conv", [8, 8, 16, 10]]
+    p = deepnet(white * digits[0], digits[1], layers, epochs=1, rate=0)
+    found = [step.weights.std() for step in p.steps if hasattr(step, "weights")]
+    assert found == pytest.approx(deviations, rel=0.15)
+
+
 def test_the_result_holds_the_best_and_the_last_network(digits, device):
     x, labels = digits[0][:, 2:-2:2, 2:-2:2], digits[1]
     small = ["conv", [5, 5, 1, 8], "bnorm", "relu", "conv", [2, 2, 8, 10]]
