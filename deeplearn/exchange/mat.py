@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn import checks
-from deeplearn.exchange import mat_networks
+from deeplearn.exchange import mat_classes, mat_networks
 from deeplearn.exchange.mat_fields import Options
-from deeplearn.exchange.mat_structure import TooLarge, check_depth, checked_parts
+from deeplearn.exchange.mat_structure import OtherFormat, TooLarge, check_depth, checked_parts
 from deeplearn.io.atomic import replacing
 from deeplearn.toolbox.model import Model
 
@@ -30,7 +30,8 @@ def load_mat(
 ) -> Any:
     """One variable of the file, or a dict of them all. Structs become dicts or networks, and cells become lists.
 
-    A network comes with its settings and weights, in `dtype`. Plain arrays keep their own type and shape.
+    A network comes with its settings and weights, in `dtype`. Plain arrays keep their shape and their MATLAB class:
+    a double is float64, and a logical is bool.
 
     A CNN or CAE needs `transposed`. The toolbox's MNIST digits lie on their side, and ours are upright: True converts
     a network trained on those to read ours, and False takes it as it is. `inputsize`, our images' (rows, columns), is
@@ -46,7 +47,11 @@ def load_mat(
         for key, value in variables.items()
         if name in (None, key)
     }
-    return loaded if name is None else loaded[name]
+    if name is None:
+        return loaded
+    if isinstance(loaded[name], mat_classes.MatlabOnly):
+        loaded[name].refuse(f"{name!r} in {path}")
+    return loaded[name]
 
 
 @checks.suggests_options
@@ -69,13 +74,15 @@ def _read(path: Path) -> dict[str, Any]:
             variables: dict[str, Any] = {}
             for part in checked_parts(file):
                 part.seek(0)
-                variables |= scipy.io.loadmat(part)
+                variables |= mat_classes.read_variables(part)
+        except OtherFormat as error:
+            raise ValueError(f"{path} is {error}") from None
         except TooLarge as error:
             raise ValueError(f"{path} is damaged or too large. {error}") from None
         except (scipy.io.matlab.MatReadError, zlib.error, struct.error, *_DAMAGE) as error:
             raise ValueError(
-                f"{path} is damaged, or is no .mat file of version 7 or older ({error}). Octave's text format and "
-                "MATLAB's -v7.3 cannot be read: save it again with save('name.mat', '-v7')."
+                f"{path} is damaged, or is no .mat file of version 7 or older ({error}). "
+                "Save it again with save('name.mat', '-v7')."
             ) from error
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
@@ -84,9 +91,15 @@ _DAMAGE = (NotImplementedError, ValueError, TypeError, LookupError, OSError, Ari
 
 
 def _from_matlab(value: Any, depth: int) -> Any:
+    import scipy.sparse
+
     check_depth(depth)
+    if scipy.sparse.issparse(value):
+        return mat_classes.sparse_in_class(value)
     if not isinstance(value, np.ndarray):
         return value
+    if stand_in := mat_classes.object_of(value):
+        return stand_in
     if value.dtype.names:
         structs = [
             {name: _from_matlab(item[name], depth + 1) for name in value.dtype.names} for item in value.ravel("F")
@@ -96,7 +109,7 @@ def _from_matlab(value: Any, depth: int) -> Any:
         return [_from_matlab(item, depth + 1) for item in value.ravel("F")]
     if value.dtype.kind == "U":
         return "".join(value.ravel()) if value.size < 2 else value.tolist()
-    return value
+    return value.astype(value.dtype.newbyteorder("="), copy=False)
 
 
 def _to_matlab(value: Any, transposed: bool | None, depth: int) -> Any:

@@ -4,15 +4,50 @@ import math
 
 import numpy as np
 
-from deeplearn.exchange.mat_fields import Options, Tree, cells, common, number, our_notes, require_transposed
+from deeplearn.exchange.mat_fields import (
+    Options,
+    Tree,
+    cells,
+    common,
+    number,
+    our_notes,
+    refuse_unknown_fields,
+    require_transposed,
+)
 from deeplearn.toolbox import CNN
 from deeplearn.toolbox.cnn.layer import TYPES, Layer
 from deeplearn.toolbox.cnn.network import pass_name
 
+# Every field that the original's functions, or write_cnn, give a network and each type of layer.
+CNN_FIELDS = (
+    "layers",
+    "ffW",
+    "ffb",
+    "vffW",
+    "vffb",
+    "inputsize",
+    "fv",
+    "o",
+    "e",
+    "L",
+    "od",
+    "fvd",
+    "dffW",
+    "dffb",
+    "rL",
+)
+LAYER_FIELDS = {
+    "i": ("type", "a"),
+    "c": ("type", "outputmaps", "kernelsize", "activation", "k", "b", "vk", "vb", "a", "d", "dk", "db"),
+    "s": ("type", "scale", "b", "a", "d"),
+    "m": ("type", "scale", "b", "a", "d"),
+}
+
 
 def read_cnn(struct: Tree, options: Options) -> CNN:
-    require_transposed(options.transposed)
+    refuse_unknown_fields(struct, CNN_FIELDS)
     layers = [_read_layer(layer) for layer in struct["layers"]]
+    require_transposed(options.transposed)
     net = CNN(layers=layers, ffW=struct["ffW"], ffb=struct["ffb"].ravel(), **common(struct, options))
     if "rL" in struct:
         net.rL = struct["rL"].ravel()
@@ -37,6 +72,7 @@ def _read_layer(struct: Tree) -> Layer:
     kind = struct["type"]
     if kind not in TYPES:
         raise ValueError(f"It has a layer of type {kind!r}, and only {', '.join(TYPES)} are known.")
+    refuse_unknown_fields(struct, LAYER_FIELDS[kind], f"One of its {kind!r} layers")
     if kind == "c":
         arrays: Tree = {name: np.array(struct[name]) for name in ("k", "vk") if name in struct}
         arrays |= {name: np.ravel(struct[name]) for name in ("b", "vb") if name in struct}
@@ -55,7 +91,7 @@ def write_cnn(net: CNN, transposed: bool | None) -> Tree:
             "Keep it with dl.save instead."
         )
     net = _transposed_cnn(net) if transposed else net
-    layers = [layer.values() for layer in net.layers]
+    layers = [_known_values(layer) for layer in net.layers]
     for layer in layers:
         layer |= {name: cells(layer[name], 2) for name in ("k", "vk") if name in layer}
         layer |= {name: cells(layer[name], 1) for name in ("b", "vb") if name in layer}
@@ -68,6 +104,12 @@ def write_cnn(net: CNN, transposed: bool | None) -> Tree:
     if net.inputsize:
         struct["inputsize"] = np.array(net.inputsize, float)
     return {"layers": layers} | struct | our_notes(net)
+
+
+def _known_values(layer: Layer) -> Tree:
+    """The layer without any fields that a student added to it, which the original would not use."""
+    values = layer.values()
+    return {name: value for name, value in values.items() if name in LAYER_FIELDS.get(layer.type, values)}
 
 
 def _transposed_cnn(net: CNN) -> CNN:

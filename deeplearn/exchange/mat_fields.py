@@ -1,10 +1,14 @@
 """What the readers and writers of DeepLearnToolbox's structs share. A struct is a dict here, and a cell a list."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from deeplearn.data.labels import listed
+
 Tree = dict[str, Any]
+OUR_NOTES = ("trained", "largest")
 
 
 class Options(NamedTuple):
@@ -22,6 +26,16 @@ def common(struct: Tree, options: Options) -> Tree:
 def our_notes(net: Any) -> Tree:
     """The fields that `common` reads back."""
     return {"trained": float(net.trained), "largest": net.largest or 0.0}
+
+
+def refuse_unknown_fields(struct: Tree, known: Iterable[str], owner: str = "It") -> None:
+    """A fork of the toolbox adds fields that change what a network computes, so no field may be passed over."""
+    if unknown := sorted(struct.keys() - {*known, *OUR_NOTES}):
+        raise ValueError(
+            f"{owner} has fields that DeepLearnToolbox does not have: {listed(unknown)}. It probably comes from a "
+            "modified version (a fork), and would give other outputs here. If these fields do not affect its outputs, "
+            "remove them in MATLAB with rmfield. Otherwise save its weights as plain arrays, and rebuild it from those."
+        )
 
 
 def require_transposed(transposed: bool | None) -> None:

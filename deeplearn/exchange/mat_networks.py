@@ -5,8 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn.exchange.mat_classes import NETWORK_CLASSES, MatlabOnly
 from deeplearn.exchange.mat_cnn import read_cnn, write_cnn
-from deeplearn.exchange.mat_fields import Options, Tree, cells, common, number, our_notes, require_transposed
+from deeplearn.exchange.mat_fields import (
+    Options,
+    Tree,
+    cells,
+    common,
+    number,
+    our_notes,
+    refuse_unknown_fields,
+    require_transposed,
+)
 from deeplearn.toolbox import CAE, CNN, DBN, NN, RBM, SAE, SCAE
 from deeplearn.toolbox.cae.scaesetup import SETTINGS as CAE_SETTINGS
 from deeplearn.toolbox.model import Model
@@ -15,12 +25,25 @@ from deeplearn.toolbox.nn.network import SETTINGS as NN_SETTINGS
 RBM_BIASES = ("b", "c", "vb", "vc")
 CAE_KERNELS, CAE_BIASES = ("ik", "ok", "vik", "vok"), ("b", "c", "vb", "vc")
 
+# Every field that the original's functions give each kind of network.
+NN_FIELDS = (*NN_SETTINGS, "size", "n", "testing", "W", "vW", "p", "a", "e", "L", "dW", "dropOutMask")
+RBM_FIELDS = (*RBM_BIASES, "alpha", "momentum", "W", "vW")
+CAE_FIELDS = (
+    *CAE_SETTINGS,
+    *CAE_KERNELS,
+    *CAE_BIASES,
+    *("alpha", "sigma", "momentum", "edgemask", "M", "i", "a", "o", "e", "L", "rL", "sv"),
+    *("od", "ad", "dik", "dok", "db", "dc", "odd", "add", "ddik", "ddok", "ddb", "ddc"),
+)
+
 
 def with_networks(value: Any, where: str, options: Options) -> Any:
     """`value` with a network in place of each struct that holds one."""
     if isinstance(value, list):
         items = [with_networks(item, where, options) for item in value]
         return SCAE(cae=items) if items and all(isinstance(item, CAE) for item in items) else items
+    if isinstance(value, MatlabOnly) and value.matlab_class in NETWORK_CLASSES:
+        value.refuse(f"The network {where}")
     if not isinstance(value, dict):
         return value
     for telltales, read in _READERS.items():
@@ -41,6 +64,7 @@ def as_struct(net: Model, transposed: bool | None) -> Tree | list[Tree]:
 
 
 def _read_nn(struct: Tree, options: Options) -> NN:
+    refuse_unknown_fields(struct, NN_FIELDS)
     settings = {name: struct[name] if isinstance(struct[name], str) else number(struct[name]) for name in NN_SETTINGS}
     p = [None, *(means.ravel() for means in struct["p"][1:])]
     size = struct["size"].ravel().tolist()
@@ -53,7 +77,18 @@ def _write_nn(nn: NN, transposed: bool | None) -> Tree:
     return struct | arrays | our_notes(nn)
 
 
+def _read_sae(struct: Tree, options: Options) -> SAE:
+    refuse_unknown_fields(struct, ["ae"])
+    return SAE(ae=[_read_nn(ae, options) for ae in struct["ae"]])
+
+
+def _read_dbn(struct: Tree, options: Options) -> DBN:
+    refuse_unknown_fields(struct, ["rbm", "sizes"])
+    return DBN(rbm=[_read_rbm(rbm, options) for rbm in struct["rbm"]])
+
+
 def _read_rbm(struct: Tree, options: Options) -> RBM:
+    refuse_unknown_fields(struct, RBM_FIELDS)
     numbers = {name: number(struct[name]) for name in ("alpha", "momentum")}
     biases = {name: struct[name].ravel() for name in RBM_BIASES}
     return RBM(W=struct["W"], vW=struct["vW"], **numbers, **biases, **common(struct, options))
@@ -65,6 +100,7 @@ def _write_rbm(rbm: RBM, transposed: bool | None) -> Tree:
 
 
 def _read_cae(struct: Tree, options: Options) -> CAE:
+    refuse_unknown_fields(struct, CAE_FIELDS)
     require_transposed(options.transposed)
     cae = CAE(edgemask=struct["edgemask"][0], **common(struct, options))
     for name in (*CAE_SETTINGS, "alpha"):
@@ -99,9 +135,9 @@ def _transposed_cae(cae: CAE) -> CAE:
 _READERS: dict[tuple[str, ...], Callable[[Tree, Options], Model]] = {
     ("layers", "ffW"): read_cnn,
     ("size", "W", "activation_function"): _read_nn,
-    ("ae",): lambda struct, options: SAE(ae=[_read_nn(ae, options) for ae in struct["ae"]]),
+    ("ae",): _read_sae,
     ("W", "b", "c", "vW"): _read_rbm,
-    ("rbm", "sizes"): lambda struct, options: DBN(rbm=[_read_rbm(rbm, options) for rbm in struct["rbm"]]),
+    ("rbm", "sizes"): _read_dbn,
     ("ik", "ok"): _read_cae,
 }
 _WRITERS: dict[type, Callable[[Any, bool | None], Any]] = {

@@ -30,6 +30,10 @@ class TooLarge(ValueError):
     """The file is past one of the limits."""
 
 
+class OtherFormat(ValueError):
+    """The file is sound, but in a format that SciPy cannot read."""
+
+
 def check_depth(depth: int) -> None:
     if depth > MOST_DEPTH:
         raise TooLarge(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")
@@ -47,6 +51,7 @@ def checked_parts(file: BinaryIO) -> Iterator[BinaryIO]:
         _check_version_4(file, size)
         yield file
         return
+    _refuse_other_formats(header)
     if header[124:] not in (b"\0\1IM", b"\1\0MI"):
         raise ValueError("it has another header")
     walk, at, all_compressed = _Walk("<" if header.endswith(b"IM") else ">"), HEADER_BYTES, True
@@ -61,6 +66,18 @@ def checked_parts(file: BinaryIO) -> Iterator[BinaryIO]:
         at += 8 + length
     if not all_compressed:
         yield file
+
+
+def _refuse_other_formats(header: bytes) -> None:
+    if header[124:] in (b"\0\2IM", b"\2\0MI"):
+        raise OtherFormat(
+            "a MATLAB v7.3 file, which is HDF5 inside, and load_mat reads versions up to 7. In MATLAB, load it and "
+            "save it again with save('name.mat', '-v7'). Without MATLAB, the package h5py can read its plain arrays."
+        )
+    if header.startswith((b"# Created by Octave", b"Octave-1-", b"\x89HDF")):
+        raise OtherFormat(
+            "in one of Octave's own formats. In Octave, load it and save it again with save('-v7', 'name.mat')."
+        )
 
 
 def _unpacked(file: BinaryIO, length: int) -> Iterator[bytes]:

@@ -1,6 +1,9 @@
+import struct
+
 import numpy as np
 import pytest
 import scipy.io
+import scipy.sparse
 
 import deeplearn as dl
 from deeplearn.exchange import mat
@@ -109,7 +112,122 @@ def test_unreadable_files_say_what_to_do(tmp_path):
     with pytest.raises(ValueError, match="Did you mean 'cnn'"):
         dl.load_mat(source, "CNN")
     hdf5 = b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM" + bytes(400)
-    for content in (b"", b"# Created by Octave 7.3.0\n# name: x\n" * 9, hdf5, source.read_bytes()[:3000]):
+    octave = b"# Created by Octave 7.3.0\n# name: x\n" * 9
+    cut = source.read_bytes()[:3000]
+    for content, kind in [(b"", "damaged"), (octave, "Octave's own"), (hdf5, "is a MATLAB v7.3"), (cut, "damaged")]:
         (tmp_path / "bad.mat").write_bytes(content)
-        with pytest.raises(ValueError, match="'-v7'"):
+        with pytest.raises(ValueError, match=f"{kind}.*'-v7'"):
             dl.load_mat(tmp_path / "bad.mat")
+
+
+# SciPy cannot write what only MATLAB writes, so these functions build such files element by element.
+
+CLASSES = {"cell": 1, "struct": 2, "double": 6, "single": 7, "uint8": 9, "int16": 10, "uint32": 13, "object": 17}
+LOGICAL, COMPLEX = 0x200, 0x800
+
+
+def element(kind, data):
+    return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+
+def matrix(matlab_class, length, body, name="", flags=0):
+    shape = b"" if matlab_class == "object" else element(5, struct.pack("<ii", 1, length))
+    head = element(6, struct.pack("<II", CLASSES[matlab_class] | flags, 0)) + shape + element(1, name.encode())
+    return element(14, head + body)
+
+
+def stored_as_bytes(matlab_class, name="", flags=0):
+    """The row [0 1 1], or [0 1+2i 1]."""
+    imaginary = element(2, bytes([0, 2, 0])) if flags == COMPLEX else b""
+    return matrix(matlab_class, 3, element(2, bytes([0, 1, 1])) + imaginary, name, flags)
+
+
+def struct_of(name, **fields):
+    names = element(5, struct.pack("<i", 8)) + element(1, b"".join(field.encode().ljust(8, b"\0") for field in fields))
+    return matrix("struct", 1, names + b"".join(fields.values()), name)
+
+
+def matlab_object(matlab_class, name=""):
+    reference = matrix("uint32", 6, element(6, struct.pack("<6I", 0xDD000000, 2, 1, 1, 1, 1)))
+    return matrix("object", 1, element(1, b"MCOS") + element(1, matlab_class.encode()) + reference, name)
+
+
+def mat_file(folder, *variables):
+    (folder / "a.mat").write_bytes(b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM" + b"".join(variables))
+    return folder / "a.mat"
+
+
+@pytest.mark.parametrize(
+    ("matlab_class", "flags", "wanted"),
+    [
+        ("double", 0, np.float64([[0, 1, 1]])),
+        ("single", 0, np.float32([[0, 1, 1]])),
+        ("int16", 0, np.int16([[0, 1, 1]])),
+        ("uint8", 0, np.uint8([[0, 1, 1]])),
+        ("uint8", LOGICAL, np.array([[False, True, True]])),
+        ("double", COMPLEX, np.complex128([[0, 1 + 2j, 1]])),
+        ("single", COMPLEX, np.complex64([[0, 1 + 2j, 1]])),
+    ],
+)
+def test_numbers_stored_as_bytes_get_their_matlab_class_at_any_depth(matlab_class, flags, wanted, tmp_path):
+    inner = stored_as_bytes(matlab_class, flags=flags)
+    nested = struct_of("s", field=inner, cell=matrix("cell", 2, inner + stored_as_bytes("double")))
+    loaded = dl.load_mat(mat_file(tmp_path, stored_as_bytes(matlab_class, "x", flags), nested))
+    for array in loaded["x"], loaded["s"]["field"], loaded["s"]["cell"][0]:
+        np.testing.assert_array_equal(array, wanted, strict=True)
+    assert loaded["s"]["cell"][1].dtype == np.float64
+
+
+def test_sparse_matrices_and_version_4_hold_doubles(tmp_path):
+    scipy.io.savemat(tmp_path / "4.mat", {"x": np.uint8([[3, 200]])}, format="4")
+    np.testing.assert_array_equal(dl.load_mat(tmp_path / "4.mat", "x"), np.float64([[3, 200]]), strict=True)
+    scipy.io.savemat(tmp_path / "5.mat", {"x": scipy.sparse.csc_array(np.uint8([[0, 200]]))})
+    np.testing.assert_array_equal(dl.load_mat(tmp_path / "5.mat", "x").toarray(), np.float64([[0, 200]]), strict=True)
+
+
+@pytest.mark.parametrize("matlab_class", ["SeriesNetwork", "DAGNetwork", "dlnetwork"])
+def test_a_mathworks_network_is_named_with_the_way_to_open_it(matlab_class, tmp_path):
+    path = mat_file(tmp_path, matlab_object(matlab_class, "net"), stored_as_bytes("double", "x"))
+    for name in "net", None:
+        with pytest.raises(ValueError, match=f"'net' .* is a {matlab_class} object.*exportONNXNetwork.*from_onnx"):
+            dl.load_mat(path, name)
+    assert dl.load_mat(path, "x").tolist() == [[0, 1, 1]]
+    with pytest.raises(ValueError, match=matlab_class):
+        dl.load_mat(mat_file(tmp_path, struct_of("results", net=matlab_object(matlab_class))))
+
+
+def test_other_objects_are_refused_only_when_they_are_used(tmp_path):
+    data = struct_of("data", x=stored_as_bytes("double"), names=matlab_object("string"))
+    path = mat_file(tmp_path, matlab_object("table", "t"), data)
+    assert dl.load_mat(path)["data"]["x"].tolist() == [[0, 1, 1]]
+    with pytest.raises(ValueError, match="is a string object"):
+        np.asarray(dl.load_mat(path, "data")["names"])
+    with pytest.raises(ValueError, match=r"is a table object.*table2array"):
+        dl.load_mat(path, "t")
+
+
+def structs_in(tree):
+    if isinstance(tree, dict):
+        yield tree
+    for item in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from structs_in(item)
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_field_that_a_fork_added_is_refused_wherever_it_is(kind, tmp_path):
+    path = tmp_path / "net.mat"
+    dl.save_mat(path, {"net": MAKERS[kind]()}, transposed=False)
+    tree = mat._from_matlab(scipy.io.loadmat(path)["net"], 0)
+    structs = list(structs_in(tree))
+    assert structs
+    for part in structs:
+        part["act_fun"] = "relu"
+        dl.save_mat(path, {"net": tree})
+        with pytest.raises(ValueError, match=r"'act_fun'.*fork.*rmfield"):
+            dl.load_mat(path, "net", transposed=False)
+        del part["act_fun"]
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.mat")), ids=lambda file: file.stem)
+def test_the_original_toolbox_is_never_taken_for_a_fork(file):
+    assert dl.load_mat(file, transposed=False).keys() == recording(file.stem).keys()
