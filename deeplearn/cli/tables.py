@@ -1,20 +1,29 @@
 """The parts of `train` and `classify` that are for tables."""
 
 import argparse
+import math
 from typing import Any
 
 import numpy as np
 
 import deeplearn as dl
+from deeplearn.cli.messages import complain
 from deeplearn.data.labels import listed
 from deeplearn.data.splits import split_each_label
+from deeplearn.data.table_layout import Table
 
-READING = ("sheet", "decimal", "encoding")
+READING = ("header", "sheet", "decimal", "encoding")
 TRAINING = ("label", "ignore", "exact_labels", "method", "units", *READING)
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("tables")
+    group.add_argument(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a row names the columns; with --no-header they are called 0, 1, 2 and so on "
+        "(default: there must be such a row, and it must not look like data)",
+    )
     group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the one with the table's columns)")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: as the numbers show)")
     group.add_argument("--encoding", metavar="NAME", help="of a text file that is not Unicode, such as cp1252")
@@ -78,9 +87,29 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
     options = {name: getattr(arguments, name) for name in READING}
     device = "numpy" if arguments.device == "auto" else arguments.device  # loading numba takes longer than one pass
     for path in map(str, arguments.files):  # text is far quicker to format than a Path
-        x = dl.read_table(path, columns=p.features.names, **options)
-        scores = p.predict(x, device=device)
+        names = _columns_by_place(p, path, arguments) if arguments.header is False else p.features.names
+        x = dl.read_table(path, columns=names, **options)
+        scores = p.predict(np.asarray(x), device=device)  # its columns are in the order of training already
         columns = x.rows.tolist(), p.classes[scores.argmax(axis=1)].tolist(), scores.max(axis=1).tolist()
         lines = (f"{path}:{row}\t{label}\t{score:.3f}" for row, label, score in zip(*columns, strict=True))
         print("\n".join(lines))
     return 0
+
+
+def _columns_by_place(p: dl.Pipeline, path: str, arguments: argparse.Namespace) -> list[str]:
+    """The columns to read from a table without a header: all of them, or those at the same places as in training."""
+    try:
+        present = Table(path, [], False, arguments.sheet, arguments.encoding).names
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    trained, count = p.features.names or [], math.prod(p.features.shape)
+    if len(present) == count:
+        return present
+    if trained and set(trained) < set(present):
+        passed_over = [name for name in present if name not in trained]
+        complain(f"{path}: the columns are taken to be as in training, which did not use {listed(passed_over)}.")
+        return trained
+    raise ValueError(
+        f"{path} has {len(present)} columns and no header, but the classifier takes {count}. Keep just those, in the "
+        f"order of training{': ' + listed(trained) if trained else ''}."
+    )

@@ -12,25 +12,32 @@ from deeplearn import checks
 from deeplearn.data import workbooks
 from deeplearn.data.labels import listed
 from deeplearn.data.table_cells import HEAD_ROWS, Cells, Sheet
-from deeplearn.data.table_values import NUMBER_FORMS, key_of, mark_shown, text_of
+from deeplearn.data.table_header import holds_names
+from deeplearn.data.table_values import is_number, key_of, mark_shown, text_of
 from deeplearn.data.text_tables import LongText, text_sheet
 
 
 class Table:
-    """The table whose columns have the most of the `wanted` names. `names` leaves out columns that have none."""
+    """The table whose columns have the most of the `wanted` names. `names` leaves out columns that have none.
+
+    `header` says whether a row has names. With None there must be one, and it must not look like data.
+    """
 
     def __init__(
-        self, path: str | os.PathLike, wanted: list[str], header: bool, sheet: str | None, encoding: str | None
+        self, path: str | os.PathLike, wanted: list[str], header: bool | None, sheet: str | None, encoding: str | None
     ) -> None:
-        self.sheet, top = _best_sheet(_read_sheets(Path(path).expanduser(), encoding), sheet, wanted)
-        self.start = top + 1 if header else 0  # the body's first row, from 0
-        if self.start >= len(self.sheet.rows):
+        has_names = header is None or header
+        sheets = _read_sheets(Path(path).expanduser(), encoding)
+        self.sheet, top = _best_sheet(sheets, sheet, wanted if has_names else [])
+        rows = self.sheet.rows
+        if has_names and rows:
+            top = _header_row(rows, top, wanted, is_declared=bool(header))
+        self.start = top + 1 if has_names else 0  # the body's first row, from 0
+        if self.start >= len(rows):
             raise ValueError("It has no rows of data.")
-        self.headings = list(map(text_of, self.sheet.rows[top] if header else range(self.sheet.width)))
+        self.headings = list(map(text_of, rows[top])) if has_names else _places_as_names(self.sheet)
         self.named = [j for j, name in enumerate(self.headings) if name]
         self.names = [self.headings[j] for j in self.named]
-        if header and not wanted and all(map(_is_number, self.names)):
-            raise ValueError(f"Row {top + 1} holds numbers, not column names. Set header=False, or name the columns.")
 
     def body(self, measured: Sequence[int] = (), decimal: str | None = None) -> Cells:
         """The rows below the names, without empty ones. `measured` are the places of the names that hold numbers."""
@@ -50,15 +57,37 @@ class Table:
 
     def _refuse_values_without_name(self, body: Cells, j: int) -> None:
         texts = list(map(text_of, body.columns[j]))
-        are_row_names = (
-            j == 0 and len(set(texts)) == len(texts) and all(t.isdigit() or not _is_number(t) for t in texts)
-        )
+        are_row_names = j == 0 and len(set(texts)) == len(texts) and all(t.isdigit() or not is_number(t) for t in texts)
         if any(texts) and not are_row_names:
             i = next(i for i, text in enumerate(texts) if text)
+            if not self.start:
+                raise ValueError(
+                    f"Row {body.rows[i]} has {texts[i][:40]!r} in column '{j}', which is empty in the first rows. "
+                    "Fill the column in, or look for a stray separator."
+                )
             raise ValueError(
                 f"Row {body.rows[i]} has {texts[i][:40]!r} in column {j + 1}, which has no name in row {self.start}. "
                 "Name the column, or look for a stray separator."
             )
+
+
+def _header_row(rows: list[list[Any]], likeliest: int, wanted: list[str], is_declared: bool) -> int:
+    """The row of names. `likeliest` has the most of the wanted names, but a row of data can hold those by chance."""
+    _, first = _top_row(rows[:HEAD_ROWS], [])
+    if likeliest != first and holds_names(rows, likeliest, wanted):
+        return likeliest
+    if is_declared or holds_names(rows, first, wanted):
+        return first
+    raise ValueError(
+        f"Row {first + 1} looks like data, not like column names: {listed(list(map(text_of, rows[first])), most=5)}. "
+        "If the table has no header, set header=False (on the command line, --no-header); its columns are then called "
+        "0, 1, 2 and so on. If these are the names, set header=True (--header)."
+    )
+
+
+def _places_as_names(sheet: Sheet) -> list[str]:
+    """The names "0", "1" and so on. A column that is empty gets none, and so is passed over."""
+    return [str(j) if any(text_of(row[j]) for row in sheet.rows) else "" for j in range(sheet.width)]
 
 
 def _read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
@@ -101,7 +130,7 @@ def _top_row(head: list[list[Any]], wanted: list[str]) -> tuple[tuple[int, bool]
             best, top = merit, i
         if best == (len(keys), True):
             break
-    has_numbers = any(_is_number(key_of(cell)) for row in head[top + 1 :] for cell in row)
+    has_numbers = any(is_number(key_of(cell)) for row in head[top + 1 :] for cell in row)
     return (best[0], has_numbers), top
 
 
@@ -133,7 +162,3 @@ def _long_columns(
     if len(sure := list(filter(is_sure, measured))) < len(measured):
         columns = sheet.columns(start, sure, mark or ".")
     return columns, mark
-
-
-def _is_number(text: str) -> bool:
-    return any(form.fullmatch(text) for form in NUMBER_FORMS.values())

@@ -53,6 +53,16 @@ def numbers(cells: Cells, decimal: str | None) -> np.ndarray:
     return x
 
 
+def is_number(text: str) -> bool:
+    return any(form.fullmatch(text) for form in NUMBER_FORMS.values())
+
+
+def number_in(text: str) -> float:
+    """The number that one cell shows with either decimal mark, or else NaN."""
+    with_point = _number(text, ".")
+    return _number(text, ",") if math.isnan(with_point) else with_point
+
+
 def mark_shown(cells: Iterable[Any]) -> str | None:
     """1.5 and 1,234.5 can only have a decimal point, and 1,5 only a decimal comma. 1,234 settles nothing."""
     return next((marks[0] for marks in map(_possible_marks, _marked(cells)) if len(marks) == 1), None)

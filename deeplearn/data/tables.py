@@ -20,7 +20,7 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
-    header: bool = True,
+    header: bool | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -29,7 +29,8 @@ def read_table(
     """x as float64 (N, F), and the column `label` as (N,). Without `label`, x alone. `x.columns` has the names.
 
     columns, ignore    the columns to read, in this order; or those to leave out. Letter case does not matter.
-    header             False if no row has names. The columns are then called "0", "1", and so on.
+    header             False if no row has names. The columns are then called "0", "1", and so on. True is needed
+                       only if the names are numbers that could be taken for data.
     sheet              needed only if several sheets of a workbook hold the table's columns
     decimal            "." or ","; needed only if the numbers leave it open, as 1,234 does
     encoding           of a text file that is not Unicode, such as "cp1252"

@@ -116,8 +116,8 @@ def _table_entries(
     label = label or next((name for name in LABEL_NAMES if name in have), None)
     if form is None or image_name is None or label is None:
         raise ValueError(
-            "A table of boxes needs the columns image, label, and x, y, width, height or xmin, ymin, xmax, ymax. "
-            f"This one has {listed(table.names)}."
+            "A table of boxes needs a header that names the columns image, label, and x, y, width, height or "
+            f"xmin, ymin, xmax, ymax. This one has {listed(table.names)}."
         )
     size_names = ("height", "width") if form in CORNER_FORMS else ("image_height", "image_width")
     box_places = column_places(form, table.names)

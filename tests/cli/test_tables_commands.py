@@ -39,3 +39,27 @@ def test_mistakes_get_one_line(cli, refused, fruit):
     assert "exists already" in refused("train", "fruit.csv", "--label", "kind")
     fruit.drop(columns="colour").to_csv("new.csv", index=False)
     assert "no column 'colour'" in refused("classify", "net.npz", "new.csv")
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_table_without_a_header_is_read_whole_and_by_place(cli, refused, fruit, place):
+    order = ["length", "colour"]
+    order.insert(place, "kind")
+    fruit[order].to_csv("bare.csv", index=False, header=False)
+    fruit[["length", "colour"]].to_csv("unlabelled.csv", index=False, header=False)
+    assert "--no-header" in refused("train", "bare.csv", "--label", place)
+    status, out, _ = cli("train", "bare.csv", "--label", place, "--no-header", "--method", "nnrbf", "--hold-out", 0)
+    assert status == 0 and "260 rows of 2 columns" in out
+    for file in "bare.csv", "unlabelled.csv":
+        assert "--no-header" in refused("classify", "net.npz", file)
+        status, out, _ = cli("classify", "net.npz", file, "--no-header")
+        assert status == 0 and np.mean(fruit.kind == [line.split("\t")[1] for line in out.splitlines()]) > 0.9
+
+
+def test_a_classifier_with_named_columns_takes_a_bare_table_of_just_those(cli, refused, fruit):
+    cli("train", "fruit.csv", "--label", "kind", "--method", "nnrbf")
+    fruit[["length", "colour"]].to_csv("new.csv", index=False, header=False)
+    labels = [line.split("\t")[1] for line in cli("classify", "net.npz", "new.csv", "--no-header")[1].splitlines()]
+    assert labels == dl.load("net.npz").classify(fruit).tolist()
+    fruit.to_csv("new.csv", index=False, header=False)
+    assert "order of training: 'length', 'colour'" in refused("classify", "net.npz", "new.csv", "--no-header")

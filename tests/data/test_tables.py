@@ -96,6 +96,75 @@ def test_options_settle_what_is_doubtful(read):
         read(CLEAN, saved_as="cp1252")
 
 
+NUMBERS = "31,60,7,1\n35,62,0,1\n41,65,1,3\n44,61,12,2\n"
+FLOWERS = "5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n7.0,3.2,4.7,versicolor\n6.3,3.3,6.0,virginica\n"
+SPECTRA = "0.31,0.12,0.55,oak\n0.25,0.43,0.16,ash\n0.33,0.11,0.51,oak\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        *((NUMBERS, {"label": label}) for label in ("3", 3, "1", 0, 7, 12, "class", None)),
+        *((FLOWERS, {"label": label}) for label in ("3", "setosa", "versicolor", "virginica", "class", None)),
+        (NUMBERS, {"label": None, "columns": ["0", "1"]}),
+        ("Survey of 1970\n\n" + NUMBERS, {"label": 3}),
+        (FLOWERS, {"label": None, "ignore": "setosa"}),
+        (FLOWERS.replace(",", ";").replace(".", ","), {"label": "setosa"}),
+        ("0,1,2\n3,4,5\n6,7,8\n", {"label": 2}),
+        ("s1,5.1,3.5,1.4\ns2,4.9,3.0,1.4\n", {"label": None, "ignore": "s1"}),
+        ("1,n.d.,3\n4,5,6\n7,8,9\n", {"label": None}),
+        ("TRUE,FALSE,yes\nFALSE,FALSE,no\nTRUE,TRUE,yes\n", {"label": "yes"}),
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_names(read, text, options):
+    with pytest.raises(ValueError, match=r"looks like data.*header=False.*--no-header.*header=True"):
+        read(text, **options)
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        ("400,410,420,class", {"label": "class"}),
+        ("Reflectance,2024\n400,410,420,class", {"label": "class"}),
+        ("2021,2020,2019,tree", {"label": None, "ignore": "tree"}),
+        ("420,400,410,tree", {"label": None, "columns": ["420", "400", "410"]}),
+        ("400,410,420,430", {"label": 430}),
+        ("0,1,2,3", {"label": 3}),
+        ("height,7,2,tree", {"label": "tree"}),
+        ("7,1,9,3", {"label": 3, "header": True}),
+    ],
+)
+def test_numbers_can_be_names(read, names, options):
+    result = read(f"{names}\n{SPECTRA}", **options)
+    x = result if options["label"] is None else result[0]
+    assert x.tolist() == [[0.31, 0.12, 0.55], [0.25, 0.43, 0.16], [0.33, 0.11, 0.51]]
+    assert list(x.columns) == names.splitlines()[-1].split(",")[:3]
+
+
+def test_a_name_that_only_the_data_holds_is_no_column(read):
+    for text, options in [("a,b,c,d\n" + NUMBERS, {}), (NUMBERS, {"header": True})]:
+        with pytest.raises(ValueError, match="no column '3'"):
+            read(text, 3, **options)
+
+
+@pytest.mark.parametrize("text", [NUMBERS, "\n" + NUMBERS, NUMBERS.replace("\n", ",\n")])
+def test_without_a_header_every_row_is_read(read, text):
+    x, labels = read(text, 3, header=False)
+    assert x[:, 0].tolist() == [31, 35, 41, 44] and labels.tolist() == [1, 1, 3, 2] and x.shape == (4, 3)
+
+
+def test_a_workbook_without_a_header_loses_no_row_and_has_no_sheet_picked_by_its_values(tmp_path):
+    path, rows = tmp_path / "t.xlsx", [[31, 60, 7, 1], [41, 65, 1, 3], [44, 61, 12, 2]]
+    pd.DataFrame(rows).to_excel(path, header=False, index=False)
+    with pytest.raises(ValueError, match="looks like data"):
+        dl.read_table(path, 3)
+    assert dl.read_table(path, 3, header=False)[1].tolist() == [1, 3, 2]
+    with pd.ExcelWriter(path, mode="a") as book:
+        (pd.DataFrame(rows) + 100).to_excel(book, sheet_name="later", header=False, index=False)
+    with pytest.raises(ValueError, match="all fit"):
+        dl.read_table(path, 3, header=False)
+
+
 def test_labels_are_numbers_only_if_nothing_is_lost(read):
     assert read("400,410,class\n1,2,10\n3,4,2.0\n")[1].tolist() == [10, 2]
     assert read("a,class\n1,007\n2,7\n")[1].tolist() == ["007", "7"]

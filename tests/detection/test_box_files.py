@@ -71,7 +71,8 @@ def test_every_bad_box_is_reported_with_file_and_row(folder):
         (HEADER + "a.png,cat,0.5,0.5,0.2,0.1\n", "fractions of the image"),
         (HEADER + "a.png,cat,1,2,,4\n", "row 2, column 'width'"),
         (HEADER + "a.png,,1,2,3,4\n", "label is missing in row 2"),
-        ("image,label,a,b,c,d\na.png,cat,1,2,3,4\n", "needs the columns"),
+        ("image,label,a,b,c,d\na.png,cat,1,2,3,4\n", "names the columns"),
+        ("a.png,x,1,2,3,4\na.png,name,1,2,3,4\n", "needs a header"),
         ("file,width,height,class,xmin,ymin,xmax,ymax\na.png,120,80,cat,1,2,9,9\n", "labelled at 120x80"),
     ],
 )
