@@ -21,12 +21,15 @@ from deeplearn.detection.scenes import digit_scenes, pen_strokes
 from deeplearn.detection.truth import GroundTruth
 from deeplearn.network import Network, train
 from deeplearn.training.history import History
+from deeplearn.training.interrupt import Stages, keeps_work
 
 PAGE, DIGITS_ON_A_PAGE, HEIGHTS = 384, 50, (18, 64)
 MINING_TURNS, PHOTO_TURNS, TILE = 4, 4, 96
+FINDER, FRAMER, READER = range(3)
 Examples = tuple[np.ndarray, np.ndarray]  # windows, and their targets
 
 
+@keeps_work()
 @checks.suggests_options
 def train_digit_detector(
     photos: str | os.PathLike | None = None,
@@ -69,28 +72,31 @@ class Course:
     verbose: bool
     device: str
 
+    def __post_init__(self) -> None:
+        self.stages = Stages(_networks(self.seed), lambda networks: DigitDetector(*networks))
+
     def finder(self) -> Network:
         rng = self._start("The finder: on digits and random windows, then on its false alarms too", 0)
         written, detector = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng), DigitDetector(*_networks(self.seed))
         examples = [_finder_examples(page, boxes, rng) for page, boxes, _ in written]
-        detector.finder = self._trained(detector.finder, examples, 3, 0.004)
+        detector.finder = self._trained(FINDER, examples, 3, 0.004)
         for page, boxes, _ in [*written[: self.pages // 10], *_draw(self.pages // 3, 0, rng)]:
             wrong = _misses(detector.likely_squares(page, self.device), squares(boxes), 0.3)
             examples.append(_labelled(cut_windows(page, rng.permutation(wrong)[:100]), 0))
-        return self._trained(detector.finder, examples, 5, 0.003)
+        return self._trained(FINDER, examples, 5, 0.003)
 
     def framer(self) -> Network:
         rng = self._start("The framer", 1)
         written = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng)
         examples = [_framer_examples(page, boxes, rng) for page, boxes, _ in written]
-        return self._trained(_networks(self.seed)[1], examples, 8, 0.004)
+        return self._trained(FRAMER, examples, 8, 0.004)
 
     def reader(self) -> tuple[Network, Examples]:
         rng = self._start("The reader: on digits and random windows", 2)
         examples = []
         for page, boxes, labels in _draw(self.pages, DIGITS_ON_A_PAGE, rng):
             examples += [_digit_examples(page, boxes, labels, rng), _no_digits(page, _near_misses(boxes, rng)[-8:])]
-        return self._trained(_networks(self.seed)[2], examples, 4, 0.003), _joined(examples)
+        return self._trained(READER, examples, 4, 0.003), _joined(examples)
 
     def mined(self, detector: DigitDetector, turn: int) -> Examples:
         """New digits, and the windows that the finder and the framer bring and that the reader fails to reject."""
@@ -118,7 +124,7 @@ class Course:
         for _ in range(self.pages // 10):
             page, boxes = pen_strokes(20, PAGE, HEIGHTS, rng)
             examples.append(_digit_examples(page, boxes, np.ones(len(boxes)), rng))
-        return DigitDetector(detector.finder, detector.framer, self._trained(detector.reader, examples, 4, 0.002))
+        return DigitDetector(detector.finder, detector.framer, self._trained(READER, examples, 4, 0.002))
 
     def _false_alarms(
         self, detector: DigitDetector, page: np.ndarray, true: np.ndarray, rng: np.random.Generator
@@ -133,10 +139,13 @@ class Course:
             print(title, flush=True)
         return np.random.default_rng([self.seed, stage])
 
-    def _trained(self, net: Network, examples: list[Examples], epochs: int, rate: float) -> Network:
+    def _trained(self, part: int, examples: list[Examples], epochs: int, rate: float) -> Network:
+        """Train the FINDER, the FRAMER or the READER, going on from any earlier stage's."""
         options: dict[str, Any] = {"seed": self.seed, "verbose": self.verbose, "device": self.device}
         options |= {"solver": "adam", "learn_rate": rate, "schedule": lambda epoch: (1 - epoch / epochs) ** 1.5}
-        net = train(net, *_joined(examples), epochs=epochs, l2=1e-5, **options)
+        net = self.stages.train(
+            part, train, self.stages.parts[part], *_joined(examples), epochs=epochs, l2=1e-5, **options
+        )
         net.history = History()  # which would be larger than the weights
         return net
 

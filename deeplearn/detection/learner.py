@@ -13,8 +13,8 @@ from deeplearn.detection.boxes import around, centres, clipped, moved
 from deeplearn.detection.detector import RegionDetector
 from deeplearn.detection.faster_rcnn import OUTPUTS, FasterRCNN
 from deeplearn.ops import Array
-from deeplearn.training import Tick
-from deeplearn.training.history import History, Recorder
+from deeplearn.training import Tick, Trainee
+from deeplearn.training.history import Recorder
 from deeplearn.training.solvers import Parameter, Solver
 
 ANCHORS_DRAWN, ANCHOR_OVERLAPS = 256, (0.35, 0.55)
@@ -57,7 +57,19 @@ class Learner:
         self.recorder = Recorder(lambda log: dict(zip(names, log.T, strict=True)), lambda: solver.epoch_rate, {})
 
     def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
-        """Forward, choose the regions, forward again; then one backward pass for all the losses, and the update."""
+        """One backward pass for all the losses, and the update."""
+        tape, losses = self._forward(batch, tick)
+        gradients = tape.backward()
+        self.solver.step([gradients.get((id(layer), name)) for layer, name in self.learnt.values()], tick.steps)
+        return losses
+
+    def trainee(self) -> Trainee:
+        """What the loop needs to notice divergence, and to undo it."""
+        weights = [getattr(layer, name) for layer, name in self.learnt.values()]
+        return Trainee(lambda: weights, lambda batch, tick: self._forward(batch, tick)[1][0])
+
+    def _forward(self, batch: Sequence[Array], tick: Tick) -> tuple[NetworkTape, list[Array]]:
+        """Forward, choose the regions, and forward again. The sum of the losses comes before the single ones."""
         detector, rng = self.detector, tick.rng
         scene = self.scenes[int(batch[0][0])]
         x, true, classes, proposed = self._augmented(scene, rng)
@@ -75,14 +87,11 @@ class Learner:
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
         y = detector.answers(shared, boxes[wanted.chosen], tape)
         losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
-
-        gradients = tape.backward()
-        self.solver.step([gradients.get((id(layer), name)) for layer, name in self.learnt.values()], tick.steps)
-        return [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)]
+        return tape, [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)]
 
     def snapshot(self) -> RegionDetector:
         detector = self.detector.moved_to(ops.to_numpy)
-        detector.history = History(self.recorder.series(), self.recorder.steps)
+        detector.history = self.recorder.history()
         return detector
 
     def _augmented(self, scene: Scene, rng: np.random.Generator) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The three trainers: check the options and the ground truth, then hand a `Learner`'s step to the one training loop."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -18,8 +19,18 @@ from deeplearn.detection.learner import Learner, Scene
 from deeplearn.detection.metrics import evaluate
 from deeplearn.detection.rcnn import RCNN
 from deeplearn.detection.truth import GroundTruth, require_truth
-from deeplearn.training import Callback, Column, Progress, ProgressBar, Samples, chosen_seed, fit
-from deeplearn.training.live_plot import LivePlot
+from deeplearn.training import (
+    Callback,
+    Column,
+    Progress,
+    ProgressBar,
+    Samples,
+    chosen_seed,
+    current_job,
+    fit,
+    keeps_work,
+)
+from deeplearn.training.live_plot import LivePlot, plot_option
 from deeplearn.training.solvers import Solver, half_cosine
 
 D = TypeVar("D", bound=RegionDetector)
@@ -44,6 +55,7 @@ def train_faster_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -
     return train_detector(FasterRCNN, truth, network, **options)
 
 
+@keeps_work(start="network")
 @checks.suggests_options
 def train_detector(
     kind: type[D],
@@ -66,7 +78,7 @@ def train_detector(
     validation: GroundTruth | None = None,
     callbacks: Sequence[Callable[[Any], Any]] = (),
     verbose: bool = True,
-    plot: bool = False,
+    plot: bool | str | os.PathLike = False,
     seed: int | None = None,
     device: str = "auto",
 ) -> D:
@@ -83,6 +95,7 @@ def train_detector(
     overlap                 the IoU from which a region counts as an object, and below which it is background
     validation              a GroundTruth whose mean average precision goes into the history after each epoch
     callbacks               functions that get the detector after each epoch, and may return True to stop
+    verbose, plot           a progress bar; True for a live plot, or a file such as "progress.png" to save it to
     """
     require_truth(truth)
     if validation is not None:
@@ -95,6 +108,7 @@ def train_detector(
         raise ValueError("proposals must be a function, and is only for R-CNN and Fast R-CNN. Faster learns its own.")
     if not (isinstance(callbacks, list | tuple) and all(map(callable, callbacks))):
         raise TypeError(f"callbacks must be a list of functions that take the detector, but it is {callbacks!r}.")
+    plot = plot_option(plot)
     usual = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / len(truth)))
     count = usual if epochs is None else checks.whole_number("epochs", epochs)
     falling = schedule or half_cosine(count)
@@ -107,6 +121,7 @@ def train_detector(
         detector = _new(kind, truth, network, scale, feature_layer, seed)
     detector.regions = detector.regions if regions is None else checks.whole_number("regions", regions)
     detector.proposals = proposals or detector.proposals
+    current_job().start = detector
     scenes = [_scene(detector, *item) for item in zip(truth.images, truth.boxes, truth.labels, strict=True)]
     detector.input.largest = max(1.0 if s.image.dtype == np.uint8 else float(abs(s.image).max()) for s in scenes)
 
@@ -120,7 +135,7 @@ def train_detector(
         if verbose:
             watchers.append(bar)
         if plot:
-            watchers.append(LivePlot(learner.recorder))
+            watchers.append(LivePlot(learner.recorder, plot))
         progress = fit(
             learner.step,
             Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),
@@ -131,6 +146,7 @@ def train_detector(
             values=len(learner.names),
             callbacks=watchers,
             replay=False,
+            trainee=learner.trainee(),
             remedy="Lower learn_rate, or set clip=.",
         )
         trained: Any = learner.snapshot()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.training.interrupt import keep
+from deeplearn.training import current_job, keeps_work
 
 OWN_COLUMNS = ("seed", "seconds", "error", "runs", "failed")
 
@@ -92,6 +92,7 @@ class Sweep:
         return checks.one_of("measure", name or self.measures[0], self.measures)
 
 
+@keeps_work()
 @checks.suggests_options
 def sweep(
     experiment: Callable[..., Any],
@@ -125,6 +126,9 @@ def sweep(
     def so_far() -> Sweep:
         return Sweep(choices, (done[place] for place in sorted(done)))
 
+    job = current_job()
+    job.snapshot, job.message = so_far, "The sweep was stopped. dl.interrupted() gives the runs so far."
+
     def attempt(places: list[int]) -> Exception | None:
         """Run these. If the pool itself breaks, give the reason."""
         import joblib
@@ -135,27 +139,24 @@ def sweep(
                 calls
             ):
                 done[place] = run._replace(settings=plan[place].settings)
+                job.has_progress = True
                 bar.update()
         except Exception as error:
             return error
         return None
 
-    try:
-        with tqdm(total=len(plan), unit="run", disable=not verbose) as bar:
-            while attempt(left := [place for place in range(len(plan)) if place not in done]):
-                if left := [place for place in left if place not in done]:  # the first of these is the chief suspect
-                    if error := attempt(left[:1]):
-                        done[left[0]] = _failed(plan[left[0]], error)
-                        bar.update()
-                else:
-                    break
-    except KeyboardInterrupt:
-        keep(so_far())
-        raise KeyboardInterrupt("The sweep was stopped. dl.interrupted() gives the runs so far.") from None
+    with tqdm(total=len(plan), unit="run", disable=not verbose) as bar:
+        while attempt(left := [place for place in range(len(plan)) if place not in done]):
+            if left := [place for place in left if place not in done]:  # the first of these is the chief suspect
+                if error := attempt(left[:1]):
+                    done[left[0]] = _failed(plan[left[0]], error)
+                    bar.update()
+            else:
+                break
     result = so_far()
     if result.failures:
         first = result.failures[0].error
-        warnings.warn(f"{len(result.failures)} of {len(plan)} runs failed; see .failures. {first}", stacklevel=3)
+        warnings.warn(f"{len(result.failures)} of {len(plan)} runs failed; see .failures. {first}", stacklevel=5)
     return result
 
 

@@ -2,12 +2,14 @@
 
 import copy
 import functools
+import math
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import Context
+from deeplearn.layers import BatchNorm, Context
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
 from deeplearn.network.network import Network
@@ -15,8 +17,8 @@ from deeplearn.network.state import Carrier
 from deeplearn.network.statistics import Statistics
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
-from deeplearn.training import Evaluator, Tick
-from deeplearn.training.history import History, Recorder, Series
+from deeplearn.training import Evaluator, Tick, Trainee
+from deeplearn.training.history import Recorder, Series
 from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Parameter, Solver
 
@@ -34,6 +36,7 @@ class Learner:
         self.learnt = self.graph.learnt()
         if not self.learnt:
             raise ValueError("The network has nothing to learn: its layers are frozen, or have no parameters.")
+        _refuse_single_values(net, min(batch_size, data.length))
         parameters = {
             f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors_of(name)) for p, layer, name in self.learnt
         }
@@ -41,7 +44,7 @@ class Learner:
         self.values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
         named = functools.partial(_named, net)
         self.recorder = Recorder(named, lambda: solver.epoch_rate, net.history.series if run else {})
-        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed, net.ready().values), 0
+        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed, net.ready().values), (0, "")
 
     def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
         """Forward, backward, update."""
@@ -57,6 +60,17 @@ class Learner:
         if self.carrier:
             self.carrier.keep(ctx)
         return _log_line(reports)
+
+    def trainee(self) -> Trainee:
+        """What the loop needs to notice divergence, and to undo it."""
+        weights = [getattr(layer, name) for _, layer, name in self.learnt]
+        state = [getattr(layer, name) for _, layer in self.layers.values() for name in layer.state_names]
+
+        def loss(batch: Sequence[Array], tick: Tick) -> Array:
+            tape = Tape(Context(training=True, tick=tick), record=True)
+            return _log_line(forward(self.graph, tape, *self.data.split(batch))[1])[0]
+
+        return Trainee(lambda: weights, loss, lambda: state)
 
     def validator(self, data: Data) -> Callable[[], dict[str, float]]:
         """A function that gives the loss and the other measures on `data`, as the network would now predict it."""
@@ -80,9 +94,19 @@ class Learner:
 
     def settle(self) -> None:
         """Bring batch normalisation's statistics up to date with the weights."""
-        if self.measured_at != self.recorder.steps:
-            self.statistics.measure()
-            self.measured_at = self.recorder.steps
+        stop_reason = self.recorder.progress.stop_reason  # a run that was stopped has weights that no record shows
+        if self.measured_at != (self.recorder.steps, stop_reason):
+            try:
+                self.statistics.measure()
+            except Exception as error:
+                if not stop_reason:
+                    raise
+                warnings.warn(
+                    f"The weights are kept, but batch normalisation's statistics are out of date: {error!r} stopped "
+                    "their measurement. Fix that, and train the network for one more epoch before you use it.",
+                    stacklevel=1,
+                )
+            self.measured_at = self.recorder.steps, stop_reason
 
     def weights(self) -> dict[str, dict[str, np.ndarray]]:
         self.settle()
@@ -96,8 +120,21 @@ class Learner:
         self.settle()
         net = copy.copy(self.net)
         net.graph = self.graph.copy(ops.to_numpy)
-        net.history = History(self.recorder.series(), self.recorder.steps, solver=self.solver.rule.name)
+        net.history = self.recorder.history(self.solver.rule.name)
         return net
+
+
+def _refuse_single_values(net: Network, batch_size: int) -> None:
+    """One value minus its own mean is 0, so the layers after it would see nothing of the input."""
+    extents = net.ready().extents
+    for path, layer in net.graph.walk():
+        learns = isinstance(layer, BatchNorm) and not layer.frozen and path in extents
+        if learns and batch_size * math.prod(extents[path][0].shape[1:]) == 1:
+            raise ValueError(
+                f"Layer {path!r} (BatchNorm) needs at least two values of each feature for its mean and variance, "
+                "but a batch of one sample has only one. Use a larger batch size and more than one sample, or "
+                "replace the layer by L.GroupNorm(1), which normalises each sample on its own."
+            )
 
 
 def _store(state: Array, value: Array) -> None:

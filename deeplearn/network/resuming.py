@@ -1,5 +1,6 @@
 """Reading a checkpoint, and checking that a run may go on from it."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -7,25 +8,122 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.io import store
+from deeplearn.layers import Input, Layer
+from deeplearn.layers.layer import constructor_signature
 from deeplearn.network.network import Network
 from deeplearn.ops.update import RULES
+from deeplearn.training.checkpoints import on_one_branch
 
 
 def read_checkpoint(path: Path, net: Network) -> tuple[Network, dict[str, Any]]:
-    """The stored network, which must have the layers of `net`, and what the file holds of its run."""
+    """The stored network, and what the file holds of its run.
+
+    The stored network takes the place of `net`, so `net` must hold nothing that would be lost with it.
+    """
     tree = store.read(path)
     if not (isinstance(tree, dict) and "run" in tree):
         raise ValueError(f"{path} is not a checkpoint. To train a saved network further, pass dl.load(path) as net.")
     with store.interpreting(path):
         stored = Network.from_description(tree, {type(layer) for _, layer in net.graph.walk()})
         _check_run(tree["run"], stored)
+    if difference := _other_layers(net, stored) or _other_weights(net, stored, tree["run"].get("origin")):
+        raise ValueError(
+            f"{path} is the checkpoint of a network with {difference}. To go on with that run, pass the network that "
+            f"it began with, or dl.load({str(path)!r}). To train a changed network, leave resume= out: "
+            "dl.load gives the checkpoint's weights to start from."
+        )
+    return stored, tree["run"]
+
+
+def fingerprint(net: Network) -> str:
+    """A short text that tells one set of weights from another."""
+    digest = hashlib.sha256()
+    for _, layer in net.graph.walk():
+        for name in layer.parameter_names:
+            digest.update(getattr(layer, name).tobytes())
+    return digest.hexdigest()
+
+
+def _other_layers(net: Network, stored: Network) -> str:
+    """How the stored network's layers differ from those of `net`, in words, or else ""."""
 
     def outline(net: Network) -> list[Any]:
-        return [(path, type(layer), [a.shape for a in layer.arrays().values()]) for path, layer in net.graph.walk()]
+        return [
+            (path, type(layer), [getattr(layer, name).shape for name in layer.parameter_names])
+            for path, layer in net.graph.walk()
+        ]
 
     if outline(stored) != outline(net):
-        raise ValueError(f"{path} is the checkpoint of a network with other layers. Pass dl.load(path) as net.")
-    return stored, tree["run"]
+        return "other layers"
+    if set(stored.connections) != set(net.connections):
+        return "other connections"
+    if stored.dtype != net.dtype:
+        return f"dtype={stored.dtype}, not {net.dtype}"
+    for (path, given), (_, kept) in zip(net.graph.walk(), stored.graph.walk(), strict=True):
+        if given.parameter_names and given.frozen != kept.frozen:
+            return f"{path!r} {'frozen' if kept.frozen else 'not frozen'}"
+        for name in given.parameter_names:
+            if given.factors_of(name) != kept.factors_of(name):
+                return f"other factors of the learning rate or the L2 penalty in {path!r}"
+            if not given.factors_of(name)[0] and not np.array_equal(getattr(given, name), getattr(kept, name)):
+                return f"other frozen weights in {path!r}"
+        kept_settings = _settings(kept)
+        for name, value in _settings(given).items():
+            if not (_is_left_to_training(given, kept, name) or _equal(value, kept_settings.get(name))):
+                return f"{name}={kept_settings.get(name)!r:.60} in {path!r}, not {value!r:.60}"
+    return ""
+
+
+def _settings(layer: Layer) -> dict[str, Any]:
+    """The constructor's arguments and the checked attributes, with any values that were assigned since."""
+    parameters = constructor_signature(type(layer).__init__).parameters.values()
+    settings = {p.name: p.default for p in parameters if p.default is not p.empty} | layer.config()
+    settings |= {name: vars(layer)[name] for name in (*settings, *layer.checked) if name in vars(layer)}
+    return {name: value for name, value in settings.items() if name not in ("name", *layer.parameter_names)}
+
+
+def _is_left_to_training(given: Layer, kept: Layer, name: str) -> bool:
+    """Whether `given` says nothing about a setting, because training fills it in or changes it."""
+    if name == "classes" and getattr(given, name, ...) is None:
+        return True
+    if isinstance(given, Input) and isinstance(kept, Input) and name in ("mean", "std"):
+        untouched = not given.mean.any() and (given.std == 1).all()
+        return untouched and not (given.statistics_are_given or kept.statistics_are_given)
+    if given.replayable:
+        return False
+    as_constructed = name in given.state_names or _equal(vars(given).get(name), given.config().get(name, ...))
+    same_argument = _equal(given.config().get(name), kept.config().get(name))
+    return same_argument and (as_constructed or _has_default(given, name))  # a user's layer may change itself
+
+
+def _has_default(layer: Layer, name: str) -> bool:
+    parameter = constructor_signature(type(layer).__init__).parameters.get(name)
+    return parameter is not None and _equal(vars(layer).get(name), parameter.default)
+
+
+def _equal(first: Any, second: Any) -> bool:
+    if isinstance(first, Layer):  # a layer inside a block, which is compared in its own turn
+        return isinstance(second, Layer)
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
+    if isinstance(first, list | tuple | range) and isinstance(second, list | tuple | range):
+        return len(first) == len(second) and all(map(_equal, first, second))
+    if hasattr(first, "description") and type(first) is type(second):  # such as a Vocabulary
+        return _equal(first.description(), second.description())
+    return callable(first) or np.array_equal(first, second)  # a file holds no functions to compare
+
+
+def _other_weights(net: Network, stored: Network, origin: str | None) -> str:
+    """The weights of `net` may be the run's first ones, any that it has had since, or a fresh random draw."""
+    if fingerprint(net) in (origin, fingerprint(stored)):
+        return ""
+    if net.history and on_one_branch(net.history.loss, stored.history.loss):
+        edited = net.history.kept_step == stored.history.kept_step
+        return "other weights at that step" if edited else ""
+    if origin is None:  # the file does not tell how its run began
+        return ""
+    drawn_afresh = not net.history and net.description()["seed"] != stored.description()["seed"]
+    return "" if drawn_afresh else "other first weights"
 
 
 def check_same_run(run: dict[str, Any], same: dict[str, Any], epochs: int) -> None:

@@ -9,15 +9,16 @@ from deeplearn.network import state
 from deeplearn.network.data import Data, x_and_targets
 from deeplearn.network.learner import Learner
 from deeplearn.network.network import Network
-from deeplearn.network.resuming import check_same_run, read_checkpoint
-from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, fit
+from deeplearn.network.resuming import check_same_run, fingerprint, read_checkpoint
+from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, current_job, fit, keeps_work
 from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
-from deeplearn.training.live_plot import LivePlot
+from deeplearn.training.live_plot import LivePlot, plot_option
 from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Solver
 from deeplearn.training.validation import Validation
 
 
+@keeps_work(start="net")
 @checks.suggests_options
 def train(
     net: Network,
@@ -49,7 +50,7 @@ def train(
     checkpoint_frequency: int = 1,
     resume: str | os.PathLike | None = None,
     verbose: bool = True,
-    plot: bool = False,
+    plot: bool | str | os.PathLike = False,
     seed: int | None = None,
     device: str = "auto",
 ) -> Network:
@@ -67,7 +68,7 @@ def train(
     keep                   the "last" network, or the "best" by validation loss
     callbacks              functions that get the network after each epoch, and may return True to stop
     checkpoint, resume     a folder to save to, each `checkpoint_frequency` epochs; a folder or file to go on from
-    verbose, plot          a progress bar; a live plot
+    verbose, plot          a progress bar; True for a live plot, or a file such as "progress.png" to save it to
 
     >>> from deeplearn import layers as L
     >>> net = Network([L.FeatureInput(1), L.FullyConnected(1, name="line"), L.Regression()], seed=0)
@@ -90,11 +91,13 @@ def train(
     shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))
     batching = Batching.checked(sequence_length, shuffle and bool(batch_by_length))
     every, patience = _validation_options(validation, validation_frequency, patience, keep)
-    own_callbacks = _checked_callbacks(callbacks)
+    own_callbacks, plot = _checked_callbacks(callbacks), plot_option(plot)
 
     net.ready()
     resumed = None if resume is None else find_checkpoint(resume)
     net, run = read_checkpoint(resumed, net) if resumed else (net.copy(), {})
+    current_job().start = net
+    origin = run.get("origin") if run else checkpoint and fingerprint(net)
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
     state.reset(net.graph)
     facts = net.ready()
@@ -122,18 +125,22 @@ def train(
 
         def describe(progress: Progress) -> dict[str, Any]:
             kept = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
-            return learner.snapshot().description() | {"run": kept | {"epochs": progress.epoch + 1}}
+            kept |= {"epochs": progress.epoch + 1, "origin": origin}
+            return learner.snapshot().description() | {"run": kept}
+
+        def outcome() -> Network:
+            return _outcome(learner, validator, keep)
 
         if checkpoint is not None:
             net.description()  # a layer that cannot be stored is reported now, not after an epoch
-            watchers.append(Checkpoints(checkpoint, checkpoint_frequency, describe, resumed))
+            watchers.append(Checkpoints(checkpoint, checkpoint_frequency, describe, resumed, run.get("epochs", 0)))
         watchers += [c if isinstance(c, Callback) else _EachEpoch(c, learner) for c in own_callbacks]
         if validator:
             watchers.append(_LastValidation(validator))
         if verbose:
             watchers.append(bar)
         if plot:
-            watchers.append(LivePlot(learner.recorder))
+            watchers.append(LivePlot(learner.recorder, plot))
         out_of_patience = validator is not None and validator.out_of_patience
         progress = fit(
             learner.step,
@@ -141,17 +148,18 @@ def train(
             epochs=0 if out_of_patience else epochs,
             batch_size=batch_size,
             seed=seed,
-            snapshot=learner.snapshot,
+            snapshot=outcome,
             shuffle=shuffle,
             values=learner.values,
             callbacks=watchers,
             replay=facts.replayable,
             resume=(run.get("epochs", 0), 0, learner.recorder.steps),
+            trainee=learner.trainee(),
             remedy="Lower learn_rate, set clip=, or normalise the inputs and the targets.",
         )
         if validator:
             validator.validate(progress)
-        return _outcome(learner.snapshot(), progress, validator, keep)
+        return outcome()
 
 
 class _EachEpoch(Callback):
@@ -174,13 +182,18 @@ class _LastValidation(Callback):
             self.validator.validate(progress)
 
 
-def _outcome(net: Network, progress: Progress, validator: Validation | None, keep: str) -> Network:
+def _outcome(learner: Learner, validator: Validation | None, keep: str) -> Network:
+    """The network that the run gives, however it has ended."""
+    net, progress = learner.snapshot(), learner.recorder.progress
     out_of_patience = validator is not None and validator.out_of_patience
-    net.history.stop_reason = "patience" if out_of_patience else "callback" if progress.stop else "epochs"
+    usual_reason = "patience" if out_of_patience else "callback" if progress.stop else "epochs"
+    net.history.stop_reason = progress.stop_reason or usual_reason
     if keep == "best" and validator and validator.state["best"]:
-        net.history.kept_step = validator.state["best_step"]
-        for path, arrays in validator.state["best"].items():
-            vars(net[path]).update(arrays)
+        best_step = validator.state["best_step"]
+        if best_step < progress.exploded_step:
+            net.history.kept_step = best_step
+            for path, arrays in validator.state["best"].items():
+                vars(net[path]).update(arrays)
     return net
 
 

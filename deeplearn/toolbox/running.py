@@ -1,6 +1,7 @@
 """Running a network over a whole data set, to train it or to score it. Call these inside `ops.using`."""
 
 import functools
+import inspect
 import math
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,18 +13,28 @@ from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.model import Model
 from deeplearn.toolbox.steps import on_device
-from deeplearn.training import Callback, Column, Diverged, Evaluator, Progress, ProgressBar, Samples, Tick, fit
+from deeplearn.training import (
+    Callback,
+    Column,
+    Evaluator,
+    Progress,
+    ProgressBar,
+    Samples,
+    Tick,
+    Trainee,
+    fit,
+    keeps_work,
+)
 
 M = TypeVar("M", bound=Model)
 P = ParamSpec("P")
 T = TypeVar("T")
 
 BATCH_WORK = 6e7  # operations in one batch of scoring: enough to hide its Python, and little enough to stay in cache
-MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every squashed unit at one end of its range
 
 
 def trainer(function: Callable[P, T]) -> Callable[P, T]:
-    """Explain a mistyped option, and the original's habit of passing the options as one struct."""
+    """Keep the work of a run that is stopped. Explain a mistyped option, and options that come as one struct."""
 
     @functools.wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> T:
@@ -31,7 +42,8 @@ def trainer(function: Callable[P, T]) -> Callable[P, T]:
             raise TypeError(f"{function.__name__} takes its options as keywords, such as batchsize=50. Pass **opts.")
         return function(*args, **options)
 
-    return checks.suggests_options(checked)
+    network = next(iter(inspect.signature(function).parameters))
+    return keeps_work(start=network)(checks.suggests_options(checked))
 
 
 def train(
@@ -46,6 +58,7 @@ def train(
     verbose: bool,
     rate_name: str,
     after_epoch: Callable[[M, dict[str, str]], None] | None = None,
+    note_losses: Callable[[M, np.ndarray], None] | None = None,
     most_steps: int | None = None,
     squashed: bool = True,
     replay: bool = True,
@@ -53,10 +66,10 @@ def train(
     """Train the working copy `net`, and return it finished, with the loss of each batch.
 
     `one_batch` updates the weights in place and returns the network and its loss. `after_epoch` also gets the
-    notes of the progress bar. `squashed` says that the outputs are bounded, so that huge weights mean divergence.
+    notes of the progress bar. `note_losses` stores a record of the losses in the finished network, also in that of a
+    run that was stopped. `squashed` says that the outputs are bounded, so that huge weights mean divergence.
     """
-    remedy = f"Lower {rate_name}, or scale the data."
-    limit = MOST_GROWTH * max(1, _largest_weight(net)) if squashed else np.inf
+    losses: list[np.ndarray] = []
     bar = ProgressBar()
 
     def step(batch: Sequence[Array], tick: Tick) -> list[Array]:
@@ -65,18 +78,25 @@ def train(
         net = stepped.without_results()
         return [np.asarray(loss, net.dtype) if np.isscalar(loss) else loss]
 
+    def loss_alone(batch: Sequence[Array], tick: Tick) -> Array:
+        copy = net.mapped(lambda array: array.copy(), working=net.dtype)
+        loss = one_batch(copy, batch, tick)[1]
+        return np.asarray(loss) if np.isscalar(loss) else loss
+
+    def finished() -> M:
+        result = net.without_results().finished()
+        if note_losses and losses:
+            note_losses(result, np.concatenate(losses))
+        return result
+
     class Watch(Callback):
         every = most_steps
 
         def after_steps(self, progress: Progress, log: np.ndarray) -> None:
+            losses.append(log[:, 0])
             progress.stop = progress.steps == most_steps
 
         def after_epoch(self, progress: Progress) -> None:
-            largest = _largest_weight(net)
-            if not largest < limit:
-                raise Diverged(
-                    f"Training diverged: a weight reached {largest:.3g} in epoch {progress.epoch + 1}. {remedy}"
-                )
             if after_epoch:
                 after_epoch(net, bar.notes)
 
@@ -87,12 +107,13 @@ def train(
         batch_size=checks.whole_number("batchsize", batchsize),
         seed=seed,
         shuffle=shuffle,
-        snapshot=lambda: net.finished(),
+        snapshot=finished,
         callbacks=[Watch(), bar] if verbose else [Watch()],
         replay=replay,
-        remedy=remedy,
+        trainee=Trainee(lambda: [w.get() for w in net.parameters()], loss_alone, lambda: _state(net), squashed),
+        remedy=f"Lower {rate_name}, or scale the data.",
     )
-    return net.finished(), progress.log[:, 0]
+    return finished(), progress.log[:, 0]
 
 
 def masked(x: Array, fraction: float, tick: Tick) -> Array:
@@ -135,5 +156,9 @@ def warn_if_untrained(net: Any, call: str, stacklevel: int = 4) -> None:
         warnings.warn(message, stacklevel=stacklevel)
 
 
-def _largest_weight(net: Model) -> float:
-    return float(np.max([float(abs(parameter.get()).max()) for parameter in net.parameters()]))
+def _state(net: Model) -> list[Array]:
+    """The arrays of a working copy other than its weights, such as the velocities."""
+    arrays: list[Array] = []
+    net.mapped(arrays.append, results=False)
+    weights = {id(parameter.get()) for parameter in net.parameters()}
+    return [array for array in arrays if array.ndim and id(array) not in weights]

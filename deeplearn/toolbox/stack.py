@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from deeplearn.toolbox.model import Model
 from deeplearn.toolbox.struct import Struct
-from deeplearn.training import chosen_seed, interrupted
-from deeplearn.training.interrupt import keep, was_kept
+from deeplearn.training import chosen_seed
+from deeplearn.training.interrupt import Stages
 
 T = TypeVar("T", bound="Stack")
 
@@ -37,14 +37,12 @@ class Stack(Model):
     def trained_in_turn(self: T, train: Callable[[list[Any], Any, int], Any], seed: int | None) -> T:
         """A copy in which each part, from the bottom up, is replaced by train(the parts below, the part, a seed)."""
         stack, seed = self.copy(), chosen_seed(seed)
-        parts = stack.parts()
-        for u, part in enumerate(parts):
-            try:
-                parts[u] = train(parts[:u], part, seed + u)
-            except (KeyboardInterrupt, Exception) as stop:
-                if was_kept(stop):
-                    parts[u] = interrupted()
-                if was_kept(stop) or isinstance(stop, KeyboardInterrupt):
-                    keep(stack)
-                raise
-        return stack
+
+        def assemble(parts: list[Any]) -> T:
+            stack.parts()[:] = parts
+            return stack
+
+        stages = Stages(stack.parts(), assemble)
+        for u, part in enumerate(stages.parts):
+            stages.train(u, train, stages.parts[:u], part, seed + u)
+        return assemble(stages.parts)

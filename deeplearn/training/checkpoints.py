@@ -1,10 +1,13 @@
 """Checkpoints: a folder of files epoch_0001.npz, epoch_0002.npz, ..., each enough to go on from."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from deeplearn.io import store
 from deeplearn.io.atomic import check_writable
@@ -12,12 +15,24 @@ from deeplearn.training.loop import Callback, Progress
 
 
 class Checkpoints(Callback):
-    """Stores `describe(progress)` after every `epochs` epochs, and after the last."""
+    """Stores `describe(progress)` after every `epochs` epochs, and after the last.
+
+    A run that goes on from the checkpoint `resumed` has done `done` epochs. Any later checkpoints in the folder belong
+    to a branch that the run abandons. They are moved to a subfolder, so the folder always holds one line of descent.
+    """
+
+    skips_explosions = True
 
     def __init__(
-        self, folder: str | os.PathLike, epochs: int, describe: Callable[[Progress], Any], resumed: Path | None
+        self,
+        folder: str | os.PathLike,
+        epochs: int,
+        describe: Callable[[Progress], Any],
+        resumed: Path | None,
+        done: int,
     ) -> None:
         self.folder, self.epochs, self.describe = Path(folder).expanduser(), epochs, describe
+        self.abandoned = [path for path in _files(self.folder) if _epoch(path) > done]
         if _files(self.folder) and not (resumed and resumed.parent.samefile(self.folder)):
             raise FileExistsError(
                 f"{self.folder} holds the checkpoints of another run, which would be overwritten. "
@@ -25,6 +40,15 @@ class Checkpoints(Callback):
             )
         self.folder.mkdir(parents=True, exist_ok=True)
         check_writable(self._path(1))
+
+    def before_epoch(self, progress: Progress) -> None:
+        if self.abandoned:
+            names = (self.folder / f"abandoned_{number}" for number in itertools.count(1))
+            subfolder = next(name for name in names if not name.exists())
+            subfolder.mkdir()
+            while self.abandoned:
+                path = self.abandoned.pop()
+                path.rename(subfolder / path.name)
 
     def after_epoch(self, progress: Progress) -> None:
         done = progress.epoch + 1
@@ -43,11 +67,34 @@ def find_checkpoint(path: str | os.PathLike) -> Path:
     path = Path(path).expanduser()
     if path.is_file():
         return path
-    if not _files(path):
+    files = _files(path)
+    if not files:
         raise FileNotFoundError(f"There is no checkpoint at {path}. To start a new run, leave resume= out.")
-    return _files(path)[-1]
+    furthest, newest = files[-1], max(reversed(files), key=lambda file: file.stat().st_mtime)
+    if newest != furthest and not on_one_branch(_losses(newest), _losses(furthest)):
+        raise ValueError(
+            f"{path} holds two branches of a run: {furthest.name} does not go on from {newest.name}, which is newer. "
+            f"Name the file to go on from, as in resume={str(newest)!r}."
+        )
+    return furthest
+
+
+def on_one_branch(losses: np.ndarray, other_losses: np.ndarray) -> bool:
+    """Whether one of two records of the loss is the beginning of the other."""
+    steps = min(len(losses), len(other_losses))
+    return np.array_equal(losses[:steps], other_losses[:steps])
+
+
+def _losses(path: Path) -> np.ndarray:
+    tree = store.read(path)
+    with store.interpreting(path):
+        return tree["history"]["series"]["loss"]
 
 
 def _files(folder: Path) -> list[Path]:
     numbered = [path for path in folder.glob("epoch_*.npz") if path.stem.removeprefix("epoch_").isdecimal()]
-    return sorted(numbered, key=lambda path: int(path.stem.removeprefix("epoch_")))
+    return sorted(numbered, key=_epoch)
+
+
+def _epoch(path: Path) -> int:
+    return int(path.stem.removeprefix("epoch_"))

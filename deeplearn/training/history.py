@@ -26,7 +26,7 @@ class History(Mapping[str, np.ndarray]):
     ) -> None:
         self.series, self.solver = series or {}, solver
         self.kept_step = kept_step  # the step after which the network had the weights that it now has
-        self.stop_reason = stop_reason  # "epochs", "patience" or "callback"; "" while the run goes on
+        self.stop_reason = stop_reason  # such as "epochs", "patience" or "diverged"; "" while the run goes on
 
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self.series:
@@ -114,6 +114,10 @@ class Recorder(Callback):
         self.named, self.rate = named, rate
         self.pieces: list[Series] = [earlier] if earlier else []
         self.steps = len(earlier.get("step", ()))
+        self.progress = Progress(seed=0, epochs=0)  # until the run begins
+
+    def before_epoch(self, progress: Progress) -> None:
+        self.progress = progress
 
     def after_steps(self, progress: Progress, log: np.ndarray) -> None:
         count, self.steps = len(log), progress.steps
@@ -128,6 +132,12 @@ class Recorder(Callback):
         self.pieces.append(
             {f"validation_{name}": np.array([x]) for name, x in ({"step": self.steps} | results).items()}
         )
+
+    def history(self, solver: str = "") -> History:
+        """The record so far, for the model as it now is."""
+        restored_step = self.progress.restored_step
+        kept_step = self.steps if restored_step is None else restored_step
+        return History(self.series(), kept_step, self.progress.stop_reason, solver)
 
     def series(self) -> Series:
         names = dict.fromkeys(name for piece in self.pieces for name in piece)

@@ -1,48 +1,150 @@
-"""Ctrl-C during training stops it between two steps. The network so far is kept, as it is after an error."""
+"""What `dl.interrupted()` gives after Ctrl-C, divergence or an error has stopped a trainer.
+
+Each call of a trainer is a `Job`. When an exception leaves the trainer, its job becomes the one that `interrupted`
+asks for a model. The job makes that model at once. If a further Ctrl-C stops that too, `interrupted` makes it later.
+"""
 
 import contextlib
+import contextvars
+import copy
+import functools
+import inspect
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 KEPT = "dl.interrupted() gives the network so far."
 
-_kept: list[Any] = []
+
+class Job:
+    """One call of a trainer. Its model so far comes from the first of these three that it has:
+
+    snapshot    a function that makes the model
+    inner       the latest job that this one called, such as the training loop's
+    start       the model that the job starts from
+    """
+
+    def __init__(self, snapshot: Callable[[], Any] | None = None, start: Any = None) -> None:
+        self.snapshot, self.start = snapshot, start
+        self.inner: Job | None = None
+        self.has_progress = False  # whether there is work to lose
+        self.message = f"Training was stopped. {KEPT}"
+
+    def model(self) -> Any:
+        """The model so far, or None if there is none yet."""
+        if self.snapshot is not None:
+            model = self.snapshot()
+        else:
+            model = self.inner.model() if self.inner else None
+            model = copy.deepcopy(self.start) if model is None else model
+        self.snapshot, self.inner, self.start = (lambda: model), None, None  # which frees the training data
+        return model
+
+    def run(self, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
+        """Call the function as this job."""
+        global _stopped
+        outer = _current.get()
+        try:
+            if outer:
+                outer.inner = self
+            # Ctrl-C can land in the code that restores the device and the like, so the job gets a context of its own.
+            context = contextvars.copy_context()
+            context.run(_current.set, self)
+            return context.run(function, *args, **options)
+        except KeyboardInterrupt:
+            _stopped = self  # before any call, since a further Ctrl-C could land there
+            if self.has_progress and self._make_model_now():
+                raise KeyboardInterrupt(self.message) from None
+            raise
+        except BaseException as error:
+            if self.has_progress:  # a mistyped option must not cost the network that an earlier Ctrl-C left
+                _stopped = self
+                if self._make_model_now() and KEPT not in getattr(error, "__notes__", ()):
+                    error.add_note(KEPT)
+            raise
+        finally:
+            if outer and self.has_progress:
+                outer.has_progress = True
+
+    def _make_model_now(self) -> bool:
+        """Tell whether that worked. If it did not, `interrupted` tries again and shows the reason."""
+        with contextlib.suppress(Exception):
+            return self.model() is not None
+        return False
+
+
+_current: contextvars.ContextVar[Job | None] = contextvars.ContextVar("job", default=None)
+_stopped: Job | None = None
 
 
 def interrupted() -> Any:
-    """The network as it was when Ctrl-C or an error last stopped its training."""
-    if not _kept:
+    """The network of the latest run that Ctrl-C, divergence or an error stopped.
+
+    A trainer that keeps its best network gives that one here too. After divergence, the weights are from before it.
+    """
+    if _stopped is None:
         raise RuntimeError("No training has been interrupted in this program, so there is no network to give.")
-    return _kept[0]
+    model = _stopped.model()
+    if model is None:
+        raise RuntimeError("The latest training was stopped before it had made a network, so there is none to give.")
+    return model
 
 
-def keep(network: Any) -> None:
-    """Make this the network that `interrupted` gives."""
-    _kept[:] = [network]
+def keeps_work(start: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Make each call of a trainer a job. `start` names the parameter that takes a model to start from, if any."""
+
+    def decorate(trainer: Callable[P, T]) -> Callable[P, T]:
+        names = list(inspect.signature(trainer).parameters)
+
+        @functools.wraps(trainer)
+        def as_job(*args: P.args, **options: P.kwargs) -> T:
+            given: dict[Any, Any] = dict(zip(names, args, strict=False)) | options
+            return Job(start=given.get(start)).run(trainer, *args, **options)
+
+        return as_job
+
+    return decorate
 
 
-def keep_after(error: Exception, snapshot: Callable[[], Any]) -> None:
-    """A callback that fails, or a picture that has gone, should not cost the steps taken."""
-    with contextlib.suppress(Exception):  # the error may have left nothing to keep
-        keep(snapshot())
-        error.add_note(KEPT)
+def current_job() -> Job:
+    """The job of the trainer that is running. Outside a trainer, it is a job that nothing will ask for its model."""
+    return _current.get() or Job()
 
 
-def was_kept(error: BaseException) -> bool:
-    """Whether `interrupted` now gives the network whose training this error ended."""
-    return any(KEPT in text for text in (str(error), *getattr(error, "__notes__", ())))
+class Stages:
+    """The parts of a model that are trained one after another. `assemble` makes the whole model of such parts."""
+
+    def __init__(self, parts: Sequence[Any], assemble: Callable[[list[Any]], Any]) -> None:
+        self.parts = parts = list(parts)
+        self.unfinished: dict[int, Job] = {}
+        unfinished = self.unfinished
+
+        def so_far() -> Any:
+            return assemble([unfinished[i].model() if i in unfinished else part for i, part in enumerate(parts)])
+
+        current_job().snapshot = so_far
+
+    def train(self, index: int, trainer: Callable[..., T], /, *args: Any, **options: Any) -> T:
+        """Replace one part by what the trainer returns."""
+        job = self.unfinished[index] = Job(start=self.parts[index])
+        trained = self.parts[index] = job.run(trainer, *args, **options)
+        del self.unfinished[index]
+        return trained
 
 
 @contextlib.contextmanager
-def deferring_interrupts(snapshot: Callable[[], Any]) -> Iterator[Callable[[], None]]:
+def deferring_interrupts() -> Iterator[Callable[[], None]]:
     """Hold Ctrl-C back until the block calls the function that it is given. A second Ctrl-C is not held back."""
     pressed = False
 
     def hold(*_: Any) -> None:
         nonlocal pressed
         if pressed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # this press may land in the `finally` below
             raise KeyboardInterrupt
         pressed = True
 
@@ -53,14 +155,11 @@ def deferring_interrupts(snapshot: Callable[[], Any]) -> Iterator[Callable[[], N
     # Only the main thread gets signals, and a program that handles Ctrl-C itself keeps doing so.
     ours = threading.current_thread() is threading.main_thread()
     ours = ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if ours:
-        signal.signal(signal.SIGINT, hold)
     try:
-        yield allow
-        allow()
-    except KeyboardInterrupt:
-        keep(snapshot())
-        raise KeyboardInterrupt(f"Training was stopped. {KEPT}") from None
-    finally:
         if ours:
+            signal.signal(signal.SIGINT, hold)
+        yield allow
+    finally:
+        if ours and signal.getsignal(signal.SIGINT) is hold:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+    allow()

@@ -1,6 +1,7 @@
 """The one training loop. It knows batches, epochs and callbacks, but no model: all of that is in the step."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,15 +12,12 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.ops.batch import LINE, POSITION, STEPS
-from deeplearn.training.interrupt import deferring_interrupts, keep_after
+from deeplearn.training.divergence import Diverged, Guard, Trainee
+from deeplearn.training.interrupt import Job, deferring_interrupts
 from deeplearn.training.samples import Run, Samples
 
 STRETCH_SECONDS = 0.05  # steps run unwatched for about this long, between looks at the loss, Ctrl-C and the callbacks
 MOST_REPLAYED_SHAPES = 64
-
-
-class Diverged(ArithmeticError):
-    """The loss is no longer a finite number."""
 
 
 @dataclass
@@ -33,6 +31,9 @@ class Progress:
     steps: int = 0  # taken so far, in all epochs
     steps_in_epoch: int = 0
     stop: bool = False
+    stop_reason: str = ""  # "interrupted", "diverged" or "error", once an exception has ended the run
+    restored_step: int | None = None  # after divergence, the step whose weights the model was set back to
+    exploded_step: float = math.inf  # after divergence, the first step whose weights may have exploded
     stretches: list[np.ndarray] = field(default_factory=list, repr=False)  # each is (steps, values)
 
     @property
@@ -50,6 +51,7 @@ class Callback:
     """Watches a run. `after_steps` comes after every `every` steps for certain, and at other times too."""
 
     every: int | None = None
+    skips_explosions = False  # True leaves `after_epoch` out while the weights would not do as the run's result
 
     def before_epoch(self, progress: Progress) -> None: ...
 
@@ -101,61 +103,86 @@ def fit(
     callbacks: Sequence[Callback] = (),
     replay: bool = True,
     resume: tuple[int, int, int] = (0, 0, 0),
+    trainee: Trainee | None = None,
     remedy: str = "Lower the learning rate, or scale the data.",
 ) -> Progress:
     """Call `step(batch, tick)` for each batch of each epoch. Call this inside `ops.using`.
 
     The step updates its model in place and returns `values` single numbers as arrays, the loss first. With `replay`, it
-    keeps to the rules in ops/capture.py. `snapshot` makes the model that `interrupted` gives after Ctrl-C. `resume` is
-    an earlier run's (epoch, steps_in_epoch, steps); with that run's seed, batches and noise go on as they would have.
+    keeps to the rules in ops/capture.py. `snapshot` makes the model that `interrupted` gives, if this call or the rest
+    of its trainer is stopped. `trainee` lets the loop check the last update, and set the model back after divergence.
+    `resume` is an earlier run's (epoch, steps_in_epoch, steps); with that run's seed, batches and noise go on as they
+    would have.
     """
     progress = Progress(chosen_seed(seed), epochs, stretches=[np.empty((0, values))])
-    first_epoch, done, progress.steps = resume
+    progress.epoch, progress.steps_in_epoch, progress.steps = resume
     stepper = _Stepper(step, samples, progress, values, replay)
-    try:
-        with deferring_interrupts(snapshot) as allow_interrupt, np.errstate(over="ignore", invalid="ignore"):
-            for progress.epoch in range(first_epoch, epochs):
-                order, runs = samples.plan(
-                    batch_size, np.random.default_rng([progress.seed, 0, progress.epoch]), shuffle
-                )
-                progress.steps_per_epoch, progress.steps_in_epoch = sum(run.batches for run in runs), done
-                stepper.start_epoch(order, runs)
-                done = 0
-                for callback in callbacks:
-                    callback.before_epoch(progress)
-                while progress.steps_in_epoch < progress.steps_per_epoch and not progress.stop:
-                    log = stepper.take_steps(_steps_until_due(callbacks, progress.steps))
-                    _check_finite(log, progress, remedy)
-                    for callback in callbacks:
-                        callback.after_steps(progress, log)
-                    allow_interrupt()
-                if progress.steps_in_epoch == progress.steps_per_epoch:
-                    for callback in callbacks:
-                        callback.after_epoch(progress)
-                if progress.stop:
-                    break
-    except Exception as error:
-        if progress.steps and not isinstance(error, Diverged):
-            keep_after(error, snapshot)
-        raise
-    finally:
+    guard = Guard(trainee, functools.partial(stepper.last_loss, trainee), progress.steps, batch_size)
+    device = ops.current_device()
+
+    def model_so_far() -> Any:
+        with ops.using(device), np.errstate(over="ignore", invalid="ignore"):
+            if progress.stop_reason == "diverged":
+                progress.restored_step, progress.exploded_step = guard.go_back(), guard.last_calm_step
+            return snapshot()
+
+    def stop_if_diverged(problem: str) -> None:
+        if problem:
+            progress.stop_reason = "diverged"
+            raise Diverged(f"Training diverged: {problem}, in epoch {progress.epoch + 1}. {remedy}")
+
+    def run_epoch(allow_interrupt: Callable[[], None]) -> None:
+        order, runs = samples.plan(batch_size, np.random.default_rng([progress.seed, 0, progress.epoch]), shuffle)
+        progress.steps_per_epoch = sum(run.batches for run in runs)
+        stepper.start_epoch(order, runs)
         for callback in callbacks:
-            callback.close(progress)
+            callback.before_epoch(progress)
+        while progress.steps_in_epoch < progress.steps_per_epoch and not progress.stop:
+            log = stepper.take_steps(_steps_until_due(callbacks, progress.steps))
+            job.has_progress = True
+            stop_if_diverged(guard.look(log[:, 0]))
+            for callback in callbacks:
+                callback.after_steps(progress, log)
+            if progress.steps_in_epoch < progress.steps_per_epoch:  # a whole epoch first gets its checkpoint
+                allow_interrupt()
+        is_last = progress.stop or progress.epoch + 1 == epochs
+        if is_last:
+            stop_if_diverged(guard.check_result())
+        if progress.steps_in_epoch == progress.steps_per_epoch:
+            for callback in callbacks:
+                if not (callback.skips_explosions and guard.check_result()):
+                    callback.after_epoch(progress)
+        if progress.stop and not is_last:
+            stop_if_diverged(guard.check_result())
+        allow_interrupt()
+
+    def run_epochs() -> None:
+        first_epoch = progress.epoch
+        try:
+            with deferring_interrupts() as allow_interrupt, np.errstate(over="ignore", invalid="ignore"):
+                for progress.epoch in range(first_epoch, epochs):
+                    if progress.epoch > first_epoch:
+                        progress.steps_in_epoch = 0
+                    run_epoch(allow_interrupt)
+                    if progress.stop:
+                        break
+        except BaseException as error:
+            if not progress.stop_reason:
+                progress.stop_reason = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+                if job.has_progress and isinstance(error, Exception):  # a callback may have met weights that are NaN
+                    stop_if_diverged(guard.check_weights())
+            raise
+        finally:
+            for callback in callbacks:
+                callback.close(progress)
+
+    job = Job(model_so_far)
+    job.run(run_epochs)
     return progress
 
 
 def _steps_until_due(callbacks: Sequence[Callback], steps: int) -> int:
     return min((callback.every - steps % callback.every for callback in callbacks if callback.every), default=2**62)
-
-
-def _check_finite(log: np.ndarray, progress: Progress, remedy: str) -> None:
-    finite = np.isfinite(log[:, 0])
-    if not finite.all():
-        line = int(finite.argmin())
-        raise Diverged(
-            f"Training diverged: the loss became {log[line, 0]} at step {progress.steps - len(log) + line + 1}, "
-            f"in epoch {progress.epoch + 1}. {remedy}"
-        )
 
 
 class _Stepper:
@@ -191,6 +218,7 @@ class _Stepper:
                 self.samples.load(self.host_order[start : self.position])
             self._repeater(run.size, run.shape)(run.batches)
             left -= run.batches
+        self.last_run = run
         log = ops.to_numpy(self.log[first : first + count], copy=True)
         self.progress.steps += count
         self.progress.steps_in_epoch += count
@@ -199,6 +227,13 @@ class _Stepper:
             1, min(8 * self.stretch, int(count * STRETCH_SECONDS / (time.perf_counter() - started + 1e-9)))
         )
         return log
+
+    def last_loss(self, trainee: Any) -> float:
+        """The loss on the latest batch, with the weights as they now are."""
+        size, shape = self.last_run.size, self.last_run.shape
+        start, steps = (ops.to_device(np.array([n], np.int64)) for n in (self.position - size, self.progress.steps - 1))
+        batch = self.samples.take(ops.Rows(self.order, start, size), shape)
+        return trainee.loss(batch, Tick(self.progress, steps)).item()
 
     def _next_batches(self, most: int) -> Run:
         run = self.runs.pop()

@@ -68,9 +68,12 @@ def _train(
         cae = caebp(caedown(caeup(cae, running.masked(x, cae.noise, tick))), x)
         return caeapplygrads(cae), cae.L
 
+    def note_losses(cae: CAE, losses: np.ndarray) -> None:
+        cae.rL = np.concatenate([losses[:1], losses])
+
     with ops.using(device, work=3 * cae.work() * batchsize * rounds):
         lower = [below.without_results().working_copy() for below in lower]
-        cae, losses = running.train(
+        cae, _ = running.train(
             cae.without_results().working_copy(),
             one_batch,
             [Column(images.transpose(3, 0, 1, 2), cae.dtype)],
@@ -78,7 +81,7 @@ def _train(
             numepochs=math.ceil(rounds / math.ceil(images.shape[3] / batchsize)),
             most_steps=rounds,
             rate_name="alpha",
+            note_losses=note_losses,
             **options,
         )
-    cae.rL = np.concatenate([losses[:1], losses])
     return cae

@@ -60,7 +60,7 @@ def cnntrain(
 
     with device_for(net, device, work=3 * net.work() * N * checks.whole_number("numepochs", numepochs)):
         rate = on_device(first_rate, net.dtype)
-        net, losses = running.train(
+        net, _ = running.train(
             net.working_copy(),
             one_batch,
             columns,
@@ -71,7 +71,11 @@ def cnntrain(
             verbose=verbose,
             rate_name="alpha",
             after_epoch=scale_rate,
+            note_losses=_note_smoothed_losses,
             replay=is_built_in(net),
         )
-    net.rL = np.array(list(accumulate(losses.tolist(), lambda rL, L: 0.99 * rL + 0.01 * L, initial=losses[0].item())))
     return net
+
+
+def _note_smoothed_losses(net: CNN, losses: np.ndarray) -> None:
+    net.rL = np.array(list(accumulate(losses.tolist(), lambda rL, L: 0.99 * rL + 0.01 * L, initial=losses[0].item())))

@@ -1,5 +1,6 @@
 """Training an RBM: rbmstep on one batch after another."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,9 +37,13 @@ def rbmtrain(
         rbm = rbmstep(rbm, v.T, u_h.T, u_v.T, alpha)
         return rbm, rbm.L
 
+    def note_errors(rbm: RBM, errors: np.ndarray) -> None:
+        steps = math.ceil(len(x) / batchsize)  # in an epoch
+        rbm.err = np.array([errors[start : start + steps].mean() for start in range(0, len(errors), steps)])
+
     with ops.using(device, work=5 * rbm.work() * len(x) * numepochs):
         alpha = on_device(np.array([rbm.alpha]), rbm.dtype)
-        rbm, errors = running.train(
+        rbm, _ = running.train(
             rbm.working_copy(),
             one_batch,
             [Column(x, rbm.dtype)],
@@ -48,6 +53,6 @@ def rbmtrain(
             shuffle=shuffle,
             verbose=verbose,
             rate_name="alpha",
+            note_losses=note_errors,
         )
-    rbm.err = errors.reshape(numepochs, -1).mean(axis=1)
     return rbm

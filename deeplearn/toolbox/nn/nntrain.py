@@ -1,5 +1,7 @@
 """Training: nnff, nnbp and nnapplygrads on one batch after another."""
 
+import contextlib
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +10,6 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox import running
-from deeplearn.toolbox.model import plots
 from deeplearn.toolbox.nn.dropout import draw_masks
 from deeplearn.toolbox.nn.network import NN, Loss
 from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
@@ -18,6 +19,7 @@ from deeplearn.toolbox.nn.nnff import nnff
 from deeplearn.toolbox.nn.nntest import nnoutput
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
+from deeplearn.training.live_plot import live_figure, plot_option
 
 
 @running.trainer
@@ -30,7 +32,7 @@ def nntrain(
     *,
     batchsize: int = 100,
     numepochs: int = 1,
-    plot: bool = False,
+    plot: bool | str | os.PathLike = False,
     shuffle: bool = True,
     seed: int | None = None,
     verbose: bool = True,
@@ -39,10 +41,11 @@ def nntrain(
     """A trained copy of the network, and the loss of each batch. The rate and the regularisers are fields of `nn`.
 
     With validation data or `plot`, nneval runs after each epoch, and the network keeps its curves as `loss`.
+    `plot=True` draws them as they grow, and `plot="curves.png"` saves them to that file.
     """
     nn = NN.checked(nn).without_results()
     x, y, largest = nn.read(x, checks.numeric_array("y", y) if y is None else y)
-    validation = validation_set(nn, val_x, val_y)
+    validation, plot = validation_set(nn, val_x, val_y), plot_option(plot)
     sets = {"train": (x, y)} | validation if validation or plot else {}
     nn.largest = largest if largest <= 1 else None  # only pixels have a scale to hold later data to
     nn.testing = False
@@ -50,7 +53,7 @@ def nntrain(
     if sets:
         nn.loss = Loss.empty()
     _warn_if_unreachable(nn, y)
-    live = plots().LiveFigure(checks.whole_number("numepochs", numepochs)) if plot else None
+    live = live_figure(plot, checks.whole_number("numepochs", numepochs), "Epoch") if plot else None
 
     def one_batch(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[NN, ops.Array]:
         x, y = batch[0], batch[-1]  # (inputs, N), (outputs, N)
@@ -65,7 +68,10 @@ def nntrain(
             record(nn.loss)
             _report(nn.loss, notes, live)
 
-    with ops.using(device, work=3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)):
+    work = 3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)
+    with ops.using(device, work), contextlib.ExitStack() as on_exit:
+        if live:
+            on_exit.callback(live.finish)  # a run that is stopped leaves its picture too
         nn, rate = nn.working_copy(), on_device(np.array([nn.learningRate]), nn.dtype)
         record = recorder(nn, sets)
         nn, losses = running.train(
@@ -81,8 +87,6 @@ def nntrain(
             after_epoch=after_epoch,
             squashed=nn.output == "sigm",
         )
-    if live:
-        live.finish()
     _warn_if_stuck(nn, x, y, device)
     return nn, losses
 
@@ -91,7 +95,7 @@ def _warn_if_unreachable(nn: NN, y: np.ndarray) -> None:
     some = y[:: len(y) // 1000 + 1]
     if nn.output == "sigm" and y.dtype != np.uint8 and (some.min() < 0 or some.max() > 1):
         message = f'y reaches {some.min():.3g} and {some.max():.3g}, but a "sigm" output stays within 0..1.'
-        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=5)
+        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=7)
 
 
 def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
@@ -104,7 +108,7 @@ def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
     if wanted[stuck].sum() > 0.15 * wanted.sum():
         fix = "Lower learningRate" if y is x else "Lower learningRate or standardise x with dl.zscore"
         message = f"{stuck.sum()} of the {len(stuck)} outputs are stuck near 0, where the sigmoid is too flat to learn."
-        warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=5)
+        warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=7)
 
 
 def _report(loss: Loss, notes: dict[str, str], live: Any) -> None:
