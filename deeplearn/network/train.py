@@ -59,7 +59,7 @@ def train(
     solver                 "sgdm" (rate 0.01, momentum), "rmsprop" or "adam" (rate 0.001, the two decays, epsilon)
     shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
     sequence_length        pad to each batch's "longest", trim to its "shortest", or cut into pieces of this many steps
-    batch_by_length        when shuffling, put sequences of about the same length in one batch
+    batch_by_length        when shuffling, batch sequences of similar length, unless the length goes with the target
     l2                     adds l2 * w to the gradient of each parameter but the biases
     clip, clip_method      limits the gradients by "l2norm" (each alone), "global-l2norm" or "absolute-value"
     schedule               dl.Piecewise(period, factor), or a function from the epoch (from 0) to a factor of the rate

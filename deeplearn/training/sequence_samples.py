@@ -1,10 +1,12 @@
 """Sequences cut into padded batches.
 
-Sequences of about the same length share a batch, so little work goes into padding. A batch's length is rounded up, so
-there are few shapes of batch and each can be replayed. Padding is masked, so it changes no sequence's result.
+Sequences of about the same length share a batch, so little work goes into padding. But if the length says something
+about the target, such batches would train badly, and random ones are used. A batch's length is rounded up, so there are
+few shapes of batch and each can be replayed. Padding is masked, so it changes no sequence's result.
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -15,9 +17,12 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.sequences import Sequences
 from deeplearn.ops import Array
-from deeplearn.training.samples import Column, Run, Samples
+from deeplearn.training.batch_balance import imbalance, mean_targets
+from deeplearn.training.samples import Column, Run, Samples, batch_sizes
 
 SPARE_STEPS = 4096  # a batch ends early rather than hold this much more padding than real steps
+SPARE_STEPS_IN_TRAINING = 65_536  # more, since a small batch gives a noisy step
+MOST_IMBALANCE = 4  # for batches of one length. Random batches have about 1, and accuracy falls from about 10.
 
 
 class Batching(NamedTuple):
@@ -61,7 +66,7 @@ class SequenceSamples(Samples):
     def __init__(self, columns: Sequence[Column], batching: Batching) -> None:
         self.batching, self.is_sequence = batching, [isinstance(column.data, Sequences) for column in columns]
         sequences = [column.data for column in itertools.compress(columns, self.is_sequence)]
-        self.lengths = sequences[0].lengths
+        self.lengths, self.columns = sequences[0].lengths, columns
         self.longest = int(self.lengths.max())
         self.piece = min(self.longest, int(batching.length)) if batching.in_pieces else self.longest
         self.piece_counts = -(-self.lengths // self.piece)
@@ -81,7 +86,7 @@ class SequenceSamples(Samples):
     def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
         order, _ = super().plan(batch_size, rng, shuffle)
         order = order[order < len(self.lengths)]  # of the sequences, not of their pieces
-        groups = list(self._groups(order, batch_size))
+        groups = self._groups(order, batch_size, training=shuffle)
         if shuffle:
             groups = [groups[i] for i in rng.permutation(len(groups))]
         if self.batching.length == "shortest":
@@ -93,21 +98,54 @@ class SequenceSamples(Samples):
         alike = itertools.groupby(batches, key=lambda batch: (len(batch[0]), batch[1]))
         return np.concatenate([pieces for pieces, _ in batches]), [Run(len(list(run)), *key) for key, run in alike]
 
-    def _groups(self, order: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+    def _groups(self, order: np.ndarray, batch_size: int, training: bool) -> list[np.ndarray]:
         """The sequences that go together."""
         if not self.batching.by_length:
-            yield from (order[start : start + batch_size] for start in range(0, len(order), batch_size))
-            return
+            return list(self._in_turn(order, batch_size))
+        spare_steps = SPARE_STEPS_IN_TRAINING if training else SPARE_STEPS
+        groups = list(self._by_length(order, batch_size, spare_steps))
+        if training and self._length_tells_the_target(groups):
+            mixed = self._in_turn(order, batch_size)  # these are cut up only where a few sequences are far longer
+            return [part for group in mixed for part in self._by_length(group, batch_size, spare_steps)]
+        return groups
+
+    def _length_tells_the_target(self, groups: list[np.ndarray]) -> bool:
+        if self.batching.length == "shortest":  # random batches would have most of their steps trimmed away
+            return False
+        if self.lengths.min() == self.longest:
+            return False
+        return any(imbalance(targets, groups) > MOST_IMBALANCE for targets in self._targets)
+
+    @functools.cached_property
+    def _targets(self) -> list[np.ndarray]:
+        """A table for each column after the first input: the targets, and any further inputs but pictures."""
+        return [mean_targets(column) for column in self.columns[1:] if len(column.data.shape) <= 2]
+
+    def _in_turn(self, order: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+        start = 0
+        while start < len(order):
+            size = self._next_size(len(order) - start, batch_size)
+            yield order[start : start + size]
+            start += size
+
+    def _by_length(self, order: np.ndarray, batch_size: int, spare_steps: int) -> Iterator[np.ndarray]:
+        """Groups from the longest sequences to the shortest."""
         coarse = rounded_up(self.lengths[order].astype(np.int64), 3)  # those that tie stay in their random order
         ranks = np.argsort(-coarse, kind="stable")
         order, coarse, start = order[ranks], coarse[ranks], 0
         while start < len(order):
-            sizes = coarse[start : start + batch_size]
-            padded = sizes[0] * np.arange(1, len(sizes) + 1)
-            fits = (padded <= 2 * np.cumsum(sizes) + SPARE_STEPS) & (padded <= self.batching.most_steps)
-            size = len(sizes) if self.batching.in_pieces else max(1, int(fits.sum()))
+            lengths = coarse[start : start + batch_size]
+            padded = lengths[0] * np.arange(1, len(lengths) + 1)
+            fits = (padded <= 2 * np.cumsum(lengths) + spare_steps) & (padded <= self.batching.most_steps)
+            room = batch_size if self.batching.in_pieces or fits.all() else max(1, int(fits.sum()))
+            size = self._next_size(len(order) - start, room)
             yield order[start : start + size]
             start += size
+
+    def _next_size(self, left: int, room: int) -> int:
+        """The size of the next group, which leaves no small one for the end."""
+        size = batch_sizes(min(left, 2 * room), room)[0]
+        return min(size, room) if self.batching.in_pieces else size  # the state between pieces has that much room
 
     def _batches(self, group: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, bool]]]:
         """A group's batches: their pieces, and their (padded length, whether they continue)."""

@@ -162,8 +162,8 @@ def test_shortest_trims_each_batch():
     assert same_arrays(train(net, x, t, sequence_length="shortest", **options), train(net, trimmed, t, **options))
 
 
-@pytest.mark.parametrize("by_length", [True, False])
-def test_every_sequence_is_used_once_an_epoch(by_length):
+def lengths_in_batches(lengths, targets, output="last", **options):
+    """The lengths of the sequences in each batch of one epoch."""
     seen = []
 
     class Spy(L.Layer):
@@ -174,11 +174,58 @@ def test_every_sequence_is_used_once_an_epoch(by_length):
         def backward(self, saved, dy):
             return dy, {}
 
+    are_labels = np.asarray(targets[0]).dtype.kind == "i"
+    net = network(Spy(), L.GRU(2, output=output), classify=are_labels)
+    train(net, sequences(lengths), targets, epochs=1, **options)
+    return seen
+
+
+@pytest.mark.parametrize("by_length", [True, False])
+def test_every_sequence_is_used_once_an_epoch(by_length):
     lengths = [2, 40, 3, 41, 2, 42, 3, 43, 2, 44, 3, 45]
-    net = network(Spy(), L.GRU(2, output="last"))
-    train(net, sequences(lengths), targets_for(lengths, "last"), epochs=1, batch_size=6, batch_by_length=by_length)
+    seen = lengths_in_batches(lengths, [0, 0, 1, 1] * 3, batch_size=6, batch_by_length=by_length)
     assert sorted(seen[0] + seen[1]) == sorted(lengths)
     assert all(max(batch) < 2 * min(batch) for batch in seen) == by_length
+
+
+@pytest.mark.parametrize("length_tells", [True, False])
+@pytest.mark.parametrize("output", ["last", "sequence"])
+@pytest.mark.parametrize("kind", ["labels", "numbers"])
+def test_short_and_long_sequences_share_batches_only_if_the_length_goes_with_the_target(kind, output, length_tells):
+    lengths = [3, 12] * 32
+    classes = [0, 1] * 32 if length_tells else [0, 0, 1, 1] * 16
+    targets = np.array(classes) if kind == "labels" else np.eye(2)[classes]
+    if output == "sequence":
+        targets = [np.repeat([target], length, axis=0) for target, length in zip(targets, lengths, strict=True)]
+    seen = lengths_in_batches(lengths, targets, output, batch_size=16)
+    assert [len(batch) for batch in seen] == [16] * 4
+    assert {len(set(batch)) for batch in seen} == {2 if length_tells else 1}
+
+
+@pytest.mark.parametrize("by_length", [True, False])
+def test_no_batch_holds_a_few_left_over_sequences(by_length):
+    seen = lengths_in_batches(range(1, 34), [0, 1] * 16 + [0], batch_size=16, batch_by_length=by_length)
+    assert sorted(map(len, seen)) == [8, 9, 16]
+
+
+@pytest.mark.parametrize("length_tells", [True, False])
+def test_one_very_long_sequence_pads_only_a_few_others(length_tells):
+    lengths = [10_000] + [3, 12] * 63 + [3]
+    seen = lengths_in_batches(lengths, [0, 1] * 64 if length_tells else [0, 0, 1, 1] * 32, batch_size=64)
+    assert sorted(length for batch in seen for length in batch) == sorted(lengths)
+    assert [len(batch) for batch in seen if 10_000 in batch] == [8]
+
+
+def test_a_network_learns_as_well_when_the_length_goes_with_the_class():
+    rng = np.random.default_rng(3)
+    labels = rng.integers(3, size=1200)
+    x = [rng.normal(size=(6 + 7 * k + rng.integers(4), 3)) + 0.3 * np.eye(3)[k] for k in labels]
+    net = dl.Network(
+        [L.SequenceInput(3), L.LSTM(16, output="last"), L.FullyConnected(3), L.Softmax(), L.Classification()], seed=0
+    )
+    options = {"solver": "adam", "epochs": 10, "seed": 0, "verbose": False}
+    default, mixed = (dl.train(net, x, labels, **options, **more) for more in ({}, {"batch_by_length": False}))
+    np.testing.assert_allclose(default.history.loss, mixed.history.loss, rtol=1e-3)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
