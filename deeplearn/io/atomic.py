@@ -1,6 +1,7 @@
 """Writing a file so that it is always either the whole old one or the whole new one."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -16,32 +17,58 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
     The bytes go to a hidden file beside `path`, which is then renamed: a crash or a kill never leaves half a file.
     """
     target = Path(path).expanduser().resolve()  # a link goes on pointing to the new file
-    check_writable(target)
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    try:
-        with open(draft, "xb") as file:
+    with _draft_for(target) as draft:
+        with open(draft, "wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
-        os.replace(draft, target)
-    except OSError as error:
-        if error.errno and error.filename is None:  # as when the disk is full
-            error.filename = str(target)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+        try:
+            os.replace(draft, target)
+        except PermissionError as error:  # Windows does not replace a file that is open
+            raise PermissionError(
+                f"Cannot replace {target}: it is protected, or open in another program. "
+                "Close it there, or choose another name."
+            ) from error
 
 
 def check_writable(path: str | os.PathLike) -> None:
     """Raise now what `replacing` would raise later. Call this before long work whose result goes to `path`."""
-    target = Path(path).expanduser().resolve()
+    with _draft_for(Path(path).expanduser().resolve()):
+        pass
+
+
+@contextlib.contextmanager
+def _draft_for(target: Path) -> Iterator[Path]:
+    """An empty hidden file beside `target`, which is removed after the block. Errors name `target` in its place."""
     if target.is_dir():
         raise IsADirectoryError(f"Cannot write {target}: it is a folder. Add a file name.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {target}: there is no folder {target.parent}. Make it first.")
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {target}: it is not an ordinary file. Choose another name.")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
-        raise PermissionError(f"Cannot write {target}: it or its folder is read-only. Choose another place.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"Cannot write {target}: it is read-only. Choose another name.")
+
+    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+    try:
+        _create(draft, target)
+        yield draft
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):  # as when the disk is full
+            error.filename = str(target)
+        raise
+    finally:
+        with contextlib.suppress(OSError):  # it has been renamed, or could not be created
+            draft.unlink()
+
+
+def _create(draft: Path, target: Path) -> None:
+    """Only trying shows whether a folder can be written to. On Windows, os.access says yes for every folder."""
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise
+        raise PermissionError(f"Cannot write {target}: its folder is read-only. Choose another place.") from error
