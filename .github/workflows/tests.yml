@@ -26,8 +26,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - if: matrix.versions == 'newest'
-        run: pip install -e ".[test]"
-      - if: matrix.versions == 'oldest'
-        run: pip install -e ".[test]" -c .ci/oldest.txt
-      - run: pytest
+      - name: The README's two commands
+        if: matrix.versions == 'newest'
+        run: bash .ci/readme
+        shell: bash
+      - name: The quick tests, on the least versions that setup.py allows
+        if: matrix.versions == 'oldest'
+        run: pip install -e ".[test]" -c .ci/oldest.txt && pytest
