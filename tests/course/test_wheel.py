@@ -71,9 +71,12 @@ def test_the_wheel_is_what_runs_and_lacks_nothing(deeplearn, site):
         assert missing == []
 
 
-def test_the_demo_runs(deeplearn):
+def test_the_demo_runs_and_adds_no_file_to_the_package(deeplearn, site):
+    """pip removes only the files that it installed. Any other would stay, and hide a later editable install."""
+    installed = set(site.rglob("*"))
     assert "equals the first map" in run(deeplearn, "demo")
     assert Path("deeplearn-demo.png").is_file()
+    assert set(site.rglob("*")) == installed
 
 
 def test_grading_tells_solved_from_untouched(deeplearn):
