@@ -31,7 +31,8 @@ def mnist(
         "nn"        (N, 784)         one-hot (N, 10)
         "images"    (N, 28, 28, 1)   integers (N,)
 
-    `folder` holds any other set of four idx files, such as Fashion-MNIST. `dtype=np.uint8` keeps the pixels as bytes,
+    `folder` holds any other set of four idx files, such as Fashion-MNIST. EMNIST is known by its files' names: its
+    pictures are turned upright, and its letters are numbered from 0. `dtype=np.uint8` keeps the pixels as bytes,
     which every network here reads as value/255.
 
     >>> train_x, train_y, test_x, test_y = mnist("cnn")
@@ -147,12 +148,21 @@ def indian_pines(*, positions: bool = False) -> tuple[np.ndarray, ...]:
 def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:
     """The (N, H, W) images and (N,) labels of the training or the test part."""
     names = sorted(os.listdir(folder)) if folder.is_dir() else []
-    images, labels = (read_idx(_find_idx(folder, names, prefixes, content)) for content in ("images", "labels"))
+    image_file, label_file = (_find_idx(folder, names, prefixes, content) for content in ("images", "labels"))
+    images, labels = read_idx(image_file), read_idx(label_file)
     if images.ndim != 3 or labels.shape != images.shape[:1]:
         raise ValueError(
             f"The {prefixes[0]} files in {folder} must hold (N, H, W) images and (N,) labels, "
             f"but they hold {images.shape} and {labels.shape}. Do they belong to one set?"
         )
+    if "emnist" in image_file.name.lower():  # which stores each picture column by column
+        images = np.ascontiguousarray(images.transpose(0, 2, 1))
+    if "emnist-letters" in label_file.name.lower():  # in which A is 1
+        if not labels.all():
+            raise ValueError(
+                f"{label_file} holds the label 0, but EMNIST's letters go from 1 to 26. Download it again."
+            )
+        labels = labels - 1
     return images, labels
 
 

@@ -73,3 +73,14 @@ def test_a_wrong_layout_or_folder_is_explained(small_set):
     (small_set / "letters-train-images-idx3-ubyte").write_bytes(b"")
     with pytest.raises(ValueError, match="several sets"):
         dl.datasets.mnist(folder=small_set)
+
+
+@pytest.mark.parametrize(("kind", "first"), [("digits", 0), ("letters", 1)])
+def test_emnist_comes_upright_and_with_labels_from_zero(tmp_path, kind, first):
+    images = np.arange(3 * 4 * 4).reshape(3, 4, 4)
+    for part in "train", "test":
+        (tmp_path / f"emnist-{kind}-{part}-images-idx3-ubyte").write_bytes(idx_bytes(images.transpose(0, 2, 1)))
+        (tmp_path / f"emnist-{kind}-{part}-labels-idx1-ubyte").write_bytes(idx_bytes(np.arange(3) + first))
+    train_x, train_y, test_x, test_y = dl.datasets.mnist("nn", folder=tmp_path, dtype=np.uint8)
+    assert train_x.tolist() == test_x.tolist() == images.reshape(3, 16).tolist()
+    assert train_y.tolist() == test_y.tolist() == np.eye(3).tolist()
