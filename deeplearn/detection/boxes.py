@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.detection.reading_order import reading_order
 
 RATIOS = ("union", "smaller")
 MOST_GROWTH = 4.0  # in ln(width); an untrained network may ask for a box that overflows
@@ -21,11 +22,8 @@ class Detections(NamedTuple):
         return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
 
     def in_reading_order(self) -> "Detections":
-        """Line by line, from left to right. A box starts a new line if its centre is below the box before it."""
-        down = self.where(np.argsort(centres(self.boxes)[:, 1], kind="stable"))
-        bottoms = down.boxes[:, 1] + down.boxes[:, 3]
-        lines = np.cumsum(centres(down.boxes)[:, 1] > np.roll(bottoms, 1))
-        return down.where(np.lexsort((down.boxes[:, 0], lines)))
+        """Line by line, from left to right. The lines may slope by up to 25 degrees."""
+        return self.where(reading_order(centres(self.boxes), self.boxes[:, 3]))
 
     def sorted(self) -> "Detections":
         return self.where(np.argsort(-self.scores, kind="stable"))

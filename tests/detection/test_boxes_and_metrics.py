@@ -67,6 +67,25 @@ def test_reading_order_follows_crooked_lines():
     ]
 
 
+@pytest.mark.parametrize("degrees", [0, 2, -5, 12, -20])
+@pytest.mark.parametrize("lengths", [[10, 10, 10], [12, 3, 7, 1, 9], [4], [1, 1, 1, 1]], ids=str)
+def test_reading_order_follows_sloping_lines_of_any_lengths(degrees, lengths):
+    """The lines are so close together that the end of one can be level with the start of the next."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    for rng in map(np.random.default_rng, range(10)):
+        places = np.array([[50.0 * k, 50.0 * line] for line, length in enumerate(lengths) for k in range(length)])
+        middles = (places + rng.uniform(-4, 4, places.shape)) @ [[cos, sin], [-sin, cos]]
+        sizes = rng.uniform([10, 28], [30, 40], places.shape)
+        found = Detections(np.hstack([middles - sizes / 2, sizes]), np.ones(len(places)), np.arange(len(places)))
+        assert found.where(rng.permutation(len(places))).in_reading_order().labels.tolist() == found.labels.tolist()
+
+
+def test_two_boxes_far_apart_are_not_taken_for_a_sloping_line():
+    found = Detections(np.array([[0.0, 80, 20, 30], [400, 0, 20, 30]]), np.ones(2), np.array([1, 0]))
+    assert found.in_reading_order().labels.tolist() == [0, 1]
+    assert found.where([]).in_reading_order().boxes.shape == (0, 4)
+
+
 @pytest.fixture
 def truth():
     boxes = [[[0, 0, 10, 10], [50, 50, 10, 10]], [[0, 0, 10, 10], [20, 0, 10, 10]], []]
