@@ -7,6 +7,8 @@ from pathlib import Path
 from deeplearn.io.atomic import check_writable
 from deeplearn.ops.devices import DEVICES
 
+HOLD_OUT = 0.15  # the share of each class that `train` tests on, unless it is told otherwise
+
 
 def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")

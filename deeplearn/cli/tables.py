@@ -8,6 +8,7 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn.cli.messages import complain
+from deeplearn.cli.options import HOLD_OUT
 from deeplearn.data.labels import listed
 from deeplearn.data.splits import split_each_label
 from deeplearn.data.table_layout import Table
@@ -53,9 +54,10 @@ def train(arguments: argparse.Namespace) -> tuple[dl.Pipeline, str]:
         print(f"Left out {listed(counters)}, which only numbers the rows")
         x, labels = dl.read_table(arguments.data, arguments.label, **options | {"ignore": arguments.ignore + counters})
     training, held_out = np.arange(len(x)), np.arange(0)
-    if arguments.hold_out:
+    hold_out = HOLD_OUT if arguments.hold_out is None else arguments.hold_out
+    if hold_out:
         rng = np.random.default_rng(arguments.seed)
-        training, held_out = split_each_label(labels, [1 - arguments.hold_out], rng)
+        training, held_out = split_each_label(labels, [1 - hold_out], rng)
 
     print(f"Training on {len(training):,} rows of {len(x.columns):,} columns: {listed(x.columns)}", flush=True)
     given = {"units": arguments.units, "iters": arguments.epochs, "seed": arguments.seed}

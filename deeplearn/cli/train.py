@@ -6,9 +6,11 @@ import signal
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import deeplearn as dl
 from deeplearn import checks
-from deeplearn.cli import recipe, tables
+from deeplearn.cli import pictures, recipe, tables
 from deeplearn.cli.messages import complain
 from deeplearn.cli.options import add_device, check_output, free_name
 from deeplearn.training import Callback, Progress
@@ -21,7 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace FILE if it exists")
     add("--epochs", type=int, help="default: enough for about 1,000 steps, from 4 to 60; for a table, 1000")
     add("--size", type=int, metavar="PIXELS", help="longer side of the input (default: the pictures' own, up to 64)")
-    add("--hold-out", type=float, default=0.15, metavar="SHARE", help="of each class, to test on (default: 0.15)")
+    add(
+        "--hold-out",
+        type=float,
+        metavar="SHARE",
+        help="of each class, to test on (default: 0.15, or none if DATA has val/ or test/)",
+    )
     add("--reflect", action="store_true", help="also train on mirror images: good for photographs, bad for writing")
     add("--seed", type=int, default=0, help="default: 0")
     add_device(parser)
@@ -56,27 +63,36 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _train_on_pictures(arguments: argparse.Namespace) -> tuple[dl.Network, str]:
-    """The network, and a line about the pictures held out."""
+    """The network, and its accuracy on the pictures that it did not learn from."""
     if given := [name for name in tables.TRAINING if getattr(arguments, name)]:
         raise ValueError(f"--{given[0]} is for a table, but there is no file {arguments.data}.")
-    images = dl.ImageFolder(arguments.data)
-    _check_classes(images, arguments.data)
-    training, held_out = images, None
-    if arguments.hold_out:
-        training, held_out = images.split_each_label(1 - arguments.hold_out, seed=arguments.seed)
-
-    size = recipe.input_size(images, arguments.size)
-    net = recipe.network(size, len(images.classes), arguments.seed)
+    training, validation, test = pictures.divided(arguments.data, arguments.hold_out, arguments.seed)
+    size = recipe.input_size(training, arguments.size)
+    net = recipe.network(size, len(training.classes), arguments.seed)
     options = recipe.options(size, len(training), arguments.epochs, arguments.reflect)
-    print(images)
+    if test:
+        test.reader(size).data()  # so that a broken picture is named now, and not after training
     print(
         f"Training {net.parameter_count:,} parameters on {len(training):,} pictures at {size[0]}x{size[1]}", flush=True
     )
     options |= {"seed": arguments.seed, "device": arguments.device, "callbacks": [_IgnoreCtrlCAfterwards()]}
-    net = dl.train(net, training, validation=held_out or None, **options)
-    if not held_out:
-        return net, ""
-    return net, f"Accuracy on the {len(held_out):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}"
+    net = dl.train(net, training, validation=validation, **options)
+    lines = []
+    if validation:
+        lines.append(
+            f"Accuracy on the {len(validation):,} pictures held out: {net.history.validation_accuracy[-1]:.1%}"
+        )
+    if test:
+        lines.append(_test_report(net, test, arguments.device))
+    return net, "\n".join(lines)
+
+
+def _test_report(net: dl.Network, test: dl.ImageFolder, device: str) -> str:
+    try:
+        accuracy = np.mean(net.classify(test, device=device) == test.labels)
+    except (ValueError, OSError) as error:  # a file has changed during training, which must not cost the network
+        return f"The test pictures could not be scored: {error}"
+    return f"Accuracy on the {len(test):,} test pictures: {accuracy:.1%}"
 
 
 class _IgnoreCtrlCAfterwards(Callback):
@@ -88,21 +104,13 @@ class _IgnoreCtrlCAfterwards(Callback):
 
 def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
     check_output(output, arguments.overwrite)
-    if not (arguments.hold_out == 0 or 0.001 <= arguments.hold_out <= 0.5):
+    if arguments.hold_out and not 0.001 <= arguments.hold_out <= 0.5:
         raise ValueError(f"--hold-out must be 0 or a share from 0.001 to 0.5, but it is {arguments.hold_out:g}.")
     for name, least in {"epochs": 1, "size": 1, "seed": 0}.items():
         if getattr(arguments, name) is not None:
             checks.whole_number(f"--{name}", getattr(arguments, name), least)
     if (arguments.size or 0) > 1024:
         raise ValueError(f"--size can be up to 1024, but it is {arguments.size}.")
-
-
-def _check_classes(images: dl.ImageFolder, folder: Path) -> None:
-    if len(images.classes) < 2:
-        raise ValueError(
-            f"{folder} must hold at least two subfolders of pictures, one for each class, but it has "
-            f"{len(images.classes)}. Did you mean the folder above it?"
-        )
 
 
 def _keep(net: dl.Network | dl.Pipeline, path: Path) -> Path:

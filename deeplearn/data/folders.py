@@ -5,6 +5,8 @@ import unicodedata
 import warnings
 from pathlib import Path
 
+from deeplearn.data.split_folders import existing_split
+
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
@@ -40,6 +42,13 @@ def labelled_files(
     files = find_files(root, suffixes)
     if not files:
         raise ValueError(f"There are no {things} in {root}. It should hold a subfolder of {things} for each class.")
+    if parts := existing_split(root, files):
+        folders = [part.folders[0] for part in parts.values()]
+        names = " and ".join(str(folder.relative_to(root)) for folder in folders)
+        raise ValueError(
+            f"{root} is already split into {names}, and reading it whole would mix {things} for testing with those for "
+            f"training. Open each part by itself, starting with {folders[0]}. Each needs a subfolder for each class."
+        )
     depth = len(root.parts) + 1
     loose = [file for file in files if len(file.parts) == depth]
     if len(loose) == len(files):
@@ -48,8 +57,11 @@ def labelled_files(
         message = f"Left out {len(loose)} {things} that are in no class's subfolder, such as {loose[0]}."
         warnings.warn(message, stacklevel=4)
     files = [file for file in files if len(file.parts) > depth]
-    labels = [unicodedata.normalize("NFC", file.parts[-2]) for file in files]  # macOS spells é as e and an accent
-    return files, labels
+    return files, [class_name(file.parent) for file in files]
+
+
+def class_name(folder: Path) -> str:
+    return unicodedata.normalize("NFC", folder.name)  # macOS spells é as e and an accent
 
 
 def _is_wanted(name: str, suffixes: set[str]) -> bool:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -26,10 +27,27 @@ SUFFIXES = {
 }
 MAX_PIXELS = 120_000_000
 ORIENTATION = 0x0112  # the EXIF tag
+TURNS = {  # what makes a picture upright, for each value of that tag. Pillow's angles are anticlockwise.
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+ON_ITS_SIDE = (5, 6, 7, 8)
+BITS_PER_SAMPLE = 258  # the TIFF tag
+FEWEST_LEVELS = 16  # a deep picture that would span no more than this many of our 255 steps has lost its detail
 
 
 class BrokenPicture(ValueError):
     """A file that cannot be read as a picture."""
+
+
+class PictureHeader(NamedTuple):
+    size: tuple[int, int]  # the height and the width of the upright picture
+    orientation: int  # the EXIF tag, which is 1 if the pixels are stored upright
 
 
 def find_pictures(root: Path) -> list[Path]:
@@ -41,21 +59,34 @@ def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
 
     A JPEG whose sides are far longer than `needed` pixels is decoded at a reduced size, which is much faster.
     """
-    from PIL import ImageOps
+    from PIL.Image import Transpose
 
     with _opened(path) as picture:
         if needed:
             picture.draft(None, (2 * needed, 2 * needed))
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-        return _eight_bits(picture)
+        has_16_bits = bool(re.search(r";16[BLN]", str(picture.tile)))  # as in the raw mode "RGB;16B"
+        picture.load()  # which turns a TIFF, and removes its tag
+        turn = TURNS.get(orientation_tag(picture))  # ImageOps.exif_transpose rewrites all tags, and fails on odd ones
+        result = _eight_bits(picture, has_16_bits)
+        return result.transpose(Transpose[turn]) if turn else result
+
+
+def picture_header(path: str | os.PathLike) -> PictureHeader:
+    with _opened(path) as picture:
+        tag = orientation_tag(picture)
+        swapped = tag in ON_ITS_SIDE and picture.format != "TIFF"  # Pillow turns a TIFF's size itself
+        return PictureHeader(picture.size if swapped else (picture.height, picture.width), tag)
 
 
 def picture_size(path: str | os.PathLike) -> tuple[int, int]:
     """The height and the width of the upright picture, from the file's header."""
-    with _opened(path) as picture:
-        on_its_side = picture.format != "TIFF" and picture.getexif().get(ORIENTATION) in (5, 6, 7, 8)
-        return picture.size if on_its_side else (picture.height, picture.width)  # Pillow turns a TIFF's size itself
+    return picture_header(path).size
+
+
+def orientation_tag(picture: Image) -> int:
+    """The EXIF orientation, from 1 to 8. Viewers take any other value for 1."""
+    tag = picture.getexif().get(ORIENTATION, 1)
+    return int(tag) if tag in TURNS else 1
 
 
 @contextlib.contextmanager
@@ -74,16 +105,39 @@ def _opened(path: str | os.PathLike) -> Iterator[Image]:
             raise BrokenPicture(f"{path} cannot be read: {str(error).rstrip('.')}.") from error
 
 
-def _eight_bits(picture: Image) -> Image:
-    from PIL import Image
-
+def _eight_bits(picture: Image, has_16_bits: bool) -> Image:
     if picture.mode[0] in "IF":  # Pillow's own conversion would cut these off at 255
-        values, white = np.asarray(picture), 1 if picture.mode == "F" else 65535
-        if not 0 <= values.min() <= values.max() <= white:
-            raise ValueError(f"its values must lie in 0..{white}, but they go from {values.min()} to {values.max()}")
-        return Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
+        return _deep_grey_in_eight_bits(picture)
+    if has_16_bits:  # of colour, Pillow keeps only the upper 8 bits
+        values = np.asarray(picture.convert("RGB"))
+        if values.min() < values.max() < FEWEST_LEVELS:
+            raise _too_faint(f"its 16-bit values are all below {256 * (int(values.max()) + 1)}", 65535)
     mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + ("A" if picture.has_transparency_data else "")
     return picture if picture.mode == mode else picture.convert(mode)
+
+
+def _deep_grey_in_eight_bits(picture: Image) -> Image:
+    """White is what the file's format says. Stretching each picture to its own range would change what grey means."""
+    from PIL import Image
+
+    has_12_bits = getattr(picture, "tag_v2", {}).get(BITS_PER_SAMPLE) == (12,)
+    white = 1 if picture.mode == "F" else 4095 if has_12_bits else 65535
+    values = np.asarray(picture)
+    low, high = values.min(), values.max()
+    if not 0 <= low <= high <= white:
+        raise ValueError(f"its values must lie in 0..{white}, but they go from {low} to {high}")
+    grey = np.rint(values * np.float32(255 / white)).astype(np.uint8)
+    if np.ptp(grey) <= FEWEST_LEVELS and len(np.unique(values)) >= 2 * len(np.unique(grey)):
+        raise _too_faint(f"its values only go from {low:g} to {high:g}", white)
+    return Image.fromarray(grey)
+
+
+def _too_faint(cause: str, white: int) -> ValueError:
+    return ValueError(
+        f"{cause}, but white is {white}, so 8 bits would lose nearly all its detail. The file does not say what range "
+        "its camera has. Scale all your pictures by that same range, such as values / 4095 for 12 bits, and pass them "
+        "as an array or save them with 8 bits"
+    )
 
 
 def on_backdrop(picture: Image, color: str = "white") -> Image:

@@ -1,11 +1,13 @@
 import os
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 import deeplearn as dl
 from deeplearn import ops
@@ -103,6 +105,94 @@ def test_every_kind_of_file_reads_as_a_viewer_shows_it(tmp_path, name, picture, 
     read = Preparation().read(save(tmp_path / name, picture, **options))
     assert read.dtype == np.uint8 and read.shape == np.atleast_3d(expected).shape
     np.testing.assert_allclose(read.astype(int), np.atleast_3d(expected), atol=3 if name.endswith("jpg") else 0)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_every_exif_orientation_is_applied_once(tmp_path, tag, suffix):
+    exif = Image.Exif()
+    exif[0x0112] = tag
+    file = save(tmp_path / f"a.{suffix}", COLOR, exif=exif)
+    with open(file, "rb") as stream:
+        wanted = np.asarray(ImageOps.exif_transpose(Image.open(stream)))
+    np.testing.assert_array_equal(Preparation().read(file), wanted)
+    assert picture_files.picture_header(file) == (wanted.shape[:2], tag)
+
+
+def test_a_malformed_exif_tag_beside_the_orientation_does_no_harm(tmp_path):
+    turned = struct.pack("<HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + resolution_as_text + bytes(4)
+    file = save(tmp_path / "a.jpg", np.rot90(COLOR), exif=exif, quality=95, subsampling=0)
+    np.testing.assert_allclose(Preparation().read(file).astype(int), COLOR, atol=3)
+
+
+def colour_png(path, values):
+    """Pillow cannot write colour with 16 bits."""
+
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    head = b"IHDR" + struct.pack(">IIBBBBB", values.shape[1], len(values), 16, 2, 0, 0, 0)
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(head) + chunk(b"IDAT" + zlib.compress(rows)) + chunk(b"IEND"))
+    return path
+
+
+RAMP = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+
+
+def test_deep_pictures_that_would_lose_their_detail_are_refused(tmp_path):
+    for file in [
+        save(tmp_path / "12 bits.png", RAMP),
+        save(tmp_path / "10 bits.tif", RAMP // 4),
+        save(tmp_path / "thermal.tif", 29000 + RAMP // 2),
+        save(tmp_path / "mask.png", RAMP % 2),
+        colour_png(tmp_path / "colour.png", np.dstack([RAMP] * 3)),
+    ]:
+        with pytest.raises(BrokenPicture, match=r"lose nearly all its detail.*values / 4095"):
+            Preparation().read(file)
+
+
+def test_deep_pictures_are_never_stretched_to_their_own_range(tmp_path):
+    for values in RAMP * 16, RAMP * 4, RAMP % 9 * 257, np.full_like(RAMP, 1000):
+        assert (Preparation().read(save(tmp_path / "a.png", values))[:, :, 0] == np.rint(values / 257)).all()
+    assert (Preparation().read(colour_png(tmp_path / "a.png", np.dstack([RAMP * 4] * 3)))[:, :, 0] == RAMP // 64).all()
+
+
+def test_files_that_declare_twelve_bits_are_read_with_that_white(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 64 64 4095\n" + RAMP.astype(">u2").tobytes())
+    tags = {256: 64, 257: 64, 258: 12, 259: 1, 262: 1, 273: 110, 278: 64, 279: 6144}
+    directory = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    pixels = bytes.fromhex("".join(f"{value:03x}" for value in RAMP.flat))
+    (tmp_path / "a.tif").write_bytes(b"II*\0" + struct.pack("<IH", 8, len(tags)) + directory + bytes(4) + pixels)
+    for name in "a.pgm", "a.tif":
+        np.testing.assert_allclose(Preparation().read(tmp_path / name)[:, :, 0], RAMP / 4095 * 255, atol=0.51)
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["train/cat", "train/dog", "test/cat"],
+        ["pets/Training/cat", "pets/Training/dog", "pets/Valid/cat", "other"],
+        ["cat/train", "cat/val", "dog/train", "dog/val"],
+        ["train", "test"],
+    ],
+)
+def test_a_set_that_is_already_split_is_not_mixed_again(tmp_path, folders):
+    for folder in folders:
+        save(tmp_path / folder / "a.png", GREY)
+        (tmp_path / folder / "a.wav").touch()
+    for reader in dl.ImageFolder, dl.SoundFolder:
+        with pytest.raises(ValueError, match=r"already split .* Open each part"):
+            reader(tmp_path)
+
+
+@pytest.mark.parametrize("classes", [["car", "train"], ["car", "test tube", "train"]])
+def test_a_class_may_be_called_train(tmp_path, classes):
+    for name in classes:
+        save(tmp_path / name / "a.png", GREY)
+    assert dl.ImageFolder(tmp_path).classes.tolist() == classes
 
 
 def test_transparent_parts_are_white(tmp_path):

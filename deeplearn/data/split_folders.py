@@ -1,0 +1,75 @@
+"""Data sets that come already split, into folders such as train/, val/ and test/."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+SPELLINGS = {
+    "training": ("train", "training"),
+    "validation": ("val", "valid", "validate", "validation", "dev"),
+    "test": ("test", "tests", "testing", "eval", "evaluation"),
+}
+
+
+class Part(NamedTuple):
+    """The training, validation or test part of a data set."""
+
+    folders: list[Path]
+    files: list[Path]
+    class_folders: list[Path | None]  # for each file, the folder that names its class, if there is one
+
+
+def existing_split(root: Path, files: Sequence[Path]) -> dict[str, Part]:
+    """The parts of the data set below `root`, under the keys of SPELLINGS. The result is empty if it is not split.
+
+    The files may lie in train/cat/ or in cat/train/. Those that are in no part's folder are left out.
+    """
+    parents = dict.fromkeys(file.parent for file in files)
+    part_folder_of = {parent: _part_folder(root, parent) for parent in parents}
+    folders = [folder for folder in dict.fromkeys(part_folder_of.values()) if folder]
+    training = [folder for folder in folders if _role(folder.name) == "training"]
+    places = {folder.parent for folder in training}
+    folders = [folder for folder in folders if folder.parent in places]
+    if len(folders) == len(training):
+        return {}
+    has_class_folders = any(folder in training and folder != parent for parent, folder in part_folder_of.items())
+    if not has_class_folders and any(part_folder_of[parent] not in folders for parent in parents if parent != root):
+        return {}  # "train" and "test tube" are two classes among others
+
+    parts: dict[str, Part] = defaultdict(lambda: Part([], [], []))
+    for folder in folders:
+        parts[_role(folder.name)].folders.append(folder)
+    part_at = {folder: parts[_role(folder.name)] for folder in folders}
+    for file in files:
+        folder = part_folder_of[file.parent]
+        if folder is None or folder not in part_at:
+            continue
+        part_at[folder].files.append(file)
+        if has_class_folders:
+            part_at[folder].class_folders.append(None if file.parent == folder else file.parent)
+        else:
+            part_at[folder].class_folders.append(folder.parent if len(places) > 1 else None)
+    return {role: parts[role] for role in SPELLINGS if role in parts}
+
+
+def _part_folder(root: Path, folder: Path) -> Path | None:
+    """The first folder on the way from `root` down to `folder` that is named like a part."""
+    place = root
+    for name in folder.relative_to(root).parts:
+        place /= name
+        if _role(name):
+            return place
+    return None
+
+
+def _role(name: str) -> str:
+    """The part that a folder's name stands for, or "".
+
+    >>> [_role(name) for name in ("Train", "seg_test", "ValidationSet", "val2017", "trainers")]
+    ['training', 'test', 'validation', 'validation', '']
+    """
+    words = {re.sub(r"(set|data|images)$", "", word) for word in re.findall(r"[^\W\d_]+", name.casefold())}
+    roles = [role for role, spellings in SPELLINGS.items() if words.intersection(spellings)]
+    return roles[0] if len(roles) == 1 else ""
