@@ -7,6 +7,7 @@ from typing import Any
 
 import deeplearn as dl
 from deeplearn.cli.options import add_device, check_output, free_name
+from deeplearn.data.picture_files import picture_header
 from deeplearn.detection.images import as_image
 from deeplearn.io.atomic import replacing
 
@@ -55,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
     print("label", "score", "x", "y", "width", "height", sep="\t")
     for box, score, label in zip(*found.in_reading_order(), strict=True):
         print(label, f"{score:.2f}", *(f"{number:.0f}" for number in box), sep="\t")
+    if picture_header(arguments.photo).orientation != 1:
+        print(f"{arguments.photo} has an EXIF rotation. The boxes belong to the upright picture.", file=sys.stderr)
     print(f"Found {len(found.boxes)}. Saved {output}", file=sys.stderr)
     return 0
 

@@ -17,12 +17,13 @@ from deeplearn.data import table_values
 from deeplearn.data.columns import column_places
 from deeplearn.data.folders import find_files
 from deeplearn.data.labels import listed
-from deeplearn.data.picture_files import BrokenPicture, find_pictures, picture_size
+from deeplearn.data.picture_files import ON_ITS_SIDE, BrokenPicture, PictureHeader, find_pictures, picture_header
 from deeplearn.data.table_cells import Cells
 from deeplearn.data.table_layout import Table
 from deeplearn.data.table_values import key_of, text_of
 from deeplearn.detection.boxes import clipped
-from deeplearn.detection.truth import GroundTruth, box_faults, refuse
+from deeplearn.detection.orientation import UNCLEAR, check_option
+from deeplearn.detection.truth import GroundTruth, box_faults, boxes_on_upright, refuse
 
 IMAGE_NAMES = (
     "image",
@@ -65,6 +66,7 @@ def read_boxes(
     *,
     split: str | None = None,
     label: str | None = None,
+    orientation: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -72,13 +74,16 @@ def read_boxes(
 ) -> GroundTruth:
     """Read a CSV or Excel table with a row for each box, or a Pascal VOC file, or a folder of those.
 
-    images    the folder of the pictures; by default the one that holds `path`
-    split     takes only the rows with this value in the column "split"
-    label     the column of the classes, if it has an unusual name
+    images         the folder of the pictures; by default the one that holds `path`
+    split          takes only the rows with this value in the column "split"
+    label          the column of the classes, if it has an unusual name
+    orientation    whether boxes on photographs with an EXIF rotation belong to the "upright" picture or to the
+                   "stored" pixels; needed only if the files leave that open
 
     A table has the columns image, label, and x, y, width, height or xmin, ymin, xmax, ymax. A row with only an image
     stands for an image without objects. The other options are those of dl.read_table.
     """
+    check_option(orientation)
     source = Path(path).expanduser()
     if source.is_dir() or source.suffix.lower() == ".xml":
         if split is not None:
@@ -96,7 +101,7 @@ def read_boxes(
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
     beside = source if source.is_dir() else source.parent
-    return _assembled(entries, beside if images is None else Path(images).expanduser())
+    return _assembled(entries, beside if images is None else Path(images).expanduser(), orientation)
 
 
 def _in_split(body: Cells, split: str | None) -> Cells:
@@ -193,16 +198,20 @@ def _voc_file(file: Path) -> tuple[str, list[float], list[list[float]], list[str
     return text_of(root.findtext("filename", "")), size, corners, labels
 
 
-def _assembled(entries: Entries, folder: Path) -> GroundTruth:
+def _assembled(entries: Entries, folder: Path, orientation: str | None) -> GroundTruth:
     pictures, problems = _Pictures(folder), {}
     files, sizes = [folder] * len(entries.names), np.zeros((len(entries.names), 2), int)
-    missing = {}
+    missing, turned = {}, {}
     for k, names in enumerate(entries.names):
         try:
             files[k] = pictures.find(names)
-            sizes[k] = picture_size(files[k])
+            header = picture_header(files[k])
+            sizes[k] = header.size
+            if header.orientation != 1:
+                turned[k] = header
         except (LookupError, BrokenPicture) as error:
             missing[k] = error.args[0]
+    entries, unclear = _turned_upright(entries, turned, orientation)
     image, with_box = entries.image, np.flatnonzero(entries.has_box)
     sizes = sizes[image]  # (N, 2)
 
@@ -212,6 +221,11 @@ def _assembled(entries: Entries, folder: Path) -> GroundTruth:
     for i in np.flatnonzero(entries.sizes.all(axis=1) & (entries.sizes != sizes).any(axis=1)):
         then, now = ("{1:g}x{0:g}".format(*size) for size in (entries.sizes[i], sizes[i]))
         problems[i] = f"{files[image[i]].name} was labelled at {then}, but it is now {now}"
+    for k in unclear:  # one line for such a picture is enough
+        first, *others = np.flatnonzero(image == k)
+        problems[first] = f"{files[k].name} {UNCLEAR}"
+        for i in others:
+            problems.pop(i, None)
     problems |= {i: missing[image[i]] for i in np.flatnonzero(sizes[:, 0] == 0)}
     refuse([f"{entries.place(i)}: {problems[i]}" for i in sorted(problems)])
 
@@ -221,6 +235,34 @@ def _assembled(entries: Entries, folder: Path) -> GroundTruth:
     boxes, labels = clipped(entries.boxes, *sizes[with_box].T)[order], entries.labels[order]
     spans = list(itertools.pairwise(np.searchsorted(owners[order], np.arange(len(files) + 1)).tolist()))
     return GroundTruth.of_checked(files, [boxes[a:b] for a, b in spans], [labels[a:b] for a, b in spans])
+
+
+def _turned_upright(
+    entries: Entries, turned: dict[int, PictureHeader], orientation: str | None
+) -> tuple[Entries, list[int]]:
+    """The entries with their boxes and sizes as on upright pictures, and the images for which that is unclear."""
+    boxes, sizes, unclear = entries.boxes.copy(), entries.sizes.copy(), []
+    owners = entries.image[entries.has_box]
+    for k, header in turned.items():
+        own_entries, own_boxes = entries.image == k, owners == k
+        way_up = orientation or _shown_by_size(sizes[own_entries], header)
+        upright = boxes_on_upright(boxes[own_boxes], header, way_up)
+        if upright is None:
+            unclear.append(k)
+            continue
+        boxes[own_boxes] = upright
+        if way_up == "stored" and header.orientation in ON_ITS_SIDE:
+            sizes[own_entries] = sizes[own_entries, ::-1]
+    return entries._replace(boxes=boxes, sizes=sizes), unclear
+
+
+def _shown_by_size(labelled_sizes: np.ndarray, header: PictureHeader) -> str | None:
+    """A quarter turn swaps the height and the width, so the size that a tool wrote down shows what it displayed."""
+    H, W = header.size
+    stated = {tuple(size) for size in labelled_sizes.tolist() if all(size)}
+    if not stated or header.orientation not in ON_ITS_SIDE or H == W:
+        return None
+    return "stored" if stated == {(W, H)} else "upright"
 
 
 class _Pictures:

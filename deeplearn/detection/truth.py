@@ -8,9 +8,10 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data.labels import label_array
-from deeplearn.data.picture_files import picture_size
+from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, picture_header
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_image
+from deeplearn.detection.orientation import UNCLEAR, check_option, refuse_turned_pillow_image, upright_boxes
 
 SLACK = 1.0  # pixels. Tools round, and some count from 1, so a box may stick out this far; it is cut to fit.
 MOST_LISTED = 10
@@ -20,12 +21,17 @@ class GroundTruth:
     """`images` are files or arrays of any sizes. Each has (M, 4) boxes and M labels, and M may be 0.
 
     truth[i] is (image, boxes, labels). A slice, a list of indexes or a mask gives a smaller GroundTruth.
+    For a file with an EXIF rotation, `orientation` says whether its boxes belong to the "upright" picture or to the
+    "stored" pixels. They are kept as boxes on the upright picture.
 
     >>> GroundTruth([np.zeros((40, 60)), np.zeros((9, 9))], [[[5, 5, 20, 10]], []], [["cat"], []])
     <GroundTruth: 2 images, 1 boxes: cat 1>
     """
 
-    def __init__(self, images: Sequence[Any], boxes: Sequence[Any], labels: Sequence[Any]) -> None:
+    def __init__(
+        self, images: Sequence[Any], boxes: Sequence[Any], labels: Sequence[Any], *, orientation: str | None = None
+    ) -> None:
+        check_option(orientation)
         if not len(images) == len(boxes) == len(labels):
             raise ValueError(
                 f"There are {len(images)} images, but {len(boxes)} lists of boxes and {len(labels)} of labels."
@@ -33,7 +39,12 @@ class GroundTruth:
         self.images, self.boxes, self.labels = list(images), [], []
         problems = []
         for i, image in enumerate(self.images):
-            own, size = as_boxes(boxes[i], f"boxes[{i}]"), image_size(image)
+            own, header = as_boxes(boxes[i], f"boxes[{i}]"), image_header(image)
+            size, upright = header.size, boxes_on_upright(own, header, orientation)
+            if upright is None:
+                problems.append(f"images[{i}], {image}, {UNCLEAR}")
+                continue
+            own = upright
             problems += [f"boxes[{i}][{row}] {fault}" for row, fault in box_faults(own, size).items()]
             self.boxes.append(clipped(own, *size))
             names = np.array(one_each(f"labels[{i}]", labels[i], own).tolist())
@@ -81,12 +92,24 @@ class GroundTruth:
         return np.concatenate([labels for labels in self.labels if len(labels)] or [np.zeros(0)])
 
 
-def image_size(image: Any) -> tuple[int, int]:
-    """The height and the width. Of a file, only the header is read."""
+def image_header(image: Any) -> PictureHeader:
+    """The size and the EXIF orientation. Of a file, only the header is read."""
     if isinstance(image, str | os.PathLike):
-        return picture_size(image)
+        return picture_header(image)
+    refuse_turned_pillow_image(image)
     H, W, _ = as_image(image).shape
-    return H, W
+    return PictureHeader((H, W), 1)
+
+
+def boxes_on_upright(boxes: np.ndarray, header: PictureHeader, orientation: str | None) -> np.ndarray | None:
+    """One picture's boxes on the upright picture, or None if nothing says which way up they were drawn."""
+    if header.orientation == 1 or orientation == "upright" or not len(boxes):
+        return boxes
+    if orientation == "stored":
+        return upright_boxes(boxes, header.orientation, header.size)
+    fit_upright = not box_faults(boxes, header.size)
+    fit_stored = not box_faults(boxes, header.size[::-1] if header.orientation in ON_ITS_SIDE else header.size)
+    return boxes if fit_upright and not fit_stored else None
 
 
 def box_faults(boxes: np.ndarray, sizes: Any) -> dict[int, str]:

@@ -44,3 +44,13 @@ def test_bad_input_gets_one_line(refused, photo, tmp_path):
     assert "No such file" in refused("detect", "missing.png")
     assert ".png or .jpg" in refused("detect", photo, "-o", "out.txt")
     assert "threshold" in refused("detect", photo, "--threshold", 80)
+
+
+def test_a_turned_photograph_gives_the_boxes_of_the_upright_one(cli, photo):
+    upright, exif = Image.open(photo), Image.Exif()
+    exif[0x0112] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save("turned.png", exif=exif)
+    _, out, notes = cli("detect", "turned.png")
+    assert out == cli("detect", photo, "-o", "upright.png")[1] and "belong to the upright picture" in notes[0]
+    with Image.open("turned-detected.png") as drawn, Image.open("upright.png") as wanted:
+        assert not drawn.getexif() and np.array_equal(drawn, wanted)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from deeplearn.detection import GroundTruth, read_boxes
+from deeplearn.detection import GroundTruth, annotate, read_boxes
 
 HEADER = "image,label,x,y,width,height\n"
 
@@ -127,3 +127,72 @@ def test_ground_truth_from_arrays_is_checked_and_can_be_split():
 def test_the_blood_cells_are_read_whole(shared):
     truth = read_boxes(shared / "data/blood_cells/boxes.csv")
     assert len(truth) == 364 and truth.count_each_label() == {"Platelets": 361, "RBC": 4153, "WBC": 372}
+
+
+def photograph(folder, tag, size=(60, 40)):
+    """A black PNG whose stored pixels are white in the box (4, 2, 10, 6)."""
+    picture, exif = Image.new("L", size), Image.Exif()
+    picture.paste(255, (4, 2, 14, 8))
+    exif[0x0112] = tag
+    picture.save(folder / "photo.png", exif=exif)
+    return folder / "photo.png"
+
+
+def assert_the_box_is_on_the_white(truth):
+    image, boxes, _ = truth[0]
+    left, top, right, bottom = Image.fromarray(image[:, :, 0]).getbbox()
+    assert boxes.tolist() == [[left, top, right - left, bottom - top]]
+
+
+@pytest.mark.parametrize("tag", range(2, 9))
+def test_boxes_on_a_turned_photograph_need_their_orientation(folder, tag):
+    file = photograph(folder, tag)
+    left, top, right, bottom = ImageOps.exif_transpose(Image.open(file)).getbbox()
+    drawn = {"stored": (4, 2, 10, 6), "upright": (left, top, right - left, bottom - top)}
+
+    def from_table(x, y, w, h, **options):
+        return read(folder, HEADER + f"photo.png,cat,{x},{y},{w},{h}\n", **options)
+
+    def from_voc(x, y, w, h, **options):
+        voc(folder, "photo", [("cat", (x + 1, y + 1, x + w, y + h))])
+        return read_boxes(folder / "photo.xml", **options)
+
+    def from_lists(*box, **options):
+        return GroundTruth([file], [[box]], [["cat"]], **options)
+
+    for reader in from_table, from_voc, from_lists:
+        with pytest.raises(ValueError, match=r'photo\.png.*EXIF rotation.*orientation="upright".*"stored"'):
+            reader(*drawn["stored"])
+        for orientation, box in drawn.items():
+            assert_the_box_is_on_the_white(reader(*box, orientation=orientation))
+
+
+def test_the_labelled_size_shows_which_way_up_a_tool_had_the_photograph(folder):
+    photograph(folder, 6)
+    for size, (x, y, w, h) in {(60, 40): (4, 2, 10, 6), (40, 60): (32, 4, 6, 10)}.items():
+        voc(folder, "photo", [("cat", (x + 1, y + 1, x + w, y + h))], size=size)
+        assert_the_box_is_on_the_white(read_boxes(folder))
+        row = f"photo.png,{size[0]},{size[1]},cat,{x},{y},{x + w},{y + h}\n"
+        assert_the_box_is_on_the_white(read(folder, "file,width,height,class,xmin,ymin,xmax,ymax\n" + row))
+    with pytest.raises(ValueError, match="was labelled at"):
+        read_boxes(folder, orientation="stored")
+
+
+@pytest.mark.parametrize(("tag", "size"), [(3, (60, 40)), (6, (40, 40))], ids=["upside down", "square"])
+def test_a_size_that_turning_does_not_change_shows_nothing(folder, tag, size):
+    photograph(folder, tag, size)
+    voc(folder, "photo", [("cat", (5, 3, 14, 8))], size=size)
+    with pytest.raises(ValueError, match="EXIF rotation"):
+        read_boxes(folder)
+    voc(folder, "photo", [], size=size)
+    assert len(read_boxes(folder)) == 1
+
+
+def test_boxes_are_not_drawn_on_a_pillow_image_that_is_still_to_be_turned(folder):
+    file, box = photograph(folder, 6), [32, 4, 6, 10]
+    with Image.open(file) as picture:
+        with pytest.raises(ValueError, match="exif_transpose"):
+            annotate(picture, box)
+        with pytest.raises(ValueError, match="exif_transpose"):
+            GroundTruth([picture], [[box]], [["cat"]])
+        np.testing.assert_array_equal(annotate(ImageOps.exif_transpose(picture), box), annotate(file, box))
