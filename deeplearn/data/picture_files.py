@@ -19,6 +19,7 @@ from deeplearn.data.folders import find_files
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 SUFFIXES = {
@@ -90,7 +91,7 @@ def orientation_tag(picture: Image) -> int:
 
 
 @contextlib.contextmanager
-def _opened(path: str | os.PathLike) -> Iterator[Image]:
+def _opened(path: str | os.PathLike) -> Iterator[ImageFile]:
     from PIL import Image, UnidentifiedImageError
 
     with open_bounded(path) as file:

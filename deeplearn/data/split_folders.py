@@ -43,14 +43,15 @@ def existing_split(root: Path, files: Sequence[Path]) -> dict[str, Part]:
         parts[_role(folder.name)].folders.append(folder)
     part_at = {folder: parts[_role(folder.name)] for folder in folders}
     for file in files:
-        folder = part_folder_of[file.parent]
-        if folder is None or folder not in part_at:
+        home = part_folder_of[file.parent]
+        if home is None or home not in part_at:
             continue
-        part_at[folder].files.append(file)
-        if has_class_folders:
-            part_at[folder].class_folders.append(None if file.parent == folder else file.parent)
-        else:
-            part_at[folder].class_folders.append(folder.parent if len(places) > 1 else None)
+        if has_class_folders:  # as in train/cat/
+            class_folder = None if file.parent == home else file.parent
+        else:  # as in cat/train/
+            class_folder = home.parent if len(places) > 1 else None
+        part_at[home].files.append(file)
+        part_at[home].class_folders.append(class_folder)
     return {role: parts[role] for role in SPELLINGS if role in parts}
 
 

@@ -56,7 +56,8 @@ def holds_names(rows: Sequence[Row], top: int, wanted: Sequence[str]) -> bool:
     if len(asked_for_numbers) > 1:
         return True
     if asked_for_a_word or (asked_for_numbers and not comes_again(asked_for_numbers[0])):
-        return _are_in_order(values)
+        is_more_than_chance = len(values) >= 8 or not (values % 1).any() or _are_evenly_spaced(values)
+        return _are_in_order(values) and is_more_than_chance
     return bool(words) and _are_evenly_spaced(values)
 
 

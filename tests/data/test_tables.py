@@ -110,6 +110,7 @@ SPECTRA = "0.31,0.12,0.55,oak\n0.25,0.43,0.16,ash\n0.33,0.11,0.51,oak\n"
         ("Survey of 1970\n\n" + NUMBERS, {"label": 3}),
         (FLOWERS, {"label": None, "ignore": "setosa"}),
         (FLOWERS.replace(",", ";").replace(".", ","), {"label": "setosa"}),
+        ("5.1,3.5,1.4,rare\n" + FLOWERS, {"label": "rare"}),
         ("0,1,2\n3,4,5\n6,7,8\n", {"label": 2}),
         ("s1,5.1,3.5,1.4\ns2,4.9,3.0,1.4\n", {"label": None, "ignore": "s1"}),
         ("1,n.d.,3\n4,5,6\n7,8,9\n", {"label": None}),
