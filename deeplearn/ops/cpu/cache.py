@@ -61,20 +61,17 @@ class Entry(NullCache):
             return
         try:
             self._write(serialize.dumps(compiled._reduce()))
-        except OSError as error:
+        except (OSError, RuntimeError) as error:  # platformdirs raises RuntimeError for a user without a home folder
             if self._read() is None:  # Windows refuses to replace a file that another process has saved and is reading
-                _announce(
-                    f"They cannot be kept in {folder()} ({error.strerror}), so the next program will compile them "
-                    "again. Set NUMBA_CACHE_DIR to a folder that can be written to."
-                )
+                _announce_failure(error)
                 return
-        _announce(f"They are kept in {folder()}, so each is compiled only once.")
+        _announce_success()
 
     def _read(self) -> bytes | None:
         """The stored code, or None if it is missing or damaged. Damaged machine code could crash Python."""
         try:
             content = (folder() / self.name).read_bytes()
-        except OSError:
+        except (OSError, RuntimeError):
             return None
         checksum, code = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
         return code if checksum == self._checksum(code) else None
@@ -94,8 +91,19 @@ class Entry(NullCache):
         return hashlib.sha256(self.name.encode() + code).digest()
 
 
-def _announce(outcome: str) -> None:
-    if outcome not in _announced:
-        _announced.add(outcome)
-        with contextlib.suppress(OSError):  # the log may lie on the disk that is full
-            print(f"deeplearn: compiling kernels for this CPU. {outcome}", file=sys.stderr)
+def _announce_success() -> None:
+    if not _announced:  # after a failure it would not be true
+        _announce("success", f"They are kept in {folder()}, so each is compiled only once.")
+
+
+def _announce_failure(error: Exception) -> None:
+    if "failure" not in _announced:
+        cause = f"in {folder()} ({error.strerror})" if isinstance(error, OSError) else f"({error})"
+        advice = "Set NUMBA_CACHE_DIR to a folder that can be written to."
+        _announce("failure", f"They cannot be kept {cause}, so the next program will compile them again. {advice}")
+
+
+def _announce(outcome: str, message: str) -> None:
+    _announced.add(outcome)
+    with contextlib.suppress(OSError):  # the log may lie on the disk that is full
+        print(f"deeplearn: compiling kernels for this CPU. {message}", file=sys.stderr)

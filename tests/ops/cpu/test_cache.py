@@ -104,15 +104,23 @@ def test_a_failed_write_is_reported_once_and_leaves_no_file(folder, capsys, numb
     capsys.readouterr()
     with mock.patch.object(Path, "write_bytes", write_half):
         assert [doubled(), doubled()] == [[0, 2, 4]] * 2
+    assert not list(folder.iterdir())
+    doubled(np.float64)  # this one is kept, but it would be wrong to say that all are
     [message] = capsys.readouterr().err.splitlines()
     assert f"cannot be kept in {folder} ({os.strerror(number)})" in message and "NUMBA_CACHE_DIR" in message
-    assert not list(folder.iterdir())
 
 
 def test_a_file_in_the_place_of_the_folder_stops_nothing(folder, capsys):
     folder.write_bytes(b"")
     assert doubled() == [0, 2, 4]
     assert "cannot be kept" in capsys.readouterr().err
+
+
+def test_a_user_without_a_home_folder_can_run_kernels(folder, monkeypatch, capsys):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    with mock.patch("platformdirs.user_cache_path", side_effect=RuntimeError("no home directory")):
+        assert doubled() == [0, 2, 4]
+    assert "cannot be kept (no home directory)" in capsys.readouterr().err
 
 
 def test_another_compiler_or_cpu_has_entries_of_its_own(monkeypatch):
