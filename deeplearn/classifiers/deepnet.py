@@ -7,6 +7,7 @@ Each step takes the gradient g of the batch's mean softmax log-loss, and sets
 
 import copy
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,14 +24,15 @@ from deeplearn.layers import Classification, ImageInput, Softmax
 from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.learner import Learner
-from deeplearn.training import Callback, ProgressBar, chosen_seed, fit
-from deeplearn.training.live_plot import LivePlot
+from deeplearn.training import Callback, ProgressBar, chosen_seed, current_job, fit, keeps_work
+from deeplearn.training.live_plot import LivePlot, plot_option
 from deeplearn.training.parts import Chosen, Part
 from deeplearn.training.samples import batch_sizes
 from deeplearn.training.solvers import Solver
 from deeplearn.training.validation import Validation
 
 
+@keeps_work(start="init")
 @checks.suggests_options
 def deepnet(
     x: Any,
@@ -47,7 +49,7 @@ def deepnet(
     validation: Any = None,
     init: Pipeline | None = None,
     verbose: bool = True,
-    plot: bool = False,
+    plot: bool | str | os.PathLike = False,
     seed: int | None = None,
     dtype: Any = np.float32,
     device: str = "auto",
@@ -58,7 +60,7 @@ def deepnet(
                     "bnorm";  "relu";  "dropout", perhaps with a rate.  Steps are 1 unless given, and nothing is padded.
     tsfrac          the part of each class that is held out, unless `validation` gives (x, labels)
     init            an earlier result to go on from, in place of an architecture. The same rows stay held out.
-    verbose, plot   a line with the time left; a figure that follows the training
+    verbose, plot   a line with the time left; True for a live plot, or a file such as "progress.png" to save it to
 
     >>> x = np.repeat([np.eye(4), np.eye(4)[::-1]], 10, axis=0)
     >>> p = deepnet(x, ["down"] * 10 + ["up"] * 10, ["conv", [4, 4, 1, 2]], rate=0.1, verbose=False, seed=0)
@@ -69,6 +71,7 @@ def deepnet(
         "sgdm", {"learn_rate": checks.number("rate", rate), "momentum": momentum}, checks.number("decay", decay)
     )
     epochs, batch, seed = checks.whole_number("epochs", epochs), checks.whole_number("batch", batch), chosen_seed(seed)
+    plot = plot_option(plot)
     if init is None:
         features, rows = _images(x, imsize)
         examples = Examples.of(np.ascontiguousarray(rows), labels)
@@ -87,6 +90,27 @@ def deepnet(
         steps = [*steps_of(net), Decision(examples.classes.copy())]
         return Pipeline(steps, features, Result(split_seed=split_seed), net.dtype)
 
+    def outcome() -> Pipeline:
+        """The best network so far, or the latest if there is no best yet."""
+        last = learner.snapshot()
+        if not best.weights or best.step >= learner.recorder.progress.exploded_step:
+            return pipeline(last)
+        for name, arrays in best.weights.items():
+            vars(net[name]).update(arrays)
+        p, step_sizes, whole_epochs = pipeline(net), batch_sizes(train.length, batch), len(best.errors)
+        accuracies = last.history.accuracy[: whole_epochs * len(step_sizes)].reshape(whole_epochs, -1)
+        p.result = Result(
+            best=copy.deepcopy(p),
+            last=pipeline(last),
+            best_epoch=best.epoch,
+            best_error=best.rank[0],
+            train_errors=1 - np.average(accuracies, axis=1, weights=step_sizes),
+            validation_errors=np.array(best.errors),
+            split_seed=split_seed,
+        )
+        return p
+
+    current_job().start = pipeline(net.copy())
     with ops.using(device, work=3 * net.ready().operations * train.length * epochs):
         learner, bar = Learner(net, train, solver, batch, seed, {}), ProgressBar()
         best = _Best(learner, held_out)
@@ -98,34 +122,20 @@ def deepnet(
         if verbose:
             watchers.append(bar)
         if plot:
-            watchers.append(LivePlot(learner.recorder))
+            watchers.append(LivePlot(learner.recorder, plot))
         fit(
             learner.step,
             Part(parts[0].chosen, *(replace(column, data=column.data.whole) for column in train.columns)),
             epochs=epochs,
             batch_size=batch,
             seed=seed,
-            snapshot=lambda: pipeline(learner.snapshot()),
+            snapshot=outcome,
             values=learner.values,
             callbacks=watchers,
+            trainee=learner.trainee(),
             remedy="Lower rate, or scale the pixels to 0..1.",
         )
-        last = learner.snapshot()
-
-    for name, arrays in best.weights.items():
-        vars(net[name]).update(arrays)
-    p, history = pipeline(net), last.history
-    step_sizes = batch_sizes(train.length, batch)
-    p.result = Result(
-        best=copy.deepcopy(p),
-        last=pipeline(last),
-        best_epoch=best.epoch,
-        best_error=best.rank[0],
-        train_errors=1 - np.average(history.accuracy.reshape(epochs, -1), axis=1, weights=step_sizes),
-        validation_errors=np.array(best.errors),
-        split_seed=split_seed,
-    )
-    return p
+        return outcome()
 
 
 class _Best:
@@ -134,6 +144,7 @@ class _Best:
     def __init__(self, learner: Learner, held_out: Data) -> None:
         self.learner, self.measure, self.count = learner, learner.validator(held_out), held_out.length
         self.errors: list[float] = []
+        self.step = 0  # that the best weights are from
         self.rank, self.epoch, self.weights = (math.inf, math.inf), 0, dict[str, dict[str, np.ndarray]]()
 
     def validate(self) -> dict[str, float]:
@@ -141,6 +152,7 @@ class _Best:
         self.errors.append(round((1 - measures["accuracy"]) * self.count) / self.count)
         if (rank := (self.errors[-1], measures["loss"])) < self.rank:
             self.rank, self.epoch, self.weights = rank, len(self.errors), self.learner.weights()
+            self.step = self.learner.recorder.steps
         return measures
 
 

@@ -29,7 +29,8 @@ from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step
 from deeplearn.classifiers.scaling import ZScore
 from deeplearn.layers.initializers import first_weights
 from deeplearn.ops import Array
-from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Tick, chosen_seed, fit
+from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Tick, Trainee, chosen_seed, fit
+from deeplearn.training.interrupt import current_job, keeps_work
 from deeplearn.training.parts import Part
 from deeplearn.training.rounds import Rounds
 from deeplearn.training.solvers import Parameter, Solver
@@ -82,6 +83,7 @@ class Perceptron(Step):
         return "Neural network", f"{len(self.b1)} {self.activation} units, then softmax"
 
 
+@keeps_work(start="init")
 @checks.suggests_options
 def mlp(
     x: Any,
@@ -144,6 +146,23 @@ def mlp(
         solver.step(net.backward(x, h, dz2), tick.steps)
         return [loss]
 
+    def loss_alone(samples: Sequence[Array], tick: Tick) -> Array:
+        _, z2 = net.forward(feed.scaled(samples[0]))
+        return ops.softmax_cross_entropy(z2, samples[1], None)[0]
+
+    def outcome() -> Pipeline:
+        """The best network so far, or the latest if there is no best yet."""
+        best = tests.sound_best()
+        p = pipeline(best or net)
+        p.result = Result(
+            units=len(start.b1), rate=solver.first_rate, momentum=solver.rule.beta1, split_seed=split_seed
+        )
+        vars(p.result).update(iters=np.array(tests.iters), Etr=np.array(tests.Etr), Ets=np.array(tests.Ets))
+        if best:
+            p.result.bestiter, p.result.bestEts = tests.best_iter, tests.least
+        return p
+
+    current_job().start = pipeline(start.moved(lambda w: np.asarray(w, dtype)))
     with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
         net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
         solver.start({name: Parameter(w, l2_factor=0 if name in ("b1", "b2") else 1) for name, w in net.arrays.items()})
@@ -157,35 +176,39 @@ def mlp(
             epochs=rounds.rounds,
             batch_size=min(batch, rounds.count),
             seed=seed,
-            snapshot=lambda: pipeline(net),
+            snapshot=outcome,
             callbacks=[solver, tests, bar] if verbose else [solver, tests],
+            trainee=Trainee(lambda: list(net.arrays.values()), loss_alone),
             remedy="Lower rate, or leave scale=True.",
         )
-        p = pipeline(tests.best)
-    best = int(np.argmin(tests.Ets))
-    p.result = Result(units=len(start.b1), rate=solver.first_rate, momentum=solver.rule.beta1, split_seed=split_seed)
-    vars(p.result).update(iters=np.array(tests.iters), Etr=np.array(tests.Etr), Ets=np.array(tests.Ets))
-    p.result.bestiter, p.result.bestEts = tests.iters[best], tests.Ets[best]
-    return p
+        return outcome()
 
 
 class _Tests(Callback):
     """Measures the mean squared error on both parts whenever a test is due, and keeps the best weights."""
 
     def __init__(self, net: Perceptron, train: Feed, held_out: Feed, rounds: Rounds, notes: dict[str, str]) -> None:
-        self.net, self.best, self.rounds, self.notes = net, net, rounds, notes
+        self.net, self.rounds, self.notes = net, rounds, notes
         self.training_error, self.validation_error = _squared_error(net, train), _squared_error(net, held_out)
         self.iters, self.Etr, self.Ets = list[int](), list[float](), list[float]()
-        self.least = np.inf
+        self.best: Perceptron | None = None
+        self.least, self.best_iter, self.best_step = np.inf, 0, 0
 
     def after_epoch(self, progress: Progress) -> None:
+        self.progress = progress
         if self.rounds.is_at_stop:
+            training_error, validation_error = self.training_error(), self.validation_error()
             self.iters.append(self.rounds.done)
-            self.Etr.append(self.training_error())
-            self.Ets.append(self.validation_error())
+            self.Etr.append(training_error)
+            self.Ets.append(validation_error)
             if self.Ets[-1] < self.least:
                 self.best, self.least = self.net.moved(lambda w: w.copy()), self.Ets[-1]
+                self.best_iter, self.best_step = self.rounds.done, progress.steps
             self.notes["validation MSE"] = f"{self.Ets[-1]:.4g}"
+
+    def sound_best(self) -> Perceptron | None:
+        """The best network, unless it dates from after the loss exploded."""
+        return self.best if self.best and self.best_step < self.progress.exploded_step else None
 
 
 def _squared_error(net: Perceptron, feed: Feed) -> Callable[[], float]:

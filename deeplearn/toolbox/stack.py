@@ -45,4 +45,4 @@ class Stack(Model):
         stages = Stages(stack.parts(), assemble)
         for u, part in enumerate(stages.parts):
             stages.train(u, train, stages.parts[:u], part, seed + u)
-        return assemble(stages.parts)
+        return stages.model()

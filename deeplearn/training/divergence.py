@@ -5,11 +5,13 @@ suspect loss is compared with a baseline for the same batch, which is the greate
 
     1,    the run's first loss,    the loss of the first weights,    the loss of weights that are all 0.
 
-Training has diverged if the loss is not finite, if it stays far above the baseline, or if it ends well above it.
+Training has diverged if a loss is not finite or is a billion times the baseline. It has also diverged if a loss was a
+thousand times the baseline, and the run ends without recovering from that spike.
 """
 
 import collections
 import math
+import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -17,9 +19,9 @@ import numpy as np
 
 from deeplearn.ops import Array
 
-RUNNING_FACTOR, RUNNING_STEPS = 1e6, 20  # a loss this many times the baseline, for this many steps in a row
-FINAL_FACTOR, FINAL_STEPS = 1e3, 5  # the same at the end, where the median of this many steps raises the suspicion
-SUSPECT_GROWTH = 3  # weights that have lately grown by this factor raise it too, since no step has seen the last update
+EXPLOSION, SPIKE, CALM = 1e9, 1e3, 10  # multiples of the baseline
+RECOVERY, FINAL_STEPS = 0.9, 5  # after a spike, the median loss of the last steps must fall to this part of a guess's
+SUSPECT_GROWTH = 3  # if the weights have lately grown by this factor, the last update is tried on a batch
 MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every bounded output at one end of its range
 MOST_STEPS_BETWEEN_COPIES = 50
 LEAST_SAMPLES = 32  # for a mean loss that later ones are held to
@@ -46,43 +48,41 @@ class _Copy(NamedTuple):
 
 
 class Guard:
-    """Watches one run, which has taken `steps` steps before. `last_loss` gives the loss on the latest batch afresh.
+    """Watches one run, which has taken `steps` steps before. Each check says what went wrong, or else returns "".
 
-    Now and then it copies the weights. The steps after a copy show whether it is sound.
+    `loss_at(step)` gives the loss on the batch of a step in this epoch, with the weights as they now are.
+    Now and then the guard copies the weights. The steps after a copy show whether it is sound.
     """
 
-    def __init__(self, trainee: Trainee | None, last_loss: Callable[[], float], steps: int, batch_size: int) -> None:
+    def __init__(self, trainee: Trainee | None, loss_at: Callable[[int], float], steps: int, batch_size: int) -> None:
         self.trainee = trainee or Trainee(tuple, lambda *_: None)
-        self.last_loss = last_loss if trainee else lambda: self.recent[-1]
-        self.steps, self.batch_size = steps, batch_size
+        self.loss_at, self.steps, self.batch_size = loss_at, steps, batch_size
         self.first = self.sound = self.candidate = self._copy()
         self.weight_limit = MOST_GROWTH * max(1, _largest(self.first.weights)) if self.trainee.bounded else math.inf
-        self.baseline = 1.0
-        self.recent: collections.deque[float] = collections.deque(maxlen=RUNNING_STEPS)
+        self.first_loss, self.baseline = 0.0, 1.0
+        self.spike = ""  # the first one, in words
+        self.recovered_loss = math.inf  # what the loss must fall below after a spike
+        self.recent: collections.deque[float] = collections.deque(maxlen=FINAL_STEPS)
         self.sum_since_copy, self.least_mean = 0.0, math.inf
-        self.last_calm_step = steps  # the latest whose loss was near the baseline, or below it
+        self.last_calm_step = steps
 
     def look(self, losses: np.ndarray) -> str:
-        """Take note of some steps' losses. Like the other checks, say what went wrong, or else return ""."""
-        sizes, steps_before = abs(losses), self.steps
-        if steps_before == self.first.steps and np.isfinite(sizes[0]):
-            self.baseline = max(self.baseline, sizes[0])
-        self.steps += len(losses)
-        self.recent.extend(sizes[-RUNNING_STEPS:].tolist())
-        if sizes.max() <= 10 * self.baseline:
-            self.last_calm_step = self.steps
+        """Take note of the losses of the latest steps."""
+        sizes = abs(losses).tolist()
+        if self.steps == self.first.steps and math.isfinite(sizes[0]):
+            self.first_loss, self.baseline = sizes[0], max(1, sizes[0])
+        total = sum(sizes)
+        if math.isfinite(total) and max(sizes) <= self._calm_loss():  # the usual case, all at once
+            self.steps = self.last_calm_step = self.steps + len(sizes)
         else:
-            finite = np.isfinite(losses)
-            calm = np.flatnonzero((sizes <= 10 * self.baseline) & np.logical_and.accumulate(finite))
-            if len(calm):
-                self.last_calm_step = steps_before + int(calm[-1]) + 1
-            if not finite.all():
-                line = int(finite.argmin())
-                return f"the loss became {losses[line]} at step {steps_before + line + 1}"
-            stays_high = len(self.recent) == RUNNING_STEPS and min(self.recent) > RUNNING_FACTOR * self.baseline
-            if stays_high and (problem := self._compare_with_baseline(RUNNING_FACTOR)):
-                return problem
-        self.sum_since_copy += sizes.sum()
+            for loss in losses.tolist():
+                self.steps += 1
+                if problem := self._check_loss(loss):
+                    return problem
+                if abs(loss) <= self._calm_loss():
+                    self.last_calm_step = self.steps
+        self.recent.extend(sizes[-FINAL_STEPS:])
+        self.sum_since_copy += total
         interval = min((self.candidate.steps - self.first.steps) // 4, MOST_STEPS_BETWEEN_COPIES)
         return self._renew_copy() if self.steps - self.candidate.steps > interval else ""
 
@@ -91,47 +91,64 @@ class Guard:
         return "" if largest < self.weight_limit else f"a weight reached {largest:.3g} at step {self.steps}"
 
     def check_result(self) -> str:
-        """Whether the weights as they now are would do as the result of the run."""
-        if not self.recent:
+        """Check that the weights, as they now are, would do as the result of the run."""
+        if not self.first.weights:
             return ""
-        high = np.median(list(self.recent)[-FINAL_STEPS:]) > FINAL_FACTOR * self.baseline
+        if self.spike and statistics.median(self.recent) > self.recovered_loss:
+            return f"{self.spike} and had not recovered by step {self.steps}"
         grown = not _largest(self.trainee.weights()) <= SUSPECT_GROWTH * _largest(self.sound.weights)
-        problem = self.check_weights() if grown or self.trainee.bounded else ""
-        return problem or (self._compare_with_baseline(FINAL_FACTOR) if high or grown else "")
+        if (grown or self.trainee.bounded) and (problem := self.check_weights()):
+            return problem
+        if grown or self.spike or self.last_calm_step < self.steps:  # no step has seen the last update yet
+            loss = abs(self.loss_at(self.steps))
+            if not loss <= SPIKE * self.baseline:
+                self._measure_baseline()
+            if not loss <= SPIKE * self.baseline:
+                return f"the loss grew from {self.first_loss:.3g} to {loss:.3g} with the update of step {self.steps}"
+        return ""
 
     def go_back(self) -> int:
         """Put the latest sound copy into the model, and return the number of steps that it had taken."""
         self._restore(self.sound)
         return self.sound.steps
 
-    def _compare_with_baseline(self, factor: float) -> str:
-        loss = float(np.max([abs(self.last_loss()), self.recent[-1]]))  # after and before the last update
-        if loss > factor * self.baseline:
-            self._measure_baseline()
-        if loss <= factor * self.baseline:
-            return ""
-        return f"the loss grew from about {self.baseline:.3g} or less to {loss:.3g} by step {self.steps}"
+    def _calm_loss(self) -> float:
+        return min(CALM * self.baseline, self.recovered_loss)
 
-    def _measure_baseline(self) -> None:
+    def _check_loss(self, loss: float) -> str:
+        if not math.isfinite(loss):
+            return f"the loss became {loss} at step {self.steps}"
+        if abs(loss) <= (EXPLOSION if self.spike else SPIKE) * self.baseline:
+            return ""
+        guessing_loss = self._measure_baseline()
+        growth = f"the loss grew from {self.first_loss:.3g} to {loss:.3g} at step {self.steps}"
+        if abs(loss) > SPIKE * self.baseline and not self.spike:
+            self.spike, self.recovered_loss = growth, RECOVERY * max(self.first_loss, guessing_loss)
+        return growth if abs(loss) > EXPLOSION * self.baseline else ""
+
+    def _measure_baseline(self) -> float:
+        """Raise the baseline to that of this step's batch. Return the loss of guessing, with weights that are all 0."""
         if not self.first.weights:
-            return
+            return 0
         now = self._copy()
         try:
             self._restore(self.first)
-            losses = [self.last_loss()]
+            losses = [self.loss_at(self.steps)]
             for w in self.trainee.weights():
                 w[...] = 0
-            losses.append(self.last_loss())
+            losses.append(self.loss_at(self.steps))
         finally:
             self._restore(now)
-        self.baseline = max([self.baseline, *(abs(loss) for loss in losses if math.isfinite(loss))])
+        starting_loss, guessing_loss = (abs(loss) if math.isfinite(loss) else 0 for loss in losses)
+        self.baseline = max(self.baseline, starting_loss, guessing_loss)
+        return guessing_loss
 
     def _renew_copy(self) -> str:
         if self.trainee.bounded and (problem := self.check_weights()):
             return problem
         count = self.steps - self.candidate.steps
         mean = self.sum_since_copy / count
-        if mean <= TOLERANCE * min(self.least_mean, self.baseline):
+        if mean <= min(TOLERANCE * min(self.least_mean, self.baseline), self.recovered_loss):
             self.sound = self.candidate
         if count * self.batch_size >= LEAST_SAMPLES:
             self.least_mean = min(self.least_mean, mean)

@@ -115,18 +115,29 @@ def current_job() -> Job:
     return _current.get() or Job()
 
 
+@contextlib.contextmanager
+def trial_runs() -> Iterator[None]:
+    """Training in this block is only a trial, so however it ends, `interrupted` gives what it gave before."""
+    global _stopped
+    earlier = _stopped
+    try:
+        yield
+    finally:
+        _stopped = earlier
+
+
 class Stages:
     """The parts of a model that are trained one after another. `assemble` makes the whole model of such parts."""
 
     def __init__(self, parts: Sequence[Any], assemble: Callable[[list[Any]], Any]) -> None:
-        self.parts = parts = list(parts)
+        self.parts, self.assemble = list(parts), assemble
         self.unfinished: dict[int, Job] = {}
-        unfinished = self.unfinished
+        current_job().snapshot = self.model
 
-        def so_far() -> Any:
-            return assemble([unfinished[i].model() if i in unfinished else part for i, part in enumerate(parts)])
-
-        current_job().snapshot = so_far
+    def model(self) -> Any:
+        """The whole model so far."""
+        parts = [self.unfinished[i].model() if i in self.unfinished else part for i, part in enumerate(self.parts)]
+        return self.assemble(parts)
 
     def train(self, index: int, trainer: Callable[..., T], /, *args: Any, **options: Any) -> T:
         """Replace one part by what the trainer returns."""

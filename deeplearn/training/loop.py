@@ -117,7 +117,7 @@ def fit(
     progress = Progress(chosen_seed(seed), epochs, stretches=[np.empty((0, values))])
     progress.epoch, progress.steps_in_epoch, progress.steps = resume
     stepper = _Stepper(step, samples, progress, values, replay)
-    guard = Guard(trainee, functools.partial(stepper.last_loss, trainee), progress.steps, batch_size)
+    guard = Guard(trainee, functools.partial(stepper.loss_at, trainee), progress.steps, batch_size)
     device = ops.current_device()
 
     def model_so_far() -> Any:
@@ -201,7 +201,7 @@ class _Stepper:
             self.log = ops.to_device(np.zeros((self.progress.steps_per_epoch, self.values)))
             self.repeaters.clear()
         self.order[...] = ops.to_device(order)
-        self.host_order, self.runs, self.position = order, runs[::-1], 0
+        self.host_order, self.plan, self.runs, self.position = order, runs, runs[::-1], 0
         for _ in range(self.progress.steps_in_epoch):
             self._next_batches(1)
         self.clock[...] = ops.to_device(np.array([self.progress.steps, self.position, self.progress.steps_in_epoch]))
@@ -218,7 +218,6 @@ class _Stepper:
                 self.samples.load(self.host_order[start : self.position])
             self._repeater(run.size, run.shape)(run.batches)
             left -= run.batches
-        self.last_run = run
         log = ops.to_numpy(self.log[first : first + count], copy=True)
         self.progress.steps += count
         self.progress.steps_in_epoch += count
@@ -228,12 +227,15 @@ class _Stepper:
         )
         return log
 
-    def last_loss(self, trainee: Any) -> float:
-        """The loss on the latest batch, with the weights as they now are."""
-        size, shape = self.last_run.size, self.last_run.shape
-        start, steps = (ops.to_device(np.array([n], np.int64)) for n in (self.position - size, self.progress.steps - 1))
-        batch = self.samples.take(ops.Rows(self.order, start, size), shape)
-        return trainee.loss(batch, Tick(self.progress, steps)).item()
+    def loss_at(self, trainee: Any, step: int) -> float:
+        """The loss on the batch of one of this epoch's steps, counted from 1, with the weights as they now are."""
+        batches = [run for run in self.plan for _ in range(run.batches)]
+        place = step - 1 - (self.progress.steps - self.progress.steps_in_epoch)
+        start, (_, size, shape) = sum(batch.size for batch in batches[:place]), batches[place]
+        self.samples.load(self.host_order[start : start + size])
+        position, steps_before = (ops.to_device(np.array([n], np.int64)) for n in (start, step - 1))
+        batch = self.samples.take(ops.Rows(self.order, position, size), shape)
+        return trainee.loss(batch, Tick(self.progress, steps_before)).item()
 
     def _next_batches(self, most: int) -> Run:
         run = self.runs.pop()

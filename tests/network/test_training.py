@@ -125,6 +125,22 @@ def test_statistics_come_from_a_bounded_sample_of_all_the_data(monkeypatch):
     assert net[1].mean.item() == pytest.approx(0.5, abs=0.03)
 
 
+@pytest.mark.parametrize(("samples", "batch_size"), [(24, 1), (1, 10)])
+def test_batch_norm_is_refused_where_it_would_see_one_value(samples, batch_size):
+    x, labels, options = X[:samples], LABELS[:samples], {"batch_size": batch_size, "epochs": 1}
+
+    def network(*layers):
+        net = classifier(*layers, L.BatchNorm(name="norm"))
+        net["out"].classes = list("abc")
+        return net
+
+    for single in (network(L.FullyConnected(4)), network(L.Conv2d((6, 5), 4))):
+        with pytest.raises(ValueError, match=r"'norm'.*larger batch size"):
+            train(single, x, labels, **options)
+        assert len(train(single.freeze("norm"), x, labels, **options).history.loss) == samples
+    assert len(train(network(L.Conv2d(3, 4)), x, labels, **options).history.loss) == samples
+
+
 def test_moving_statistics_follow_their_formula(device):
     net = dl.Network([L.FeatureInput(1), L.BatchNorm(decay=0.25), L.Regression()])
     norm = train(net, [1, 5], [0, 0], epochs=5, device=device)[1]
