@@ -41,11 +41,11 @@ class Job:
         else:
             model = self.inner.model() if self.inner else None
             model = copy.deepcopy(self.start) if model is None else model
-        self.snapshot, self.inner, self.start = (lambda: model), None, None  # which frees the training data
+        self._settle_on(model)
         return model
 
     def run(self, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
-        """Call the function as this job."""
+        """Call the function as this job. It may return its model, alone or as the first of a tuple."""
         global _stopped
         outer = _current.get()
         try:
@@ -54,7 +54,10 @@ class Job:
             # Ctrl-C can land in the code that restores the device and the like, so the job gets a context of its own.
             context = contextvars.copy_context()
             context.run(_current.set, self)
-            return context.run(function, *args, **options)
+            result = context.run(function, *args, **options)
+            if result is not None:  # freeing the training data takes time, in which Ctrl-C must still be caught here
+                context.run(self._settle_on, result[0] if isinstance(result, tuple) else result)
+            return result
         except KeyboardInterrupt:
             _stopped = self  # before any call, since a further Ctrl-C could land there
             if self.has_progress and self._make_model_now():
@@ -69,6 +72,10 @@ class Job:
         finally:
             if outer and self.has_progress:
                 outer.has_progress = True
+
+    def _settle_on(self, model: Any) -> None:
+        """Keep this model alone, which frees the training data."""
+        self.snapshot, self.inner, self.start = (lambda: model), None, None
 
     def _make_model_now(self) -> bool:
         """Tell whether that worked. If it did not, `interrupted` tries again and shows the reason."""
