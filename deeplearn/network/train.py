@@ -97,7 +97,7 @@ def train(
     resumed = None if resume is None else find_checkpoint(resume)
     net, run = read_checkpoint(resumed, net) if resumed else (net.copy(), {})
     current_job().start = net
-    origin = run.get("origin") if run else checkpoint and fingerprint(net)
+    origin = fingerprint(net) if checkpoint is not None and not run else run.get("origin")
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
     state.reset(net.graph)
     facts = net.ready()
@@ -125,8 +125,7 @@ def train(
 
         def describe(progress: Progress) -> dict[str, Any]:
             kept = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
-            kept |= {"epochs": progress.epoch + 1, "origin": origin}
-            return learner.snapshot().description() | {"run": kept}
+            return learner.snapshot().description() | {"run": kept | {"epochs": progress.epoch + 1, "origin": origin}}
 
         def outcome() -> Network:
             return _outcome(learner, validator, keep)
