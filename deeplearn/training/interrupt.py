@@ -107,7 +107,7 @@ def keeps_work(start: str | None = None) -> Callable[[Callable[P, T]], Callable[
     def decorate(trainer: Callable[P, T]) -> Callable[P, T]:
         names = list(inspect.signature(trainer).parameters)
 
-        @functools.wraps(trainer)
+        @functools.wraps(inspect.unwrap(trainer))
         def as_job(*args: P.args, **options: P.kwargs) -> T:
             given: dict[Any, Any] = dict(zip(names, args, strict=False)) | options
             return Job(start=given.get(start)).run(trainer, *args, **options)
