@@ -5,8 +5,8 @@ suspect loss is compared with a baseline for the same batch, which is the greate
 
     1,    the run's first loss,    the loss of the first weights,    the loss of weights that are all 0.
 
-Training has diverged if a loss is not finite or is a billion times the baseline. It has also diverged if a loss was a
-thousand times the baseline, and the run ends without recovering from that spike.
+Training has diverged if a loss is not finite or is a billion times the baseline. It has also diverged if a loss was
+10,000 times the baseline and the run ends without recovering, or if the run ends at 1,000 times the baseline.
 """
 
 import collections
@@ -19,7 +19,7 @@ import numpy as np
 
 from deeplearn.ops import Array
 
-EXPLOSION, SPIKE, CALM = 1e9, 1e3, 10  # multiples of the baseline
+EXPLOSION, SPIKE, BAD_ENDING, CALM = 1e9, 1e4, 1e3, 10  # multiples of the baseline
 RECOVERY, FINAL_STEPS = 0.9, 5  # after a spike, the median loss of the last steps must fall to this part of a guess's
 SUSPECT_GROWTH = 3  # if the weights have lately grown by this factor, the last update is tried on a batch
 MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every bounded output at one end of its range
@@ -101,9 +101,9 @@ class Guard:
             return problem
         if grown or self.spike or self.last_calm_step < self.steps:  # no step has seen the last update yet
             loss = abs(self.loss_at(self.steps))
-            if not loss <= SPIKE * self.baseline:
+            if not loss <= BAD_ENDING * self.baseline:
                 self._measure_baseline()
-            if not loss <= SPIKE * self.baseline:
+            if not loss <= BAD_ENDING * self.baseline:
                 return f"the loss grew from {self.first_loss:.3g} to {loss:.3g} with the update of step {self.steps}"
         return ""
 
