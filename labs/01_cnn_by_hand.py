@@ -152,9 +152,12 @@ def convolve(maps, k, b):
 
 # %% [check]
 def example_network():
-    """A small network with biases that are not zero, after a forward pass of one image that is not square."""
+    """A small network with biases that are not zero, after a forward pass of one image that is not square.
+
+    Its last maps are 2x3, so reading them by rows and by columns gives different vectors.
+    """
     rng = np.random.default_rng(0)
-    x, y = rng.random((16, 20, 1)), np.eye(4)[:, :1]
+    x, y = rng.random((20, 24, 1)), np.eye(4)[:, :1]
     net = dl.cnnsetup("2c-2s-3c-2s", x, y, seed=0, dtype=np.float64)
     net.layers[1].b, net.layers[3].b, net.ffb = rng.normal(size=2), rng.normal(size=3), rng.normal(size=4)
     return dl.cnnff(net, x, device="numpy")

@@ -15,7 +15,7 @@
 import numpy as np
 
 import deeplearn as dl
-from deeplearn.course import answered, expect_close, task
+from deeplearn.course import answered, expect, expect_close, task
 
 rng = np.random.default_rng(0)
 
@@ -91,8 +91,15 @@ def cases():
         yield rng.normal(size=(H, W)), rng.normal(size=(h, w)), rng.normal(size=(H - h + 1, W - w + 1))
 
 
+def expect_own_sums(function):
+    ready_made = {"conv2", "convn", "imfilter", "convolve2d", "correlate", "correlate2d", "fftconvolve"}
+    used = ready_made.intersection(function.__code__.co_names)
+    expect(not used, f"Use loops, slices and sums in place of {', '.join(sorted(used))}.")
+
+
 @task("Write convolution")
 def forward(convolve):
+    expect_own_sums(convolve)
     for x, k, _ in cases():
         slips = {"Turn the kernel by 180 degrees.": dl.convn(x, k[::-1, ::-1], "valid")}
         hint = f"It was given an image of {x.shape} and a kernel of {k.shape}."
@@ -120,6 +127,7 @@ def image_gradient(dy, k):
 # %% [check]
 @task("Write the image's gradient")
 def backward_to_image(image_gradient):
+    expect_own_sums(image_gradient)
     for _, k, dy in cases():
         expect_close(
             "image_gradient(dy, k)",
@@ -149,6 +157,7 @@ def kernel_gradient(x, dy):
 # %% [check]
 @task("Write the kernel's gradient")
 def backward_to_kernel(kernel_gradient):
+    expect_own_sums(kernel_gradient)
     for x, _, dy in cases():
         dk = dl.convn(x[::-1, ::-1], dy, "valid")
         slips = {"That is the gradient of r. Turn it back.": dk[::-1, ::-1], "Sum, and do not average.": dk / dy.size}

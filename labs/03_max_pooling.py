@@ -68,7 +68,7 @@ def max_pool(a, scale):
 # %% [check]
 @task("Write max pooling")
 def forward(max_pool):
-    a = np.random.default_rng(0).normal(size=(2, 6, 12, 3))
+    a = np.random.default_rng(0).normal(-1, 1, size=(2, 6, 12, 3))  # some blocks are wholly negative
     for scale in 2, 3:
         blocks = a.reshape(2, 6 // scale, scale, 12 // scale, scale, 3)
         wanted = blocks.max(axis=(2, 4))
@@ -114,6 +114,7 @@ def backward(max_pool_backward):
         expect_close(name, max_pool_backward(d.copy(), a.copy(), scale), spread * is_largest, slips=slips)
         tied = np.reshape(max_pool_backward(d.copy(), np.ones_like(a), scale), in_blocks)
         expect(np.allclose(tied.sum(axis=(2, 4)), d), "In a tie, a block's deltas must still add up to d.")
+        expect((np.count_nonzero(tied, axis=(2, 4)) == 1).all(), "In a tie, just one of the values gets the delta.")
 
 
 # %% [markdown]

@@ -59,6 +59,8 @@ def measure(epochs_needed):
     slips = {"Count the epochs from 1.": 2, "Take the first such epoch, even if the error rises again.": 5}
     expect_close(f"epochs_needed({errors}, 0.05)", epochs_needed(errors, 0.05), 3, slips=slips)
     expect_close(f"epochs_needed({errors}, 0.02)", epochs_needed(errors, 0.02), np.inf, hint="No epoch gets there.")
+    slips = {"An error that equals the goal is not below it.": 2}
+    expect_close(f"epochs_needed({errors}, 0.08)", epochs_needed(errors, 0.08), 3, slips=slips)
 
 
 # %% [markdown]
@@ -86,6 +88,16 @@ def curve(data, layers="6c-2s-12c-2s", alpha=1, batchsize=50, seed=0, goal=0, mo
 
 
 # %% [check]
+def with_one_order(data):
+    """The curve that comes from giving every epoch the seed 0."""
+    train_x, train_y, test_x, test_y = data
+    cnn, errors = dl.cnnsetup("2c-4s", train_x, train_y, seed=0), []
+    for _ in range(3):
+        cnn = dl.cnntrain(cnn, train_x, train_y, alpha=1, batchsize=10, numepochs=1, seed=0, verbose=False)
+        errors.append(dl.cnntest(cnn, test_x, test_y)[0])
+    return errors
+
+
 @task("Record a learning curve")
 def recording(curve, train_x, train_y, test_x, test_y):
     data = train_x[..., :2000], train_y[:, :2000], test_x[..., :2000], test_y[:, :2000]
@@ -97,6 +109,8 @@ def recording(curve, train_x, train_y, test_x, test_y):
     expect_answer("curve(data)", errors)
     expect(np.shape(errors) == (3,), "With most=3 and goal=0, give a list of three errors.")
     expect(errors[2] < 0.45, "It hardly learns. Go on from the network that cnntrain returns.")
+    expect(np.array_equal(run(), errors), "The same seed gave another curve. Seed both cnnsetup and cnntrain.")
+    expect(not np.array_equal(errors, with_one_order(data)), "Give each epoch a seed of its own.")
     expect(len(run(goal=0.99)) == 1, "Stop after the first epoch whose error is below the goal.")
     for name, value in {"layers": "3c-4s", "alpha": 0.3, "batchsize": 100, "seed": 1}.items():
         expect(not np.array_equal(run(**{name: value}), errors), f"Changing {name} changes nothing. Pass it on.")

@@ -132,8 +132,11 @@ def network(untrained):
         kernels == [(3, 3, 1, 8), (3, 3, 8, 16), (3, 3, 16, 32), (3, 3, 32, 64)],
         f"Your convolutions have the weights {kernels}. Conv2d takes the size first, then the number of filters.",
     )
-    outputs, inputs = untrained.layers[-3].weights.shape
-    expect(inputs == 576, f"{inputs} numbers reach the last layer. Check each padding, and each pooling's stride.")
+    names = [layer.name for layer in untrained.layers if isinstance(layer, L.Conv2d)]
+    sides = [untrained.activations(np.zeros((28, 28, 1)), name, device="numpy").shape[1] for name in names]
+    advice = "Check each padding, and each pooling's stride."
+    expect(sides == [28, 14, 7, 3], f"The convolutions' maps have the sides {sides}. {advice}")
+    outputs = len(untrained.layers[-3].weights)
     expect(outputs == 10, f"There are 10 digits, but the network has {outputs} outputs.")
 
 
@@ -161,8 +164,9 @@ def solvers(nets, validation):
         expect(net.history, f"nets[{solver!r}] is untrained. Keep the network that dl.train returns.")
         expect("validation_accuracy" in net.history, "Pass validation=validation to dl.train.")
         expect(net.history.loss[0] > 1, f"{solver} went on from a trained network. Start each from `untrained`.")
+        expect(net.history.epoch[-1] == 4, f"Train with {solver} for 4 epochs.")
         accuracy = np.mean(net.classify(validation) == validation.labels)
-        expect(accuracy > 0.9, f"{solver} reaches only {accuracy:.1%}. Train for 4 epochs at the default rate.")
+        expect(accuracy > 0.9, f"{solver} reaches only {accuracy:.1%}. Train at the default rate.")
     expect(len({net.history.loss[-1] for net in nets.values()}) == 3, "Two of the runs are the same. Pass solver=.")
 
 

@@ -80,8 +80,10 @@ def example(PReLU):
     layer, x = PReLU(), rng.normal(size=(4, 4))
     layer.build([(4,)], rng)
     layer.a = np.array([0.5, -1, 2, 0.1])
-    result = layer.forward(x.copy(), L.Context())
+    given_x = x.copy()
+    result = layer.forward(given_x, L.Context())
     expect_answer("forward", result)
+    expect(np.array_equal(given_x, x), "forward changed x itself. Return a new array.")
     expect(isinstance(result, tuple) and len(result) == 2, "forward must return two things: y, saved.")
     return layer, x, result
 
@@ -99,7 +101,11 @@ def forward(PReLU):
 @task("Write backward")
 def backward(PReLU):
     layer, x, (_, saved) = example(PReLU)
-    expect_answer("backward", layer.backward(saved, np.ones_like(x)))
+    dy, saved_before = np.ones_like(x), copy.deepcopy(saved)
+    expect_answer("backward", layer.backward(saved, dy))
+    expect((dy == 1).all(), "backward changed dy itself. Return a new array.")
+    if isinstance(saved, np.ndarray):
+        expect(np.array_equal(saved, saved_before), "backward changed the saved array. Work on a new one.")
     for subject, shape in (layer, x.shape), (PReLU(), (3, 7)), (PReLU(), (1, 1)):
         report = dl.gradcheck(subject, shape)
         expect(report.ok, str(report))

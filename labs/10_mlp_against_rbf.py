@@ -73,7 +73,9 @@ def trained(mlp, rbf, test_x, test_labels):
     for name, p, step, field in (("mlp", mlp, 1, "w1"), ("rbf", rbf, 0, "centres")):
         expect(isinstance(p, dl.Pipeline) and hasattr(p[step], field), f"{name} is not that kind of network.")
         error = dl.mean_class_error(test_labels, p.classify(test_x))
-        expect(error < 0.1, f"{name} gets {error:.0%} wrong. Train it on all of x, with the units asked for.")
+        expect(error < 0.1, f"{name} gets {error:.0%} wrong. Train it on all of x.")
+    expect(len(mlp[1].w1) == 10, "Give the MLP 10 units.")
+    expect(len(rbf[0].centres) == 3 * 5, "Give the RBF network 5 units a class.")
 
 
 # %% [markdown]

@@ -87,11 +87,15 @@ if answered(rbf, mlp):
 
 # %% [check]
 @task("Train both networks")
-def trained(rbf, mlp, x, labels, test):
+def trained(rbf, mlp, x, labels, train, test):
     for name, p, least in (("rbf", rbf, 0.8), ("mlp", mlp, 0.86)):
         expect(isinstance(p, dl.Pipeline), f"{name} should be the pipeline that training returns.")
+        on_training_half = np.allclose(p[0].std, x[train].std(axis=0), rtol=1e-4)
+        expect(on_training_half, f"Train {name} on x[train], so that it has not seen the test pixels.")
         accuracy = np.mean(p.classify(x[test]) == labels[test])
         expect(accuracy > least, f"{name} gets only {accuracy:.0%} right. Does it have the units asked for?")
+    expect(np.unique(rbf[0].labels, return_counts=True)[1].max() == 20, "Give the RBF network 20 units a class.")
+    expect(len(mlp[1].w1) == 50, "Give the MLP 50 units.")
 
 
 # %% [markdown]

@@ -61,7 +61,9 @@ def finished(start, rest, x, labels):
     p = dl.deepnet(x, labels, [*start, *rest], epochs=1, verbose=False, seed=0)
     sizes = [step.sizes[1] for step in p[4:-2]]
     wanted = [(6, 6, 20), (6, 6, 20), (5, 5, 20), (5, 5, 20), (1, 1, 10)]
-    expect(sizes == wanted, f"The list works, but it is not the one asked for:\n{p}")
+    kinds = [item for item in rest if isinstance(item, str)]
+    as_asked = sizes == wanted and kinds == ["conv", "bnorm", "mpool", "relu", "conv"]
+    expect(as_asked, f"The list works, but it is not the one asked for:\n{p}")
 
 
 # %% [markdown]
@@ -119,7 +121,8 @@ def fold(conv, norm):
 def folded(fold, x, labels):
     layers = ["conv", [5, 5, 1, 3], "bnorm", "conv", [12, 12, 3, 10]]
     p = dl.deepnet(x, labels, layers, epochs=1, rate=0.01, verbose=False, seed=0)
-    p[0].bias = [0.1, -0.2, 0.3]
+    p[0].bias, p[1].scale, p[1].offset = [0.1, -0.2, 0.3], [2, -1, 0.5], [0.3, 0.2, -0.4]
+    p[1].variance = p[1].epsilon * np.array([1, 10, 1000])  # so small that epsilon matters
     wanted, result = p.fold()[0], fold(p[0], p[1])
     weights, bias = result if answered(result) else (result, result)
     expect_close("the weights", weights, wanted.weights, hint="What multiplies y, once the brackets are gone?")
@@ -129,21 +132,29 @@ def folded(fold, x, labels):
 # %% [markdown]
 # ## 5. Experiment
 #
-# The cell below trains `start` and `rest` without batch normalisation. The first weights are about 0.01 in size. Guess
-# first what will happen.
+# The cell below trains `start` and `rest` for 20 epochs without batch normalisation, and compares that with `first`.
+# Guess first which will be ahead after three epochs, and which at the end.
 
 # %%
-if answered(rest):
-    plain = dl.deepnet(x, labels, [item for item in start + rest if item != "bnorm"], seed=0)
-    print(f"Without bnorm: test error {dl.mean_class_error(test_labels, plain.classify(test_x)):.1%}")
+if answered(rest, first):
+    plain = dl.deepnet(x, labels, [item for item in start + rest if item != "bnorm"], epochs=20, seed=0)
+    compared = {"with bnorm": first, "without bnorm": plain}
+    for name, p in compared.items():
+        error = dl.mean_class_error(test_labels, p.classify(test_x))
+        print(f"{name}: test error {error:.1%}; the first filters' weights are about {p[0].weights.std():.2f} in size")
+    curves = {name: p.result.validation_errors for name, p in compared.items()}
+    dl.plot.loss(curves, xlabel="Epoch", ylabel="Validation error")
+    dl.plot.show()
 
 # %% [markdown]
 # ## 6. Explain
 #
-# Why does that happen? If batch normalisation can be folded away afterwards, what was it for?
+# `dl.deepnet` starts the plain network from much larger weights. Why must it? And if batch normalisation can be folded
+# away afterwards, what was it for?
 #
 # BEGIN ANSWER
-# The network hardly learns. Each layer of tiny weights shrinks the signal, and on the way back the gradient too, so at
-# the rate 0.001 nothing moves. Batch normalisation brings each layer's output back to size 1 whatever the weights are.
-# It adds nothing to what the network can compute, but it changes how the gradient moves it.
+# Each layer of tiny weights would shrink the signal, and on the way back the gradient too, so nothing would move. Batch
+# normalisation brings each layer's output back to size 1 whatever the weights are. So they may start small, and a step
+# of the same length then changes them by a larger fraction. It adds nothing to what the network can compute, but it
+# changes how the gradient moves it: that network is ahead from the first epoch on.
 # END ANSWER

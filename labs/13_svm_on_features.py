@@ -86,10 +86,14 @@ if answered(svm):
 
 # %% [check]
 @task("Train the SVM")
-def trained(svm, test_images, test_labels):
+def trained(svm, cnn, images, test_images, test_labels):
     expect(hasattr(svm, "steps") and isinstance(svm[0], FeatureExtractor), "Start the pipeline with FeatureExtractor.")
+    expect([type(step) for step in svm[1:]] == [StandardScaler, SVC], "Then come a StandardScaler and an SVC.")
+    expect(svm[2].kernel == "linear", 'Give the SVC kernel="linear".')
+    means = FeatureExtractor(cnn).fit_transform(images).mean(axis=0)
+    expect_close("The mean of the features", svm[1].mean_, means, hint="Use the trained CNN, and fit to all of images.")
     error = 1 - svm.score(test_images, test_labels)
-    expect(error < 0.1, f"svm misreads {error:.0%} of the test digits. Did it get the trained CNN, and all the images?")
+    expect(error < 0.1, f"svm misreads {error:.0%} of the test digits. Did it get the labels of those images?")
 
 
 # %% [markdown]

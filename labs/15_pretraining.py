@@ -101,7 +101,8 @@ if answered(dbn):
 @task("Train the stack")
 def trained(dbn):
     expect(isinstance(dbn, dl.DBN) and dbn.trained, "dbn should be what dl.dbntrain returns.")
-    expect(dbn.rbm[0].err[-1] < 70, "It rebuilds digits poorly. Train on all of train_x, for 5 epochs.")
+    expect(len(dbn.rbm[0].err) >= 5, "Train for 5 epochs.")
+    expect(dbn.rbm[0].err[-1] < 70, "It rebuilds digits poorly. Train on all of train_x.")
 
 
 # %% [markdown]
@@ -134,11 +135,13 @@ if answered(pretrained):
 
 # %% [check]
 @task("Fine-tune with few labels")
-def few_labels(pretrained, dbn, errors):
+def few_labels(pretrained, from_scratch, dbn, errors):
     expect_answer("pretrained", pretrained)
     expect(getattr(pretrained, "size", None) == [784, 200, 200, 10], "pretrained should be a 784-200-200-10 NN.")
     expect(np.allclose(pretrained.W[0][:, 1:], dbn.rbm[0].W), "Its first weights should be those of the first RBM.")
-    expect(errors[100][1] < errors[100][0], "With 100 labels it should beat the random start. Pass the same settings.")
+    for name in "output", "learningRate":
+        expect(getattr(pretrained, name) == getattr(from_scratch, name), f"Its {name} differs. Pass the same settings.")
+    expect(errors[100][1] < errors[100][0], "With 100 labels it should beat the random start. Use the trained stack.")
 
 
 # %% [markdown]

@@ -102,10 +102,12 @@ if answered(x) and answered(predicted := nearest_mean(x, training.labels, test_x
 # %% [check]
 @task("Write the nearest mean classifier")
 def simplest(nearest_mean):
-    x, labels = np.array([[0.0, 0], [8, 0], [9, 1], [9, -1]]), np.array(["rose", "rose", "daisy", "daisy"])
-    found = nearest_mean(x, labels, np.array([[7.5, 0], [6, 0], [20, 3]]))
+    x, labels = np.array([[0.0, 0], [8, 0], [9, 4], [9, 2]]), np.array(["rose", "rose", "daisy", "daisy"])
+    found = nearest_mean(x, labels, np.array([[8, 0], [6, 0], [20, 3], [5.2, 3]]))
     expect_answer("nearest_mean(x, labels, new_x)", found)
-    expect(list(found) == ["daisy", "rose", "daisy"], "Give the label of the nearest class mean, not the nearest row.")
+    advice = "Give the label of the nearest class mean, not the nearest row."
+    expect(len(found) == 4 and list(found[:3]) == ["daisy", "rose", "daisy"], advice)
+    expect(found[3] == "rose", "The Euclidean distance adds the squares of the differences.")
 
 
 # %% [markdown]
@@ -133,8 +135,12 @@ def machine(fitted_svm, net, training, test):
     x, test_x = (net.activations(part, "pool5", rows=True) for part in (training[::2], test[::2]))
     svm = fitted_svm(x, training.labels[::2])
     expect_answer("fitted_svm(x, labels)", svm)
+    steps = [type(step) for _, step in getattr(svm, "steps", [])]
+    expect(steps == [Normalizer, SVC], "Return a pipeline of a Normalizer and an SVC.")
+    expect(svm[1].kernel == "linear" and svm[1].C == 10, 'Give the SVC kernel="linear" and C=10.')
+    expect(getattr(svm[1], "shape_fit_", None) == x.shape, "Fit it to the function's own arguments.")
     accuracy = np.mean(svm.predict(test_x) == test.labels[::2])
-    expect(accuracy > 0.5, f"It gets only {accuracy:.0%} right. Fit it to the function's own arguments.")
+    expect(accuracy > 0.5, f"It gets only {accuracy:.0%} right. Did it get the labels of those rows?")
 
 
 # %% [markdown]

@@ -127,7 +127,8 @@ if answered(tuned):
 # %% [check]
 @task("Fine-tune the last stage")
 def fine_tuning(tuned, pretrained, test):
-    expect(isinstance(tuned, dl.Network), "tuned should be what dl.train returns.")
+    expect(isinstance(tuned, dl.Network) and tuned.history, "tuned should be what dl.train returns.")
+    expect(tuned.history.loss[:3].mean() < 1.2, "It began with an untrained head. Go on from head_only.")
     for block, learns in ("res4b", False), ("res5a", True), ("res5b", True):
         changed = not np.array_equal(tuned[f"{block}/conv1"].weights, pretrained[f"{block}/conv1"].weights)
         expect(changed == learns, f"{block} should {'learn' if learns else 'stay frozen'}.")

@@ -73,6 +73,7 @@ def building(frozen, pretrained):
     kinds = [type(layer).__name__ for layer in frozen.layers[9:]]
     expect(kinds == ["FullyConnected", "Regression"], f"After res3b come {kinds}. A regression has no softmax.")
     expect(frozen["head"].units == 1, "The head gives one number, the angle.")
+    expect(not frozen["head"].weights.any(), 'Give the head initializer="zeros".')
     expect(frozen["res3b"].frozen and not frozen["head"].frozen, "Freeze everything but the head.")
     expect_close("The weights of conv1", frozen["conv1"].weights, pretrained["conv1"].weights)
 
@@ -138,6 +139,8 @@ def comparing(tuned, from_scratch, pretrained, test_x, test_angles):
         error = np.sqrt(np.mean((45 * net.predict(test_x)[:, 0] - test_angles) ** 2))
         expect(error < 22, f"{name} is off by {error:.0f} degrees. Train it on angles / 45.")
     expect(not np.array_equal(tuned[1].weights, pretrained[1].weights), "Unfreeze the network before you train it.")
+    likeness = np.corrcoef(from_scratch[1].weights.ravel(), pretrained[1].weights.ravel())[0, 1]
+    expect(likeness < 0.5, "from_scratch has pretrained weights. Start it from `untrained`.")
 
 
 # %% [markdown]

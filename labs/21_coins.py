@@ -132,6 +132,7 @@ def turning(augmenter, augmented, coins_at, labels):
     expect(isinstance(augmenter, dl.Augmenter), "augmenter should be a dl.Augmenter.")
     expect(np.ptp(augmenter.rotate) >= 360, "The angles should cover a whole turn. rotate=r means -r to r.")
     expect(not (augmenter.reflect_x or augmenter.reflect_y), "Do not mirror: see task 1.")
+    expect_close("The range of shift", [augmenter.shift_x, augmenter.shift_y], [(-2, 2)] * 2, hint="It is in pixels.")
     accuracy = np.mean([augmented.classify(coins_at(angle)) == labels for angle in (70, 130, 190, 250)])
     expect(accuracy > 0.7, f"It gets only {accuracy:.0%} of turned coins right. Did you pass augment=?")
 

@@ -43,7 +43,7 @@ parameters = 2 * 4 * 100 * (12 + 100 + 1)  # ANSWER
 @task("Count the parameters")
 def count(parameters):
     slips = {"There are two directions.": 45200, "There are four blocks.": 22600, "Count the biases too.": 89600}
-    expect_close("parameters", parameters, 90400, hint="W is (4H, 12) and R is (4H, H).", slips=slips)
+    expect_close("parameters", parameters, 90400, tolerance=1e-6, hint="W is (4H, 12) and R is (4H, H).", slips=slips)
 
 
 # %% [markdown]
@@ -116,6 +116,7 @@ net = dl.train(net, x, speakers, solver="adam", batch_size=27, epochs=100, clip=
 def trained(net, test_x, test_speakers):
     expect(isinstance(net, dl.Network) and net.history, "net should be the network that dl.train returns.")
     expect("bilstm" in net and isinstance(net["bilstm"], L.BiLSTM), 'Give the BiLSTM name="bilstm".')
+    expect(net[0].normalization == "zscore", 'Give the input layer normalization="zscore".')
     accuracy = np.mean(net.classify(test_x) == test_speakers)
     expect(accuracy > 0.92, f"The test accuracy is {accuracy:.1%}. Check the training options.")
 

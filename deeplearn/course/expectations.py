@@ -1,11 +1,15 @@
 """What checks are written with. A failure says what is wrong, and never what the answer is."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks
+
+_testing_slips = ContextVar("testing_slips", default=False)
 
 
 class Unanswered(AssertionError):
@@ -42,28 +46,59 @@ def expect_close(
     """Fail the task unless `value` is within `tolerance * (1 + |wanted|)` of `wanted`, entry by entry.
 
     `slips` maps the message for a likely mistake to the value that the mistake gives. Other mistakes get `hint`.
+    When a lab's solution is run, a slip that would pass, or get another slip's message, fails the task.
 
     >>> expect_close("side", 23, 24, slips={"Count the first position too.": 23})
     Traceback (most recent call last):
     AssertionError: side is not right. Count the first position too.
     """
 
-    def equals(other: Any) -> bool:
-        return array.shape == np.shape(other) and np.allclose(array, other, rtol=tolerance, atol=tolerance)
-
+    slips = slips or {}
+    if _testing_slips.get():
+        _expect_slips_to_fail(name, wanted, slips, tolerance)
     expect_answer(name, value)
     try:
         array = checks.numeric_array(name, value)
     except (TypeError, ValueError) as error:
         raise AssertionError(str(error)) from None
-    if equals(wanted):
+    if _close(array, wanted, tolerance):
         return
-    advice = next((message for message, result in (slips or {}).items() if equals(result)), hint)
+    advice = next((message for message, result in slips.items() if _close(array, result, tolerance)), hint)
     if array.shape != np.shape(wanted):
         raise AssertionError(
             f"{name} should be {_form(np.shape(wanted))}, but it is {_form(array.shape)}. {advice}".strip()
         )
     raise AssertionError(f"{name} is not right. {advice}".strip())
+
+
+@contextlib.contextmanager
+def slips_under_test() -> Iterator[None]:
+    """Make `expect_close` also test that it would catch each of its slips.
+
+    This is for a lab's author. A slip may be computed from a student's own network, and equal the right answer by
+    chance, which must not cost the student a mark.
+    """
+    token = _testing_slips.set(True)
+    try:
+        yield
+    finally:
+        _testing_slips.reset(token)
+
+
+def _expect_slips_to_fail(name: str, wanted: Any, slips: Mapping[str, Any], tolerance: float) -> None:
+    earlier = {"the right answer": wanted}
+    for message, result in slips.items():
+        for what, other in earlier.items():
+            expect(
+                not _close(result, other, tolerance),
+                f"The check of {name} cannot tell the slip {message!r} from {what}. "
+                "Give it data on which they differ, or a smaller tolerance.",
+            )
+        earlier[f"the slip {message!r}"] = result
+
+
+def _close(value: Any, wanted: Any, tolerance: float) -> bool:
+    return np.shape(value) == np.shape(wanted) and np.allclose(value, wanted, rtol=tolerance, atol=tolerance)
 
 
 def _form(shape: tuple[int, ...]) -> str:

@@ -1,12 +1,13 @@
 """A task is a title and a check: a function whose parameters name the student's variables that it looks at."""
 
+import contextlib
 import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from deeplearn.course.expectations import Unanswered, answered, expect
+from deeplearn.course.expectations import Unanswered, answered, expect, slips_under_test
 
 LONGEST_MESSAGE = 2000  # an exception may quote a whole data set
 
@@ -53,12 +54,18 @@ class Task:
 
 
 def task(title: str) -> Callable[[Callable[..., None]], Task]:
-    """Mark a function as the check of a task. When a solution is run as a script, this also prints the verdict."""
+    """Mark a function as the check of a task.
+
+    When a solution is run as a script, this also prints the verdict, and tests that each slip of the check would fail.
+    """
 
     def mark(function: Callable[..., None]) -> Task:
         marked = Task(title, function)
-        if function.__globals__["__name__"] == "__main__":
-            print(marked.judge(function.__globals__))
+        variables = function.__globals__
+        if variables["__name__"] == "__main__":
+            in_handout = "graded" in variables or "check" in variables  # a public check; only handouts import these
+            with contextlib.nullcontext() if in_handout else slips_under_test():
+                print(marked.judge(variables))
         return marked
 
     return mark
