@@ -14,6 +14,7 @@ import numpy as np
 P = ParamSpec("P")
 T = TypeVar("T")
 
+PLAIN_MODES = ("1", "L", "RGB", "RGBA", "I", "I;16", "F")  # in Pillow's other modes, the numbers are not colours
 MOST_VALUES = 2**28  # in one array of weights, or in one sample. VGG-16's largest array has 103 million.
 
 
@@ -100,11 +101,10 @@ def float_dtype(dtype: Any) -> np.dtype:
 
 
 def numeric_array(name: str, value: Any) -> np.ndarray:
-    """`value` as an array of real numbers that is not empty. An array is not copied."""
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        raise ValueError(f"{name} must be one array, but its items differ in shape. Give them all one size.") from None
+    """`value` as an array of real numbers that is not empty, whatever container it comes in. An array is not copied."""
+    array = value if type(value) is np.ndarray else _out_of_container(name, value)
+    if array.dtype == object and all(item is None or _is_real(item) for item in array.flat):
+        array = array.astype(float)  # None becomes NaN, which is then reported with its place
     if array.dtype.kind not in "buif":
         if name == "x" and array.size and isinstance(first := array.flat[0], str | os.PathLike) and array.ndim < 2:
             raise TypeError(
@@ -115,6 +115,40 @@ def numeric_array(name: str, value: Any) -> np.ndarray:
     if array.size == 0:
         raise ValueError(f"{name} is empty: its shape is {array.shape}. Check the slice or filter that made it.")
     return array
+
+
+def _out_of_container(name: str, value: Any) -> np.ndarray:
+    """Where `np.asarray` alone would misread a container, convert it first."""
+    if hasattr(value, "iloc") and value.ndim == 2:  # a data frame
+        for column, dtype in value.dtypes.items():
+            if dtype.kind not in "buif":
+                raise TypeError(f"{name} must hold numbers, but its column {column!r} holds {dtype}. Drop that column.")
+        has_one_plain_type = value.dtypes.nunique() == 1 and isinstance(value.dtypes.iloc[0], np.dtype)
+        return value.to_numpy() if has_one_plain_type else value.to_numpy(float, na_value=np.nan)
+    if isinstance(value, list | tuple):
+        value = [_unwrapped(name, item) for item in value] if value and not np.isscalar(value[0]) else value
+    try:
+        return np.asarray(_unwrapped(name, value))
+    except ValueError as error:
+        if "inhomogeneous" not in str(error):
+            raise
+        raise ValueError(f"{name} must be one array, but its items differ in shape. Give them all one size.") from None
+
+
+def _unwrapped(name: str, value: Any) -> Any:
+    refuse_masked(name, value)
+    if hasattr(value, "getbands") and value.mode not in PLAIN_MODES:
+        return value.convert("RGBA" if value.has_transparency_data else "RGB")
+    return value
+
+
+def refuse_masked(name: str, value: Any) -> None:
+    """A masked array hides its missing values behind numbers such as -9999, and `np.asarray` would expose those."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has {np.ma.count_masked(value):,} masked values, which count as missing. "
+            "Remove those samples, or fill in the values with .filled(value)."
+        )
 
 
 def modest_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -145,26 +179,21 @@ def finite_range(name: str, array: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-def same_scale(name: str, largest: float, trained_on: float | None) -> None:
-    """Refuse images on a grossly different scale from the training images. Both numbers are largest magnitudes."""
-    if not trained_on:
-        return
-    if largest > 30 * trained_on:
-        fix = "Divide by 255, or pass uint8 pixels"
-    elif trained_on > 100 and 0 < largest <= 1:
-        fix = "Pass floats in 0..255, as in training (uint8 pixels mean value/255)"
-    elif 0.9 < trained_on <= 1 and 0.9 < 255 * largest < 1.001:
-        fix = "It seems to have been divided by 255 twice: pixels in 0..1 are ready as they are"
-    else:
-        return
-    raise ValueError(
-        f"The network was trained on values up to {trained_on:.3g}, but {name} has values up to {largest:.3g}. {fix}."
-    )
+def fits_type(name: str, largest: float | None, dtype: Any) -> None:
+    """Refuse numbers that would become infinite in a network's float type."""
+    if largest and largest > float(np.finfo(dtype).max):
+        raise ValueError(
+            f"{name} has values up to {largest:.3g}, which {np.dtype(dtype)} cannot hold. Scale them down."
+        )
 
 
 def missing_extra(user: str, package: str | None, extra: str) -> ImportError:
     """The error for an optional package that is not installed."""
     return ImportError(f"{user} needs {package}. Install deeplearn-toolbox with its extra [{extra}].")
+
+
+def _is_real(value: Any) -> bool:
+    return _is_number(value) or isinstance(value, bool | np.bool_)
 
 
 def _is_number(value: Any) -> bool:

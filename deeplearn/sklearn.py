@@ -13,6 +13,8 @@ import numpy as np
 from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
+from deeplearn.data.columns import column_names, named
+from deeplearn.data.scores import best_class
 from deeplearn.network import Network, train
 from deeplearn.toolbox import CNN, cnnff
 
@@ -43,7 +45,7 @@ class _Estimator(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **_ACCEPTED)
+        X = _validated(self, X, reset=False)
         rows = _as_input(self.model_, X) if isinstance(self.model_, Network) else X
         return self.model_.predict(rows, device=getattr(self, "device", "auto"))
 
@@ -52,14 +54,14 @@ class _Classifier(ClassifierMixin, _Estimator):
     _function: ClassVar[Callable[..., Any]]
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, **_ACCEPTED)
+        X, y = _validated(self, X, y)
         check_classification_targets(y)
         self.model_ = self._train(X, y, self._options())
         self.classes_ = self.model_.classes.astype(object) if y.dtype == object else self.model_.classes
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self._outputs(X).argmax(axis=1)
+        best = best_class(self._outputs(X))
         return self.classes_[best]
 
     def _train(self, X: np.ndarray, y: np.ndarray, options: dict[str, Any]) -> Any:
@@ -177,7 +179,7 @@ class NetworkRegressor(RegressorMixin, _NetworkEstimator):
     """As NetworkClassifier, for a network that ends in L.Regression()."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, **_ACCEPTED)
+        X, y = _validated(self, X, y, multi_output=True, y_numeric=True)
         self.model_ = self._trained(X, y, y[0].size, [L.Regression()])
         self.target_shape_ = y.shape[1:]
         return self
@@ -209,13 +211,13 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
             raise TypeError(
                 f"model must be a Network, a Pipeline, a CNN or an estimator of ours, not {self.model!r:.60}."
             )
-        checked = validate_data(self, X, **_ACCEPTED)
+        checked = _validated(self, X)
         self.model_ = clone(self.model).fit(checked, y).model_ if isinstance(self.model, _Estimator) else self.model
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X, model, layer = validate_data(self, X, reset=False, **_ACCEPTED), self.model_, self.layer
+        X, model, layer = _validated(self, X, reset=False), self.model_, self.layer
         if isinstance(model, Pipeline):
             return (model if layer is None else model[: range(len(model))[int(layer)] + 1]).predict(X)
         if isinstance(model, Network):
@@ -225,6 +227,13 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         images = X.reshape(len(X), *model.inputsize) if X.ndim == 2 else X
         batches = (images[start : start + CNN_BATCH] for start in range(0, len(X), CNN_BATCH))
         return np.concatenate([cnnff(model, np.moveaxis(batch, 0, -1)).fv.T for batch in batches])
+
+
+def _validated(estimator: BaseEstimator, X: Any, *y: Any, **options: Any) -> Any:
+    """scikit-learn's checks. They drop the names of the columns, which our models need, so those are put back."""
+    checks.refuse_masked("X", X)
+    checked = validate_data(estimator, X, *y, **_ACCEPTED, **options)
+    return (named(checked[0], column_names(X)), checked[1]) if y else named(checked, column_names(X))
 
 
 def _float_type(X: np.ndarray) -> np.dtype:

@@ -6,50 +6,54 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.columns import column_names, matched_columns
+from deeplearn.data.columns import column_names, matched_columns, read_columns
+from deeplearn.data.layouts import require_samples_first
+from deeplearn.data.scale import Scale, as_floats, checked_kind
 
 
 class Features(NamedTuple):
-    """What the rows of a pipeline's input are like. uint8 rows mean value/255."""
+    """What the rows of a pipeline's input are like. Rows that have been checked are uint8 only if they are pixels."""
 
     shape: tuple[int, ...]  # of one sample: (F,), or (H, W, C) for images, whose rows are x.reshape(N, -1)
     names: list[str] | None = None  # of the columns, if training had a data frame or a table from a file
     largest: float | None = None  # the largest magnitude in training
-    are_pixels: bool = False
+    input_kind: str | None = None
 
     @classmethod
     def of(cls, x: Any, shape: tuple[int, ...] | None = None) -> tuple["Features", np.ndarray]:
         """The features of training data, and its rows."""
-        names = column_names(x)
-        array = _numbers(x)
+        x, names = read_columns(x, None, training=True)
+        array = checks.numeric_array("x", x)
         if array.ndim == 0:
             raise ValueError(f"x must hold one row for each sample, but it is the single number {array}.")
+        require_samples_first("x", array)
         shape = shape or ((*array.shape[1:], 1) if array.ndim == 3 else array.shape[1:] or (1,))
-        rows = cls(shape, names)._reshaped(array)
-        low, high = _finite_range(rows, names)
-        are_pixels = len(shape) == 3 or rows.dtype == np.uint8 or (low, high) == (0, 1)
-        return cls(shape, names, max(-low, high), are_pixels), rows
+        rows, scale = cls(shape, names)._read(array, names, training=True)
+        return cls(shape, names, *scale), rows
 
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "Features":
         first, *rest = (checks.whole_number("The features' shape", length) for length in tree["shape"])
         names = None if tree["names"] is None else list(map(str, tree["names"]))
         largest = None if tree["largest"] is None else checks.number("largest", tree["largest"])
-        return cls((first, *rest), names, largest, bool(tree["are_pixels"]))
+        return cls((first, *rest), names, largest, checked_kind("input_kind", tree.get("input_kind")))
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.largest, self.input_kind)
 
     def rows(self, x: Any) -> np.ndarray:
         """New samples as (N, F). Named columns are matched by name, and one sample becomes one row."""
-        given = column_names(x)
-        rows = self._reshaped(_numbers(matched_columns(x, self.names)))
-        low, high = _finite_range(rows, given and (self.names or given))
-        if rows.dtype == np.uint8 and (self.largest or 0) > 2:
-            raise ValueError(
-                f"x is uint8, which means value/255, but training had values up to {self.largest:.3g}. "
-                "Pass x.astype(float)."
-            )
-        if self.are_pixels:
-            checks.same_scale("x", max(-low, high), self.largest)
-        return rows
+        x = matched_columns(x, self.names)
+        return self._read(checks.numeric_array("x", x), column_names(x), training=False)[0]
+
+    def _read(self, array: np.ndarray, names: list[str] | None, training: bool) -> tuple[np.ndarray, Scale]:
+        rows = self._reshaped(array)
+        try:
+            return self.scale.read("x", rows, pictures=len(self.shape) == 3, training=training)
+        except ValueError:
+            _refuse_missing(rows, names)
+            raise
 
     def _reshaped(self, array: np.ndarray) -> np.ndarray:
         F = math.prod(self.shape)
@@ -66,26 +70,13 @@ def values(rows: np.ndarray) -> np.ndarray:
     """The numbers that rows stand for."""
     if rows.dtype.itemsize > 8:  # NumPy's linear algebra has no long doubles
         return rows.astype(float)
-    return rows / np.float32(255) if rows.dtype == np.uint8 else rows
+    return as_floats(rows, np.float32) if rows.dtype == np.uint8 else rows
 
 
-def _numbers(x: Any) -> np.ndarray:
-    if hasattr(x, "columns") and hasattr(x, "dtypes"):
-        for name, dtype in x.dtypes.items():
-            if dtype.kind not in "buif":
-                raise TypeError(f"x must hold numbers, but its column {name!r} holds {dtype}. Drop that column.")
-        x = x.to_numpy(float, na_value=np.nan)
-    elif isinstance(x, list | tuple) and any(isinstance(row, list | tuple) and None in row for row in x):
-        x = np.array(x, float)  # None becomes NaN, and is reported with its place
-    return checks.numeric_array("x", x)
-
-
-def _finite_range(rows: np.ndarray, names: list[str] | None) -> tuple[float, float]:
-    unit = 255 if rows.dtype == np.uint8 else 1
-    low, high = float(rows.min()) / unit, float(rows.max()) / unit
-    if math.isfinite(low) and math.isfinite(high):
-        return low, high
+def _refuse_missing(rows: np.ndarray, names: list[str] | None) -> None:
     missing = ~np.isfinite(rows)
+    if not missing.any():
+        return
     places = [
         f"row {row}, column {names[column]!r}" if names else f"row {row}, column {column}"
         for row in np.flatnonzero(missing.any(axis=1))[:5]
@@ -94,4 +85,4 @@ def _finite_range(rows: np.ndarray, names: list[str] | None) -> tuple[float, flo
     raise ValueError(
         f"x has missing or infinite values ({missing.sum():,} in all), counting from 0 at: {'; '.join(places[:5])}. "
         "Remove those rows or fill in the values."
-    )
+    ) from None

@@ -13,6 +13,8 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.classifiers.features import Features, values
 from deeplearn.data.labels import label_array, listed
+from deeplearn.data.scale import Scale
+from deeplearn.data.scores import best_class
 from deeplearn.text import aligned, size_text
 
 BLOCK_VALUES = 2**20  # rows pass through in blocks of about this many numbers, so memory does not follow the data
@@ -158,12 +160,17 @@ class Pipeline:
         """The label of each sample."""
         if self.classes is None:
             raise ValueError("This pipeline does not end in a decision. Use predict, or join one on: part + p[-1].")
-        return self.classes[self.predict(x, device=device).argmax(axis=1)]
+        return self.classes[best_class(self.predict(x, device=device))]
 
     @property
     def classes(self) -> Any:
         """The label of each column of `predict`, or None without a decision."""
         return self[-1].classes if isinstance(self[-1], Decision) else None
+
+    @property
+    def input_scale(self) -> Scale:
+        """What the pipeline knows about the values in its training data."""
+        return self.features.scale
 
     def fold(self) -> "Pipeline":
         """A copy with the same outputs, and each batch normalisation merged into the convolution before it."""

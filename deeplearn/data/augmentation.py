@@ -16,6 +16,8 @@ from numpy.typing import DTypeLike
 
 from deeplearn import checks, ops
 from deeplearn.data.image_folder import ImageFolder
+from deeplearn.data.layouts import require_samples_first
+from deeplearn.data.scale import Scale
 
 Range = float | Sequence[float] | None
 
@@ -102,9 +104,12 @@ class Augmenter:
     @checks.suggests_options
     def apply(self, images: Any, seed: int | None = None, device: str = "auto") -> np.ndarray:
         """One draw for each of (N, H, W), (N, H, W, C) or an ImageFolder, as floats. Show it with dl.plot.montage."""
-        images = images.read_all() if isinstance(images, ImageFolder) else checks.numeric_array("images", images)
+        from_files = isinstance(images, ImageFolder)
+        images = images.read_all() if from_files else checks.numeric_array("images", images)
         if images.ndim not in (3, 4):
             raise ValueError(f"images must be (N, H, W) or (N, H, W, C), but their shape is {images.shape}.")
+        require_samples_first("images", images)
+        images, _ = Scale().read("images", images, pictures=True, from_files=from_files)
         dtype = np.float64 if images.dtype == np.float64 else np.float32
         data = images.reshape(*images.shape[:3], -1).astype(np.uint8 if images.dtype == np.uint8 else dtype, copy=False)
         N, H, W, C = data.shape

@@ -12,20 +12,76 @@ from deeplearn.data.table_values import key_of
 
 
 class NamedColumns(np.ndarray):
-    """An array that knows its `columns`, so that a classifier can match them by name. Choosing rows keeps the names."""
+    """A table (N, F) or one row (F,) that knows the names of its `columns`, so that a model can match them by name.
+
+    The names follow the values through indexing, copying, pickling, arithmetic and stacking rows.
+
+    >>> table = named(np.array([[1.0, 2.0], [3.0, 4.0]]), ["a", "b"])
+    >>> (2 * table[1]).columns, table[:, ::-1].columns
+    (['a', 'b'], ['b', 'a'])
+    """
 
     columns: Sequence[str] = ()
     rows: np.ndarray  # of the whole table only: each row's number in the file
 
     def __getitem__(self, index: Any) -> Any:
         part = np.asarray(self)[index]
-        if self.columns and np.ndim(part) == 2 and not isinstance(index, tuple):
-            part = part.view(NamedColumns)
-            part.columns = self.columns
-        return part
+        if not (self.columns and np.ndim(part) in (1, 2) and part.size):
+            return part
+        # Index the columns' numbers in the same way, to see which column each value has come from.
+        places = np.atleast_2d(np.broadcast_to(np.arange(len(self.columns), dtype=np.int32), self.shape)[index])
+        is_table = np.array_equal(places[0], places[-1]) and len(set(places[0].tolist())) == places.shape[1]
+        return named(part, [self.columns[place] for place in places[0]]) if is_table else part
+
+    def copy(self, *args: Any, **options: Any) -> Any:
+        return self._alike(np.asarray(self).copy(*args, **options))
+
+    def astype(self, *args: Any, **options: Any) -> Any:
+        return self._alike(np.asarray(self).astype(*args, **options))
+
+    def reshape(self, *args: Any, **options: Any) -> Any:
+        return self._alike(np.asarray(self).reshape(*args, **options))
+
+    def round(self, *args: Any, **options: Any) -> Any:
+        return self._alike(np.asarray(self).round(*args, **options))
+
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.copy()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return named, (np.asarray(self), self.columns)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else np.asarray(array)
+        """NumPy passes the result of arithmetic through this. Sums and matrix products have other columns."""
+        if return_scalar:
+            return array[()]
+        is_elementwise = context is not None and context[0].signature is None
+        return self._alike(np.asarray(array)) if is_elementwise else np.asarray(array)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function in (np.concatenate, np.vstack, np.stack):
+            tables, axis = list(args[0]), args[1] if len(args) > 1 else options.get("axis", 0)
+            if axis == 0 and all(set(column_names(table) or ()) == set(self.columns) for table in tables):
+                tables = [np.asarray(matched_columns(table, self.columns)) for table in tables]
+                return self._alike(function(tables, *args[1:], **options))
+        result = super().__array_function__(function, types, args, options)
+        return self._alike(np.asarray(result)) if function in (np.nan_to_num, np.delete, np.copy) else result
+
+    def _alike(self, array: np.ndarray) -> np.ndarray:
+        """`array` with these names, if it still has one column for each."""
+        return named(array, self.columns) if array.ndim in (1, 2) and array.shape[-1] == len(self.columns) else array
+
+
+def named(array: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
+    """A view of the array with these names for its columns. Without names, the array itself."""
+    if not names:
+        return array
+    table = array.view(NamedColumns)
+    table.columns = list(names)
+    return table
 
 
 def column_places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -51,18 +107,41 @@ def column_places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 
 def column_names(x: Any) -> list[str] | None:
-    """Those of a data frame or of `read_table`'s array. Other data has none."""
-    names = list(getattr(x, "columns", ()))
+    """Those of a data frame, or of `read_table`'s array or one of its rows. Other data has none."""
+    return _checked_names(getattr(x, "columns", ()))
+
+
+def matched_columns(x: Any, names: Sequence[str] | None) -> Any:
+    """The columns of x that have these names, in this order. Without names on both sides, x as it is."""
+    if not names:
+        return x
+    if isinstance(x, list | tuple) and x and not np.isscalar(x[0]):  # rows, or sequences, that may each have names
+        return [matched_columns(item, names) for item in x]
+    is_row_of_frame = hasattr(x, "iloc") and x.ndim == 1 and len(names) > 1
+    if not (given := _checked_names(x.index) if is_row_of_frame else column_names(x)):
+        return x
+    if given == list(names):
+        return x
+    places = column_places(names, given)
+    if hasattr(x, "iloc"):
+        return x.iloc[places] if is_row_of_frame else x.iloc[:, places]
+    return x[places] if np.ndim(x) == 1 else x[:, places]
+
+
+def read_columns(x: Any, names: Sequence[str] | None, training: bool) -> tuple[Any, list[str] | None]:
+    """x with its columns in the order of a model's `names`, and the names that the model has from then on.
+
+    A model that has no names takes those of the data that it is trained on.
+    """
+    if training and not names:
+        names = column_names(x[0] if isinstance(x, list | tuple) and x else x)
+    return matched_columns(x, names), list(names) if names else None
+
+
+def _checked_names(labels: Any) -> list[str] | None:
+    names = list(labels)
     if not (names and all(isinstance(name, str) for name in names)):
         return None
     if len(set(names)) < len(names):
         raise ValueError(f"x has two columns called {max(names, key=names.count)!r}. Rename one of them.")
     return names
-
-
-def matched_columns(x: Any, names: Sequence[str] | None) -> Any:
-    """The columns of x that have these names, in this order. Without names on both sides, x as it is."""
-    if not (names and (given := column_names(x))):
-        return x
-    places = column_places(names, given)
-    return x.iloc[:, places] if hasattr(x, "iloc") else x[:, places]

@@ -6,19 +6,35 @@ import os
 import numpy as np
 
 from deeplearn.data.picture_files import on_backdrop, open_picture
+from deeplearn.data.scale import WHITE, as_floats, white_of
 
 SIDE, BOX, CENTRE = 28, 20, 14  # MNIST fits a digit in 20x20 pixels, and puts its centre of mass on pixel (14, 14)
 THIN_PEN, USUAL_PEN = 0.1, 0.13  # widths of a stroke, as shares of the digit's longer side
 FAINTEST = 20  # of 255: less contrast than this is noise
 SPECK = 0.15  # a mark that is shorter than this share of the longest one is a slip of the mouse
 DARK = 0.25  # the ground of a picture like MNIST's is no lighter than this
+PAPER_GRAIN = 0.15  # a pixel that is this close to the paper's grey is paper
 DIGIT_LABELS = {str(form(digit)) for digit in range(10) for form in (int, float)}
 
 
 def has_mnist_form(grey: np.ndarray) -> bool:
     """Whether a picture (H, W) is 28x28 and mostly dark. uint8 means value/255."""
-    white = 255 if grey.dtype == np.uint8 else 1
-    return grey.shape == (SIDE, SIDE) and int(np.count_nonzero(grey > DARK * white)) <= grey.size / 2
+    return grey.shape == (SIDE, SIDE) and int(np.count_nonzero(grey > DARK * white_of(grey))) <= grey.size / 2
+
+
+def with_drawings_prepared(pictures: np.ndarray) -> np.ndarray:
+    """Pixels (N, 28, 28, 1), with each drawing on light paper brought into MNIST's form, as its file would be."""
+    white, prepared = white_of(pictures), pictures
+    corners = pictures[:, :: SIDE - 1, :: SIDE - 1, 0]  # (N, 2, 2)
+    for n in np.flatnonzero((corners > DARK * white).sum(axis=(1, 2)) > 2):
+        grey = as_floats(pictures[n, :, :, 0])
+        on_plain_paper = np.mean(abs(grey - np.median(_edge(grey))) < PAPER_GRAIN) > 0.5
+        if has_mnist_form(grey) or not on_plain_paper or grey.min() < 0 or grey.max() > 1:
+            continue
+        if (ink := _find_ink(np.rint(WHITE * grey).astype(np.uint8)[:, :, None].repeat(3, axis=2))) is not None:
+            prepared = pictures.astype(np.uint8 if white == WHITE else float) if prepared is pictures else prepared
+            prepared[n, :, :, 0] = np.rint(WHITE * _as_digit(ink)) / (WHITE / white)
+    return prepared
 
 
 def read_digit(file: str | os.PathLike) -> np.ndarray:
@@ -33,6 +49,10 @@ def read_digit(file: str | os.PathLike) -> np.ndarray:
         ink = _find_ink(np.asarray(on_backdrop(picture, "black").convert("RGB")))
     if ink is None:
         raise ValueError(f"{file} is blank. Draw one digit in a colour unlike the background's, and save it again.")
+    return _as_digit(ink)
+
+
+def _as_digit(ink: np.ndarray) -> np.ndarray:
     return _centred(_scaled(_widened(_without_specks(ink)), BOX))
 
 

@@ -30,6 +30,16 @@ def mean_class_error(true: Any, predicted: Any) -> float:
     return float(np.mean(1 - counts.diagonal()[totals > 0] / totals[totals > 0]))
 
 
+def best_class(scores: np.ndarray) -> np.ndarray:
+    """The place of the first largest score along the last axis."""
+    if np.isnan(scores).any():
+        raise ValueError(
+            "The scores are not numbers (NaN), so no class is the best. Either the weights hold NaN, or x holds values "
+            "so large that the arithmetic overflows."
+        )
+    return scores.argmax(axis=-1)
+
+
 def counts_and_classes(
     true: Any, predicted: Any, classes: Any, most: int = MOST_CLASSES
 ) -> tuple[np.ndarray, np.ndarray]:

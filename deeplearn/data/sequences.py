@@ -61,6 +61,7 @@ class Sequences:
 
 def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
     """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). (T,) stands for (T, 1)."""
+    checks.refuse_masked(name, x)
     is_batch = isinstance(x, np.ndarray) and x.shape[2:] == (features,) and x.dtype.kind in "buif"
     sequences = Sequences.of_array(x, dtype) if is_batch and 0 < x.size < 2**31 else _joined(name, x, features, dtype)
     if not np.isfinite([sequences.steps.min(), sequences.steps.max()]).all():
@@ -81,6 +82,8 @@ def _joined(name: str, x: Any, features: int, dtype: Any) -> Sequences:
 
 
 def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
+    if hasattr(x, "iloc") and x.ndim == 2:  # a data frame
+        return [x], "one"
     if not isinstance(x, list | tuple):
         array = np.asarray(x)
         if array.dtype != object or array.ndim == 0:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import layers as L
+from deeplearn.data.scale import white_of
 from deeplearn.detection.toolbox_cnn import as_network
 from deeplearn.network import Network
 from deeplearn.network.forward import forward
@@ -19,7 +20,7 @@ COARSEST_STRIDE = 16  # a coarser map has too few cells for most objects
 
 def small_backbone(images: Sequence[np.ndarray], seed: int) -> Network:
     """Six convolutions with a stride of 8 in all. Its input is standardised by the pixels of `images`."""
-    pixels = np.concatenate([image[::4, ::4].reshape(-1, image.shape[2]) / _white(image) for image in images])
+    pixels = np.concatenate([image[::4, ::4].reshape(-1, image.shape[2]) / white_of(image) for image in images])
     layers: list[L.Layer] = [L.ImageInput((64, 64, pixels.shape[1]), mean=pixels.mean(0), std=pixels.std(0) + 1e-3)]
     for size, filters, stride in (4, 16, 2), (4, 32, 2), (4, 64, 2), (3, 64, 1), (3, 64, 1), (3, 64, 1):
         layers += [L.Conv2d(size, filters, stride=stride, padding=1, initializer="he"), L.ReLU()]
@@ -67,7 +68,3 @@ class NetworkTape(Tape):
     def call(self, layer: L.Layer, x: Sequence[L.Value], **options: Any) -> tuple[L.Value, ...]:
         self.latest = super().call(layer, x, **options)
         return self.latest
-
-
-def _white(image: np.ndarray) -> int:
-    return 255 if image.dtype == np.uint8 else 1

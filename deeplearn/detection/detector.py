@@ -152,7 +152,7 @@ class RegionDetector:
 
     @contextlib.contextmanager
     def _looking(self, image: Any, device: str) -> Iterator[tuple[Self, Look]]:
-        image = as_image(image, self.input.shape[0], self.input.largest)
+        image = as_image(image, self.input.shape[0], self.input.input_scale)
         scaled, factors = resized(image, self.scale)
         with ops.using(device) as chosen:
             detector, tape = self.moved_to(ops.to_device) if chosen == "gpu" else self, NetworkTape(L.Context())

@@ -14,6 +14,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data.bundled import bundled
+from deeplearn.data.scale import PIXELS
 from deeplearn.detection.boxes import Detections, around, centres, clipped, moved, suppress
 from deeplearn.detection.images import as_bytes, as_image, resized
 from deeplearn.detection.scanning import Scan, pyramid, scan
@@ -44,7 +45,7 @@ class DigitDetector:
 
         `smallest` is the least height in pixels to look for: by default 20, or 1/100 of a very large image's length.
         """
-        threshold, grey = checks.number("threshold", threshold, below=1), as_image(image, channels=1, largest=1)
+        threshold, grey = checks.number("threshold", threshold, below=1), as_image(image, channels=1, scale=PIXELS)
         least = max(DIGIT, max(grey.shape) / 100) if smallest is None else checks.number("smallest", smallest, least=4)
         page, factors = resized(as_bytes(grey), DIGIT / least)
         boxes = self.candidates(page, device)

@@ -8,23 +8,26 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import MAX_PIXELS
+from deeplearn.data.scale import WHITE, Scale, white_of
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def as_image(image: Any, channels: int | None = None, largest: float | None = None) -> np.ndarray:
-    """A file or an array, made grey or colour to suit `channels`. `largest` is the largest value in training."""
-    if isinstance(image, str | os.PathLike):
+def as_image(image: Any, channels: int | None = None, scale: Scale | None = None) -> np.ndarray:
+    """A file or an array, made grey or colour to suit `channels`. `scale` is that of the network that will see it."""
+    from_files = isinstance(image, str | os.PathLike)
+    if from_files:
         image = Preparation(channels=channels if channels in (1, 3) else None).read(image)
-    elif hasattr(image, "getbands") and image.mode in ("P", "1", "LA", "CMYK"):
-        image = image.convert("RGBA")  # in these modes of Pillow, the numbers are not colours
     array = checks.numeric_array("image", image)
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] not in (1, 3, 4, channels)):
         raise ValueError(f"Give one image, as a file, (H, W) or (H, W, 3), but this has the shape {array.shape}.")
     array = np.atleast_3d(array)
-    white = 255 if array.dtype == np.uint8 else 1
-    checks.same_scale("image", 1 if white == 255 else max(map(abs, checks.finite_range("image", array))), largest)
-    pixels = array if white == 255 or array.dtype == np.float64 else array.astype(np.float32)
+    white = white_of(array)
+    if scale is None:
+        checks.finite_range("image", array)
+    else:
+        array, _ = scale.read("image", array, pictures=True, from_files=from_files)
+    pixels = array if array.dtype in (np.uint8, np.float64) else array.astype(np.float32)
     if pixels.shape[2] == 4 and channels != 4:  # transparent parts are white, as they are in files
         opacity = pixels[:, :, 3:] / np.float32(white)
         pixels = pixels[:, :, :3] * opacity + white * (1 - opacity)
@@ -34,7 +37,7 @@ def as_image(image: Any, channels: int | None = None, largest: float | None = No
         pixels = pixels.repeat(3, axis=2)
     if channels not in (None, pixels.shape[2]):
         raise ValueError(f"The network takes {channels} channels, but the image has {pixels.shape[2]}.")
-    return np.rint(pixels).astype(np.uint8) if white == 255 and pixels.dtype != np.uint8 else pixels
+    return np.rint(pixels).astype(np.uint8) if array.dtype == np.uint8 != pixels.dtype else pixels
 
 
 def resized(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
@@ -57,4 +60,4 @@ def as_bytes(image: np.ndarray) -> np.ndarray:
     if image.dtype == np.uint8:
         return image
     low, high = min(image.min(), 0), max(image.max(), 1)
-    return np.rint((image - low) * (255 / (high - low))).astype(np.uint8)
+    return np.rint((image - low) * (WHITE / (high - low))).astype(np.uint8)

@@ -7,6 +7,7 @@ import numpy as np
 
 from deeplearn import layers as L
 from deeplearn import ops
+from deeplearn.data.scale import white_of
 from deeplearn.detection import targets
 from deeplearn.detection.backbone import NetworkTape
 from deeplearn.detection.boxes import around, centres, clipped, moved
@@ -100,7 +101,7 @@ class Learner:
         if self.augment is None:
             return ops.take(data, ops.Rows.of([0]), dtype), *scene[1:]
         [where] = self.augment.drawer(*size)(rng, 1)
-        shade = scene.image[::8, ::8].mean(axis=(0, 1)) / (255 if scene.image.dtype == np.uint8 else 1)
+        shade = scene.image[::8, ::8].mean(axis=(0, 1)) / white_of(scene.image)
         x = ops.warp(
             data, ops.Rows.of([0]), ops.to_device(where[..., None].astype(dtype)), ops.to_device(shade.astype(dtype))
         )

@@ -113,7 +113,7 @@ def scan(
     step, margin = checks.whole_number("step", step), checks.whole_number("margin", margin, least=0)
     wanted = [checks.number("A scale", scale, least=1e-6) for scale in np.ravel(scales).tolist()]
     h, w, channels = net[0].size
-    image = as_image(image, channels, net[0].largest)
+    image = as_image(image, channels, net.input_scale)
     if reason := whole_image.obstacle(net):
         warnings.warn(f"scan classifies the windows one by one, which is slow, since {reason}.", stacklevel=3)
 
@@ -143,7 +143,7 @@ def scan(
 def each_window(net: Network, image: np.ndarray, step: int, device: str = "auto") -> np.ndarray:
     """The plain way, (H, W, C) -> (rows, columns, classes): cut out the windows and predict them, a row at a time."""
     windows = sliding_window_view(image, net[0].size)[::step, ::step, 0]  # (rows, columns, h, w, C)
-    return np.stack([net.predict(row, device=device).reshape(len(row), -1) for row in windows])
+    return np.stack([net.predict_checked(row, device).reshape(len(row), -1) for row in windows])
 
 
 def _best(level: Level, places: Sequence[int]) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data import Augmenter
+from deeplearn.data.scale import white_of
 from deeplearn.detection.anchors import typical_shapes
 from deeplearn.detection.backbone import backbone_of, small_backbone
 from deeplearn.detection.detector import Proposer, RegionDetector
@@ -123,7 +124,8 @@ def train_detector(
     detector.proposals = proposals or detector.proposals
     current_job().start = detector
     scenes = [_scene(detector, *item) for item in zip(truth.images, truth.boxes, truth.labels, strict=True)]
-    detector.input.largest = max(1.0 if s.image.dtype == np.uint8 else float(abs(s.image).max()) for s in scenes)
+    brightest = max(float(abs(scene.image).max()) / white_of(scene.image) for scene in scenes)
+    detector.input.largest = max(brightest, detector.input.largest or 0)
 
     backbone = detector.networks["backbone"]
     views = sum(scene.image.size for scene in scenes) / math.prod(backbone[0].shape)  # in units of its input size
@@ -180,7 +182,7 @@ def _continued(kind: type[D], earlier: RegionDetector, truth: GroundTruth, scale
 
 
 def _scene(detector: RegionDetector, source: Any, boxes: np.ndarray, labels: np.ndarray) -> Scene:
-    image = as_image(source, detector.input.shape[0], detector.input.largest)
+    image = as_image(source, detector.input.shape[0], detector.input.input_scale)
     scaled, factors = resized(image, detector.scale)
     classes = np.array([1 + detector.classes.tolist().index(label) for label in labels.tolist()], int)
     proposed = boxes[:0] if isinstance(detector, FasterRCNN) else detector.proposed_without_network(image)[0]

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.scale import as_floats
 from deeplearn.inspection.twins import as_layers, layer_name
 from deeplearn.layers import Context, ImageInput, Layer, Softmax, Value
 from deeplearn.layers.activation import _Activation
@@ -80,15 +81,15 @@ def occlusion(
     falls, counts = np.zeros(images.shape[:3]), np.zeros(images.shape[:3])
     for n in range(images.shape[0]):
         [image] = images[np.array([n])]
-        image = (image / 255 if image.dtype == np.uint8 else image).astype(net.dtype)
-        whole, colour = net.predict(image[None]).ravel(), image.mean(axis=(0, 1)) if fill is None else fill
+        image = as_floats(image, net.dtype)
+        whole, colour = net.predict_checked(image[None]).ravel(), image.mean(axis=(0, 1)) if fill is None else fill
         k = whole.argmax() if classes is None else classes[n]
         for top in tops:
             squares = [np.s_[top : top + size, left : left + size] for left in lefts]
             covered = np.repeat(image[None], len(squares), axis=0)
             for copy, square in zip(covered, squares, strict=True):
                 copy[square] = colour
-            for outputs, square in zip(net.predict(covered), squares, strict=True):
+            for outputs, square in zip(net.predict_checked(covered), squares, strict=True):
                 falls[n][square] += whole[k] - outputs.flat[k]
                 counts[n][square] += 1
     return falls / counts

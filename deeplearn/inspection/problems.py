@@ -156,11 +156,11 @@ class OfToolbox(Problem):
         self.net: Any = type(net).checked(net).without_results()
         self.net.dtype = np.float64
         if isinstance(net, CNN):
-            images = read_images(net, x)[0]
+            images = read_images(net, x)
             self.x, self.y = precise(images), precise(read_targets(net, y, images.shape[3]).T)
             self.net = self.net.working_copy()
         else:
-            self.x, self.y = (precise(table.T) for table in net.read(x, y)[:2])
+            self.x, self.y = (precise(table.T) for table in net.read(x, y))
             self.net.W = [np.array(W, np.float64) for W in net.W]
             self.net.testing, self.net.nonSparsityPenalty = False, 0
         self.samples = self.x.shape[-1]

@@ -33,7 +33,7 @@ def as_layers(net: Any, x: Any = None, y: Any = None) -> tuple[Network, Any, Any
     if isinstance(net, Network):
         return net, x, y
     if isinstance(net, NN):
-        x, y = (None, None) if x is None else NN.checked(net).read(x, y)[:2]
+        x, y = (None, None) if x is None else NN.checked(net).read(x, y)
         return _of_nn(NN.checked(net)), x, np.argmax(y, axis=1) if y is not None and net.output == "softmax" else y
     if not isinstance(net, CNN):
         raise TypeError(f"This takes a dl.Network, or a toolbox CNN or NN, but it got a {type(net).__name__}.")
@@ -44,7 +44,7 @@ def as_layers(net: Any, x: Any = None, y: Any = None) -> tuple[Network, Any, Any
         raise ValueError("The network does not know the size of its images. Set net.inputsize = (rows, columns).")
     if x is None:
         return _of_cnn(net, net.inputsize), None, None
-    x = np.swapaxes(read_images(net, x)[0], 0, -1)
+    x = np.swapaxes(read_images(net, x), 0, -1)
     return _of_cnn(net, x.shape[1:]), x, None if y is None else read_targets(net, y, len(x))
 
 
@@ -61,7 +61,9 @@ def _of_cnn(cnn: CNN, size: tuple[int, ...]) -> Network:
 
 
 def _of_nn(nn: NN) -> Network:
-    layers: list[L.Layer] = [L.FeatureInput(nn.size[0], name="a[0]")]
+    start = L.FeatureInput(nn.size[0], name="a[0]")
+    start.input_scale = nn.input_scale
+    layers: list[L.Layer] = [start]
     for i, W in enumerate(nn.W, 1):
         kept = 1 - nn.dropoutFraction if i > 1 else 1  # as in testing
         kind = nn.output if i == len(nn.W) else nn.activation_function

@@ -9,9 +9,10 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data import Preparation, as_folder
-from deeplearn.data.columns import column_names, matched_columns
-from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form
+from deeplearn.data.columns import read_columns
+from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form, with_drawings_prepared
 from deeplearn.data.picture_files import picture_size
+from deeplearn.data.scale import Scale, checked_kind, white_of
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
@@ -21,6 +22,7 @@ from deeplearn.training import Column
 NORMALIZATIONS = ("none", "zerocenter", "zscore", "rescale-zero-one", "rescale-symmetric")
 CHUNK_VALUES = 2**20
 MOST_CHANNELS = 2**22  # or features
+FAR = 1e5  # spreads from zero. Beyond this, rounding to float32 blurs a feature such as a time stamp.
 INSPECTED = 100  # training pictures, to tell whether they are like MNIST's
 
 
@@ -31,7 +33,7 @@ def _check_shape(name: str, shape: Shape) -> Shape:
 
 
 class Input(Layer):
-    """y = (x - mean) / std in each channel, and dx = dy / std. uint8 data means value/255.
+    """y = (x - mean) / std in each channel, and dx = dy / std. Pixels in uint8 mean value/255.
 
     The first training measures `mean` and `std` on its data, unless they were given. After that they stay.
 
@@ -50,10 +52,12 @@ class Input(Layer):
     mean: Array
     std: Array
     largest: float | None = None  # the largest magnitude in the training data
+    origin: np.ndarray | None  # what x and `mean` are measured from, if float32 is too coarse for the data as it is
     credit = ""  # the source and licence of pretrained weights. Kept here, it goes wherever net.layers[:k] goes.
     checked: ClassVar[Checks] = {
         "normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS),
         "shape": _check_shape,
+        "input_kind": checked_kind,
     }
 
     _ones: Array
@@ -69,6 +73,18 @@ class Input(Layer):
             self.normalization = "zscore"
         self.mean = _per_channel("mean", 0 if mean is None else mean, shape[0], least=-np.finfo(float).max)
         self.std = _per_channel("std", 1 if std is None else std, shape[0], least=1e-15)
+        self.input_kind: str | None = None
+        self.origin = _origin(self.mean, self.std) if len(shape) < 3 else None
+        self.mean = self.measured_from_origin(self.mean)
+
+    @property
+    def input_scale(self) -> Scale:
+        """What the layer knows about the values in its training data."""
+        return Scale(self.largest, self.input_kind)
+
+    @input_scale.setter
+    def input_scale(self, scale: Scale) -> None:
+        self.largest, self.input_kind = scale
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         zeros, ones = np.zeros(self.shape[0]), np.ones(self.shape[0])
@@ -98,22 +114,33 @@ class Input(Layer):
 
     def columns(self, x: Any, dtype: np.dtype, training: bool = False) -> list[Column]:
         """Users' data, checked. `forward` gets a batch of each column. With `training`, learn the statistics too."""
-        data = self.samples_first(x, training)
-        if data.dtype == np.uint8:
-            largest = 1.0
-        else:
-            low, high = checks.finite_range("x", data)
-            largest = max(-low, high)
-        # A table may hold an outlier or a row of small numbers, so there only a mix-up of pixel scales is refused.
-        if len(self.shape) == 3 or data.dtype == np.uint8 or (self.largest or 0) <= 1:
-            checks.same_scale("x", largest, self.largest)
-        if training:
-            untouched = not (self.statistics_are_given or self.mean.any() or (self.std != 1).any())
-            if self.largest is None and untouched and self.normalization != "none":
-                self._measure(data)
-            self.largest = max(largest, self.largest or 0)
+        data = self.read(self.samples_first(x, training), dtype, training)
+        return [self.column_of(self.measured_from_origin(data), dtype)]
+
+    def column_of(self, data: Any, dtype: np.dtype) -> Column:
+        """The column for (N, ..., C) that has been checked."""
         last = len(self.shape)
-        return [Column(data, dtype, (0, last, *range(1, last)))]
+        return Column(data, dtype, (0, last, *range(1, last)))
+
+    def read(self, data: Any, dtype: np.dtype, training: bool, from_files: bool = False) -> Any:
+        """Check the values of (N, ..., C) against those of earlier training. With `training`, learn from them."""
+        pictures = len(self.shape) == 3
+        data, scale = self.input_scale.read("x", data, pictures=pictures, training=training, from_files=from_files)
+        checks.fits_type("x", scale.largest, dtype)
+        if training:
+            if self.has_yet_to_measure:
+                self._measure(data, dtype)
+            self.input_scale = scale
+        return data
+
+    @property
+    def has_yet_to_measure(self) -> bool:
+        untouched = not (self.statistics_are_given or self.mean.any() or (self.std != 1).any())
+        return self.largest is None and untouched and self.normalization != "none"
+
+    def measured_from_origin(self, x: np.ndarray) -> np.ndarray:
+        """The subtraction is made in float64, before the data is rounded to the network's type."""
+        return x if self.origin is None else x - self.origin
 
     def samples_first(self, x: Any, training: bool) -> Any:
         """`x` as (N, ..., C). One sample becomes a batch of one."""
@@ -136,9 +163,8 @@ class Input(Layer):
             return f"Pass x.reshape{(-1, *sample)}."
         return "Change the data's size, or the input layer's."
 
-    def _measure(self, data: Any) -> None:
-        C, count = self.shape[0], math.prod(data.shape[:-1])
-        unit = 255 if data.dtype == np.uint8 else 1
+    def _measure(self, data: Any, dtype: np.dtype) -> None:
+        C, count, white = self.shape[0], math.prod(data.shape[:-1]), white_of(data)
 
         def chunks() -> Iterator[np.ndarray]:
             """The data a piece at a time, as long rows that hold whole pixels."""
@@ -161,7 +187,10 @@ class Input(Layer):
                 squares = ((part - np.tile(mean, part.shape[1] // C)) ** 2 for part in chunks())
                 std = np.sqrt(over_channels(np.add, squares) / count)
         varies = std > 1e-12 * abs(mean) + 1e-15  # a constant channel is only shifted
-        self.mean, self.std = mean / unit, np.where(varies, std / unit, 1)
+        if len(self.shape) < 3 and dtype == np.float32 and data.dtype != np.float32:
+            spread = over_channels(np.maximum, chunks()) - over_channels(np.minimum, chunks())
+            self.origin = _origin(mean, spread)
+        self.mean, self.std = self.measured_from_origin(mean) / white, np.where(varies, std / white, 1)
 
 
 class ImageInput(Input):
@@ -189,16 +218,21 @@ class ImageInput(Input):
     def size(self) -> Shape:
         return (*self.shape[1:], self.shape[0])
 
-    def samples_first(self, x: Any, training: bool) -> Any:
-        if training and self.preparation and self.preparation.drawings == "auto":  # the new data decides afresh
+    def columns(self, x: Any, dtype: np.dtype, training: bool = False) -> list[Column]:
+        if training and self._reads_drawings:  # the new data decides afresh
             self.preparation = dataclasses.replace(self.preparation, drawings="never")
         folder = None if isinstance(x, np.ndarray) else as_folder(x)
         if folder is None:
-            return super().samples_first(x, training)
+            pictures = self.read(self.samples_first(x, training), dtype, training)
+            return [self.column_of(with_drawings_prepared(pictures) if self._reads_drawings else pictures, dtype)]
         reader = folder.reader(self.size, self.preparation)
         if training:
             self.preparation = reader.preparation
-        return reader.data()
+        return [self.column_of(self.read(reader.data(), dtype, training, from_files=True), dtype)]
+
+    @property
+    def _reads_drawings(self) -> bool:
+        return self.preparation is not None and self.preparation.drawings == "auto"
 
     def notice_digits(self, x: Any, pictures: Any, classes: Any) -> None:
         """After training on digits in MNIST's form, files in any other form are read as drawings.
@@ -233,10 +267,17 @@ class FeatureInput(Input):
         super().__init__((checks.whole_number("features", features),), normalization, mean, std, name)
 
     def samples_first(self, x: Any, training: bool) -> Any:
-        rows = super().samples_first(matched_columns(x, self.column_names), training)
-        if training and not self.column_names and (names := column_names(x)):
+        x, names = read_columns(x, self.column_names, training)
+        rows = super().samples_first(x, training)
+        if training:
             self.column_names = names
         return rows
+
+
+def _origin(mean: np.ndarray, spread: np.ndarray) -> np.ndarray | None:
+    """The mean of each feature that lies far from zero, and 0 for the others. None if there is no such feature."""
+    is_far = (spread > 0) & (abs(mean) > FAR * spread)
+    return np.where(is_far, mean, 0) if is_far.any() else None
 
 
 def _per_channel(name: str, value: Any, channels: int, least: float) -> np.ndarray:

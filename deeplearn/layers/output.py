@@ -45,7 +45,7 @@ class Output(Layer):
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
         """Users' targets, checked against the shape of one prediction."""
         t = checks.numeric_array("targets", targets)
-        checks.finite_range("targets", t)
+        checks.fits_type("targets", max(map(abs, checks.finite_range("targets", t))), dtype)
         expected = (*shape[1:], shape[0])
         if shape[0] == 1 and t.ndim == len(shape):
             t = t[..., None]
@@ -54,8 +54,6 @@ class Output(Layer):
                 f"{self.name!r} predicts {shape_text(shape)} numbers for each sample, so the targets must have the "
                 f"shape {batch_shape_text(expected)}, but they have {t.shape}. Change them, or the last layers."
             )
-        if t.dtype == np.uint8 and len(shape) < 3:  # only in images does uint8 mean value/255
-            t = t.astype(dtype)
         return Column(t, dtype, (0, t.ndim - 1, *range(1, t.ndim - 1)))
 
 
@@ -91,6 +89,19 @@ def _check_classes(name: str, classes: Any) -> np.ndarray | None:
     if len(np.unique(classes)) != len(classes):
         raise ValueError(f"{name} must name each class once, but they are {listed(classes)}.")
     return classes
+
+
+def _classes_before_training(labels: np.ndarray, count: int) -> np.ndarray:
+    """Numbers stand for the outputs 0, 1, 2, ... Other labels are sorted, if all of the classes are among them."""
+    found, outputs = np.unique(labels), np.arange(count)
+    if len(found) != count:
+        return outputs
+    if found.dtype.kind != "U" and (np.isin(found, outputs) & (found != outputs)).any():
+        raise ValueError(
+            f"Before training, a label stands for the output of that number, from 0 to {count - 1}, "
+            f"but the labels are {listed(found)}. Name them in Classification(classes=...), or count them from 0."
+        )
+    return found
 
 
 class Classification(Output):
@@ -164,11 +175,9 @@ class Classification(Output):
         self.classes = classes
 
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
-        """Each label's place among the classes. Before any training, those are the sorted labels, or 0, 1, 2, ..."""
-        labels, classes = label_array(targets), self.classes
-        if classes is None:
-            found = np.unique(labels)
-            classes = found if len(found) == shape[0] else np.arange(shape[0])
+        """Each label's place among the classes."""
+        labels = label_array(targets)
+        classes = _classes_before_training(labels, shape[0]) if self.classes is None else self.classes
         fix = "Train on every class, or end it with a new Classification(classes=...)."
         classes, labels = comparable(classes, labels)
         return Column(places_among(classes, labels, "the network's classes", fix), np.int32)

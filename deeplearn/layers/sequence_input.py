@@ -1,11 +1,13 @@
 """The input layer for sequences. After it, a value is (F, T, N), and ctx.lengths says which steps are real."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.columns import read_columns
 from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.data.vocabulary import Vocabulary
 from deeplearn.layers.context import Context
@@ -26,12 +28,15 @@ def _check_vocabulary(name: str, value: Any) -> Vocabulary | None:
 class SequenceInput(Input):
     """Takes sequences of `features` numbers a step: a list of (T, F) arrays, one such array, or (N, T, F).
 
+    Named columns are matched with training's by name. uint8 numbers are taken as they are.
+
     With a dl.Vocabulary for `features` it takes text: a list of str, or one. Each symbol becomes a one-hot column, or
     with `one_hot=False` its number, for an Embedding.
     """
 
     replayable = True
     checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary}
+    column_names: list[str] | None = None  # if training had data frames or tables from files
     _identity: Array
 
     @checks.suggests_options
@@ -69,10 +74,14 @@ class SequenceInput(Input):
     def columns(self, x: Any, dtype: np.dtype, training: bool = False) -> list[Column]:
         if self.vocabulary:
             return [Column(_read_texts(x, self.vocabulary, dtype), dtype)]
-        sequences = read_sequences("x", x, self.shape[0], dtype)
+        x, names = read_columns(x, self.column_names, training)
+        needs_float64 = self.origin is not None or (training and self.has_yet_to_measure)
+        sequences = read_sequences("x", x, self.shape[0], np.float64 if needs_float64 else dtype)
+        self.read(sequences.steps[:, None], dtype, training)  # for the statistics, each step is a sample
         if training:
-            super().columns(sequences.steps[:, None], dtype, training)  # for the statistics, each step is a sample
-        return [Column(sequences, dtype)]
+            self.column_names = names
+        steps = self.measured_from_origin(sequences.steps).astype(dtype, copy=False)
+        return [Column(dataclasses.replace(sequences, steps=steps), dtype)]
 
     def summary(self) -> str:
         if not self.vocabulary:

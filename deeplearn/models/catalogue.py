@@ -10,6 +10,7 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.data import Preparation
 from deeplearn.data.bundled import bundled
+from deeplearn.data.scale import PIXELS
 from deeplearn.layers import initializers, settings
 from deeplearn.models import resnet, vgg
 from deeplearn.models.weights import Architecture, fill, read_weights
@@ -52,7 +53,7 @@ def pretrained(name: str, *, size: int | tuple[int, int] = 224, folder: str | os
 
     start = L.ImageInput((H, W, 3), normalization="zscore", mean=IMAGENET_MEAN, std=IMAGENET_STD, name="data")
     start.preparation = Preparation((H, W), 3, "crop", model.interpolation, model.share)
-    start.largest = 1.0  # so that floats in 0..255 are refused
+    start.input_scale = PIXELS  # so that floats in 0..255 are refused
     start.credit = f"Pretrained on ImageNet by {model.authors} ({model.repository}). Licence: {model.licence}."
     layers, names_in_file = model.architecture()
     with initializers.weights_from_a_file():

@@ -14,7 +14,9 @@ def cnn_layers(cnn: CNN, size: tuple[int, ...], activation: Callable[[str, str],
 
     `activation(kind, name)` makes the layer for one of the toolbox's activations.
     """
-    layers: list[L.Layer] = [L.ImageInput(size, normalization="none", name="layers[0]")]
+    start = L.ImageInput(size, normalization="none", name="layers[0]")
+    start.input_scale = cnn.input_scale
+    layers: list[L.Layer] = [start]
     for i, layer in enumerate(cnn.layers[1:], 1):
         if layer.type == "c":
             conv = L.Conv2d(layer.kernelsize, layer.outputmaps, name=f"layers[{i}] sum")

@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.data import as_folder
+from deeplearn.data.scale import read_targets
 from deeplearn.data.sequences import Sequences
 from deeplearn.layers import Classification, ImageInput
 from deeplearn.network import sequence_data
@@ -54,16 +55,25 @@ class Data(NamedTuple):
             try:
                 if training:
                     layers[name].adapt(given, shape)
-                targets[name] = layers[name].column(given, shape, dtype)
+                column = layers[name].column(given, shape, dtype)
             except ValueError:
                 if data.sequences:
                     sequence_data.require_one_each(name, data.sequences, given)
                 raise
+            rows = None if data.sequences else data.columns[0].data
+            values = read_targets(column.data, pictures=len(shape) == 3 and shape[1:] != (1, 1), inputs=rows)
+            targets[name] = dataclasses.replace(column, data=values)
         if training and len(graph.inputs) == len(layers) == 1:
             [(name, start)], [end] = graph.inputs.items(), layers.values()
             if isinstance(start, ImageInput) and isinstance(end, Classification):
                 start.notice_digits(_by_name("x", x, [name])[name], data.inputs[name][0].data, end.classes)
         return cls(data.inputs, targets)._counted()
+
+    @classmethod
+    def of_checked(cls, graph: Graph, dtype: np.dtype, x: np.ndarray) -> "Data":
+        """For parts of data that has passed the checks, such as the windows of a picture. x is (N, ..., C)."""
+        [(name, layer)] = graph.inputs.items()
+        return cls({name: [layer.column_of(x, dtype)]}, {})
 
     @property
     def columns(self) -> list[Column]:

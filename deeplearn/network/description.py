@@ -75,6 +75,8 @@ class Reader:
             layer = self._constructed(entry)
             made = {name: type(child) for name, child in layer.children().items()}
             self.attributes.append({name: self.value(tree) for name, tree in entry["attributes"].items()})
+            if isinstance(layer, built_in.Input):
+                _complete_input(self.attributes[-1], layer)
             self.layers.append(layer)
             # A parameter may take the name of a number that `setup` reads, such as its own first value.
             numbers = [
@@ -136,6 +138,13 @@ class Reader:
                 checks.number(name, value)
             if name not in leave and not _same(vars(layer).get(name, ...), value):
                 setattr(layer, name, value)
+
+
+def _complete_input(attributes: dict[str, Any], layer: built_in.Input) -> None:
+    """`origin` and `input_kind` are optional in a file. Without the kind, a `largest` of 1 may mean any uint8 data."""
+    attributes.setdefault("input_kind", "unrecorded" if attributes.get("largest") == 1 else None)
+    if attributes.setdefault("origin", None) is not None:
+        checks.finite_range("origin", checks.numeric_array("origin", attributes["origin"]).reshape(layer.shape[0]))
 
 
 def _same(old: Any, new: Any) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.columns import matched_columns
 from deeplearn.data.sequences import read_sequences
 from deeplearn.layers import Classification, Context, SequenceInput
 from deeplearn.network import state
@@ -34,11 +35,11 @@ def forecast(
     if (steps is None) == (observed is None):
         raise ValueError("Give either the number of steps to forecast, or the observed values to go on from.")
     if observed is None:
-        ys = _loop(graph, dtype, past, checks.whole_number("steps", steps), lambda y: y, device)
+        ys = _loop(graph, dtype, past, checks.whole_number("steps", steps), entry.measured_from_origin, device)
     else:
-        truth = read_sequences("observed", observed, features, dtype)
+        truth = read_sequences("observed", matched_columns(observed, entry.column_names), features, np.float64)
         _require_one("observed", len(truth.lengths))
-        values = iter(truth.steps)
+        values = iter(entry.measured_from_origin(truth.steps))
         ys = _loop(graph, dtype, past, len(truth.steps), lambda y: next(values), device)
     return ys[:, 0] if np.ndim(past) <= 1 else ys
 

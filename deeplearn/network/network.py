@@ -10,6 +10,8 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data import ImageFolder
 from deeplearn.data.labels import comparable
+from deeplearn.data.scale import Scale
+from deeplearn.data.scores import best_class
 from deeplearn.layers import Classification, Layer, initializers
 from deeplearn.layers.layer import shape_text
 from deeplearn.network import feedback, printing, sequence_prediction, shapes, state
@@ -100,6 +102,11 @@ class Network:
     def credit(self) -> str:
         """The source and licence of any pretrained weights."""
         return " ".join(layer.credit for layer in self.graph.inputs.values() if layer.credit)
+
+    @property
+    def input_scale(self) -> Scale:
+        """What the first input layer knows about the values in its training data."""
+        return next(iter(self.graph.inputs.values())).input_scale
 
     @property
     def parameter_count(self) -> int:
@@ -316,6 +323,11 @@ class Network:
             predictor = self._predictor = Predictor(self.graph, self.dtype)
         return predictor
 
+    def predict_checked(self, x: np.ndarray, device: str = "auto") -> np.ndarray:
+        """`predict` for a network with one input and one output, on parts of data that has passed the checks."""
+        [y] = self.ready().outputs(Data.of_checked(self.graph, self.dtype, x), self.graph.ends, 128, device)
+        return y
+
     def _build(self) -> "Network":
         self.graph.sort()
         if not self.graph.loose_end():
@@ -332,7 +344,7 @@ class Network:
 def _most_probable(scores: Any, classes: np.ndarray | None) -> Any:
     if isinstance(scores, list):  # sequences, with scores at every step
         return [_most_probable(item, classes) for item in scores]
-    return scores.argmax(axis=-1) if classes is None else classes[scores.argmax(axis=-1)]
+    return best_class(scores) if classes is None else classes[best_class(scores)]
 
 
 def _as_rows(y: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn.data import Vocabulary
 from deeplearn.data.labels import label_array
 from deeplearn.data.sequences import Sequences, read_sequences
@@ -36,7 +37,7 @@ def step_targets(
     """A target for every step of x. With `training`, the layer learns its classes."""
     items = _one_for_each(x, y)
     if not isinstance(layer, Classification):
-        targets = read_sequences("the targets", [np.asarray(item) for item in items], shape[0], dtype)
+        targets = read_sequences("the targets", [_as_array(item) for item in items], shape[0], dtype)
         _require_same_lengths(x, targets.lengths, "the targets")
         return Column(targets, dtype)
 
@@ -73,6 +74,11 @@ def _one_for_each(x: Sequences, y: Any) -> list[Any]:
     if not np.iterable(y) or isinstance(y, str) or (x.form == "one" and not is_listed):
         return [y]
     return list(y.ravel() if isinstance(y, np.ndarray) and y.dtype == object and y.size == len(x.lengths) else y)
+
+
+def _as_array(targets: Any) -> np.ndarray:
+    checks.refuse_masked("The targets", targets)
+    return np.asarray(targets)
 
 
 def _labels(n: int, item: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from deeplearn import checks
+from deeplearn.data.layouts import require_samples_first
 from deeplearn.plot.figures import LITERAL, File, array_of, finished, hide_frame, new_figure
 
 
@@ -17,6 +18,7 @@ def heatmaps(images: Any, maps: Any, *, most: int = 8, title: str | None = None,
     Red speaks for the class and blue against it. Each map is scaled to its own largest value.
     """
     images = array_of("images", images, (3, 4), "(N, H, W) or (N, H, W, C)")
+    require_samples_first("images", images)
     named = maps if isinstance(maps, Mapping) else {"": maps}
     for values in named.values():
         if np.shape(values) != images.shape[:3]:

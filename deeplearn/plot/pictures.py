@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 
 from deeplearn import checks
 from deeplearn.data.labels import comparable
+from deeplearn.data.layouts import require_samples_first
+from deeplearn.data.scale import WHITE, are_pixels, as_floats
 from deeplearn.plot.figures import (
     GREEN,
     INK,
@@ -53,8 +55,8 @@ def montage(
 ) -> Figure:
     """The first `most` of (N, H, W), (N, H, W, C), a list of pictures or an ImageFolder, row by row.
 
-    `limits` are the values shown as black and white: by default 0 and 255 for uint8, 0 and 1 for values that lie
-    there, and otherwise the least and the greatest.
+    `limits` are the values shown as black and white: by default 0 and 255 for uint8 pixels, 0 and 1 for values that
+    lie there, and otherwise the least and the greatest.
     """
     shown = range(min(_count(images), checks.whole_number("most", most)))
     labels = getattr(images, "labels", None) if labels is None else labels
@@ -132,6 +134,8 @@ def _grid(
     file: File,
 ) -> Figure:
     """Each picture in a cell one unit wide, above the lines of its caption. The first line takes the colour."""
+    if len({picture.dtype == np.uint8 for picture in pictures}) > 1 and limits is None:  # bytes beside floats
+        pictures = [as_floats(picture) if are_pixels(picture, pictures=True) else picture for picture in pictures]
     low, high = limits or _limits(pictures)
     columns = _columns(len(pictures)) if columns is None else checks.whole_number("columns", columns)
     rows = math.ceil(len(pictures) / columns)
@@ -167,11 +171,7 @@ def _columns(count: int) -> int:
 def _count(images: Any) -> int:
     if isinstance(images, np.ndarray):
         array_of("images", images, (3, 4), "(N, H, W) or (N, H, W, C); reshape rows, and use dl.plot.image for one")
-        if images.shape[0] == images.shape[1] and images.shape[-1] > 4 * images.shape[1] and images.shape[0] >= 8:
-            raise ValueError(
-                f"images must have their samples first, but their shape is {images.shape}. "
-                "Pass np.moveaxis(images, -1, 0), or list(images) if they really are such wide pictures."
-            )
+        require_samples_first("images", images)
     if len(images) == 0:
         raise ValueError("images is empty. Check the slice or filter that made it.")
     return len(images)
@@ -183,7 +183,8 @@ def _picture(value: Any) -> np.ndarray:
     if picture.ndim == 3 and picture.shape[2] not in (1, 3):
         raise ValueError(
             f"A picture must be (H, W), (H, W, 1) or (H, W, 3), but its shape is {picture.shape}. "
-            "Choose one or three channels, or show them all with dl.plot.activations."
+            "Choose one or three channels, or show them all with dl.plot.activations. "
+            "Of the toolbox's (H, W, N), one picture is x[:, :, 0]."
         )
     return picture[:, :, 0] if picture.shape[2:] == (1,) else picture
 
@@ -196,8 +197,8 @@ def _thumbnail(value: Any) -> np.ndarray:
 
 
 def _limits(pictures: Sequence[np.ndarray]) -> tuple[float, float]:
-    if all(picture.dtype == np.uint8 for picture in pictures):
-        return 0, 255
+    if any(are_pixels(picture, pictures=True) for picture in pictures):
+        return 0, WHITE
     values = [picture[np.isfinite(picture)] for picture in pictures]
     low = min((float(part.min()) for part in values if part.size), default=0)
     high = max((float(part.max()) for part in values if part.size), default=1)

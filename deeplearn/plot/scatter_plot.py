@@ -10,7 +10,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from deeplearn import checks
+from deeplearn.data.columns import column_names, named
 from deeplearn.data.labels import comparable
+from deeplearn.data.scale import Scale, as_floats
+from deeplearn.data.scores import best_class
 from deeplearn.plot.curves import COLORS
 from deeplearn.plot.figures import INK, LITERAL, File, add_legend, array_of, finished, label_list, new_figure, short
 
@@ -29,12 +32,13 @@ def scatter(
     `outputs` draws soft outputs in their place, a panel each: True for all, or their numbers. A part of a pipeline has
     no decision, so its outputs are drawn: for nnrbf's p[0], the single units.
     """
-    names = list(getattr(x, "columns", ())) or ["Feature 0", "Feature 1"]
+    given_names = column_names(x)
+    names = given_names or ["Feature 0", "Feature 1"]
     x = array_of("x", x, (2,), "(N, 2)")
     if x.shape[1] != 2:
         raise ValueError(f"A scatter plot shows two features, but x has {x.shape[1]}. Pass two, such as x[:, [0, 1]].")
-    checks.finite_range("x", x)
-    x = x / 255 if x.dtype == np.uint8 else x.astype(float)
+    scale = getattr(classifier, "input_scale", Scale(kind="numbers"))
+    x = as_floats(scale.read("x", x, pictures=False)[0])
     labels, known = label_list("labels", labels, len(x)), getattr(classifier, "classes", None)
     labels, decided = comparable(labels, labels if known is None else known)
     classes = np.union1d(labels, decided)
@@ -45,7 +49,8 @@ def scatter(
     margin = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0) / 12, 1)
     (left, bottom), (right, top) = x.min(axis=0) - margin, x.max(axis=0) + margin
     plane = np.stack(np.meshgrid(np.linspace(left, right, GRID), np.linspace(bottom, top, GRID)), axis=-1)
-    y = None if classifier is None else classifier.predict(plane.reshape(-1, 2)).reshape(GRID, GRID, -1)
+    points = named(plane.reshape(-1, 2), given_names)
+    y = None if classifier is None else classifier.predict(points).reshape(GRID, GRID, -1)
     chosen = _chosen(y, True if outputs is None and y is not None and known is None else outputs)
 
     columns = len(chosen) if 0 < len(chosen) <= 3 else math.ceil(math.sqrt(1.5 * len(chosen))) if chosen else 1
@@ -68,7 +73,7 @@ def scatter(
             axes.set_title(f"Output {k}" if known is None else short(known[k]), fontsize=10, **LITERAL)
         figure.colorbar(shades, ax=panels, shrink=0.8, aspect=20 * rows)
     elif y is not None:
-        panels[0].imshow(0.78 + 0.22 * colors[np.searchsorted(classes, decided)[y.argmax(axis=-1)]], **placing)
+        panels[0].imshow(0.78 + 0.22 * colors[np.searchsorted(classes, decided)[best_class(y)]], **placing)
 
     for axes in panels:
         dots = _draw_samples(axes, x, np.searchsorted(classes, labels), colors, size=side**2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data.filters import convolve
+from deeplearn.data.scale import Scale, as_floats
 
 
 def sigm(z: Any) -> np.ndarray:
@@ -56,9 +57,10 @@ def convn(a: Any, k: Any, shape: str = "full") -> np.ndarray:
 
 
 def floats(name: str, value: Any, *, pixels: bool = False) -> np.ndarray:
+    """`value` as float32 or float64. With `pixels`, uint8 is read as an untrained network reads an image."""
     array = checks.numeric_array(name, value)
     if pixels and array.dtype == np.uint8:
-        return array / 255
+        return as_floats(Scale().read(name, array, pictures=True)[0])
     return array if array.dtype in (np.float32, np.float64) else array.astype(float)
 
 

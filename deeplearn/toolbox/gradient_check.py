@@ -13,6 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from deeplearn import ops
+from deeplearn.data.scale import as_floats
 from deeplearn.toolbox.model import Model, Parameter
 from deeplearn.toolbox.steps import on_host
 
@@ -34,7 +35,7 @@ def precise(batch: np.ndarray) -> np.ndarray:
             f"A gradient check runs the network twice for every weight, so it takes at most {MOST_SAMPLES} samples, "
             f"but x holds {batch.shape[-1]}. Five are plenty."
         )
-    return np.ascontiguousarray(batch / 255 if batch.dtype == np.uint8 else batch, np.float64)
+    return np.ascontiguousarray(as_floats(batch))
 
 
 def check_gradients(net: M, passes: Callable[[M], M], device: str, loss: Callable[[M], float] | None = None) -> float:

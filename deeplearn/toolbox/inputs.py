@@ -5,17 +5,26 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.columns import read_columns
+from deeplearn.data.scores import best_class
 from deeplearn.toolbox.model import Model
 
 MOST_CLASSES = 10_000
 
 
-def check_scale(net: Model, x: np.ndarray) -> float:
-    """Refuse NaN, and another scale than the network was trained on. Gives `largest` as training on x leaves it."""
-    low, high = checks.finite_range("x", x)
-    largest = max(-low, high) / (255 if x.dtype == np.uint8 else 1)
-    checks.same_scale("x", largest, net.largest)
-    return max(largest, net.largest or 0)
+def read_values(net: Model, name: str, x: np.ndarray, *, pictures: bool, training: bool = False) -> np.ndarray:
+    """x, checked against the scale of the network's training data. With `training`, the network takes note of x's."""
+    x, scale = net.input_scale.read(name, x, pictures=pictures, training=training)
+    checks.fits_type(name, scale.largest, net.dtype)
+    if training:
+        net.largest, net.input_kind = scale
+    return x
+
+
+def read_rows(net: Any, name: str, x: Any, columns: int, training: bool = False) -> np.ndarray:
+    """The inputs of a network of rows as (N, columns), checked. Named columns are matched with training's by name."""
+    x, net.column_names = read_columns(x, net.column_names, training)
+    return read_values(net, name, table(name, x, columns), pictures=False, training=training)
 
 
 def table(name: str, x: Any, columns: int) -> np.ndarray:
@@ -73,7 +82,22 @@ def targets(y: Any, count: int, outputs: int | None, *, samples_last: bool) -> n
 
 def labels_of(table: np.ndarray) -> np.ndarray:
     """The class of each row of outputs or targets: its first largest entry, or whether a lone one is over 0.5."""
-    return table.argmax(axis=1) if table.shape[1] > 1 else (table[:, 0] > 0.5).astype(np.intp)
+    return best_class(table if table.shape[1] > 1 else np.column_stack([np.full(len(table), 0.5), table]))
+
+
+def require_classes(wanted: np.ndarray, call: str, instead: str) -> None:
+    """An error rate needs classes: targets of two values, such as 0 and 1, or rows of scores in 0..1."""
+    low, high = wanted.min(), wanted.max()
+    has_two_values = ((wanted == low) | (wanted == high)).all()
+    if wanted.shape[1] == 1:
+        are_classes = has_two_values and -1 <= low <= high <= 1
+    else:
+        are_classes = has_two_values or 0 <= low <= high <= 1
+    if not are_classes:
+        raise ValueError(
+            f"{call} counts wrong classes, but y holds measurements from {low:.3g} to {high:.3g}. "
+            f"To judge a regression, compare y with {instead}."
+        )
 
 
 def mistakes(outputs: np.ndarray, wanted: np.ndarray) -> tuple[float, np.ndarray]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.scale import Scale, checked_kind
 from deeplearn.ops import Array
 from deeplearn.toolbox.struct import Field, Struct
 
@@ -16,7 +17,9 @@ COMMON_FIELDS = {
     "dtype": Field("of every array", lambda name, value: checks.float_dtype(value)),
     "trained": Field("whether the weights were ever updated"),
     "largest": Field("input magnitude in training", lambda name, value: value and checks.number(name, value)),
+    "input_kind": Field('"bytes" or "fractions" read uint8 as pixels; "numbers" takes it as it is', checked_kind),
 }
+COLUMN_NAMES = Field("of the training table", lambda name, value: [str(item) for item in value] if value else None)
 
 
 class Parameter(NamedTuple):
@@ -40,7 +43,12 @@ class Model(Struct):
     _computed_with: dict[str, Any] = {}  # noqa: RUF012 (the fingerprint behind the activations; replaced, never changed)
 
     def __init__(self, **values: Any) -> None:
-        super().__init__(**{"dtype": np.float32, "trained": False, "largest": None} | values)
+        super().__init__(**{"dtype": np.float32, "trained": False, "largest": None, "input_kind": None} | values)
+
+    @property
+    def input_scale(self) -> Scale:
+        """What the network knows about the values in its training data."""
+        return Scale(self.largest, self.input_kind)
 
     def parameters(self) -> Iterator[Parameter]:
         raise NotImplementedError

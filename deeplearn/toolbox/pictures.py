@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn.data.scale import as_floats
 from deeplearn.toolbox.model import plots
 
 Size = tuple[int, ...] | None
@@ -18,9 +19,8 @@ def weights_picture(rows: np.ndarray, size: Size, **options: Any) -> Any:
 
 def reconstructions_picture(images: np.ndarray, rebuilt: np.ndarray, **options: Any) -> Any:
     """Images in one row, and what the network makes of them beneath."""
-    images = images / 255 if images.dtype == np.uint8 else images
     options = {"title": "Inputs and reconstructions", "columns": len(images)} | options
-    return plots().montage(np.concatenate([images, rebuilt]), **options)
+    return plots().montage(np.concatenate([as_floats(images), rebuilt]), **options)
 
 
 def as_images(rows: np.ndarray, size: Size) -> np.ndarray:

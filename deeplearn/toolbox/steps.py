@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.scale import as_floats
 from deeplearn.toolbox.model import Model
 
 M = TypeVar("M", bound=Model)
@@ -75,5 +76,4 @@ def on_device(value: Any, dtype: np.dtype) -> Any:
         return [on_device(item, dtype) for item in value]
     if not isinstance(value, np.ndarray):
         return value
-    floats = value.astype(dtype, order="K")
-    return ops.to_device(floats / 255 if value.dtype == np.uint8 else floats)
+    return ops.to_device(as_floats(value, dtype))

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.columns import column_names, matched_columns, named
+from deeplearn.data.scale import GROSSLY_LARGER, LEAST_BRIGHTEST_TABLE, Scale, are_pixels, as_floats
 from deeplearn.toolbox.by_hand import floats
 
 
@@ -18,21 +20,29 @@ def zscore(x: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     array([[-1.,  0.,  1.],
            [ 0.,  0.,  0.]])
     """
-    x = _table(x)
+    names, x = column_names(x), _table(x)
     mu = x.mean(axis=0, dtype=float).astype(x.dtype)
     z = x - mu
     sigma = np.sqrt(np.einsum("nf,nf->f", z, z, dtype=float) / max(len(x) - 1, 1)).astype(x.dtype)
     sigma[np.ptp(x, axis=0) == 0] = 1
     z /= sigma
-    return z, mu, sigma
+    return named(z, names), named(mu, names), sigma
 
 
 def normalize(x: Any, mu: Any, sigma: Any) -> np.ndarray:
     """(x - mu) / sigma: test data in the units that `zscore` found for the training data."""
-    x, mu, sigma = floats("x", x, pixels=True), floats("mu", mu).ravel(), floats("sigma", sigma).ravel()
+    x = matched_columns(x, column_names(mu))
+    names, x = column_names(x), checks.numeric_array("x", x)
+    mu, sigma = floats("mu", mu).ravel(), floats("sigma", sigma).ravel()
     if not x.shape[-1:] == mu.shape == sigma.shape or not (sigma > 0).all():
         raise ValueError(f"x is {x.shape}, so mu and sigma need a number for each column, and sigma above 0.")
-    return (x - mu) / sigma
+    may_be_of_pixels = mu.min() >= 0 and max(mu.max(), sigma.max()) <= 1
+    if x.dtype == np.uint8 and may_be_of_pixels:
+        x = as_floats(Scale().read("x", x, pictures=False)[0])
+    z = (floats("x", x) - mu) / sigma
+    if may_be_of_pixels and x.max() >= LEAST_BRIGHTEST_TABLE and z.mean() > GROSSLY_LARGER:
+        raise ValueError(f"mu and sigma are those of pixels in 0..1, but x reaches {x.max():g}. Divide x by 255.")
+    return named(z, names)
 
 
 def whiten(x: Any, fudge: float) -> np.ndarray:
@@ -127,7 +137,8 @@ def _flipped(x: Any, axis: int) -> np.ndarray:
 
 
 def _table(x: Any) -> np.ndarray:
-    x = floats("x", x, pixels=True)
+    x = checks.numeric_array("x", x)
+    x = as_floats(x) if are_pixels(x, pictures=False) else floats("x", x)
     if x.ndim != 2:
         raise ValueError(f"x must be a table with two axes, but its shape is {x.shape}. Reshape it.")
     checks.finite_range("x", x)

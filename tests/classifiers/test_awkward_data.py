@@ -49,8 +49,8 @@ def test_bytes_mean_value_over_255_and_other_scales_are_refused(train, digits):
     np.testing.assert_allclose(p.predict(x), p.predict(x.reshape(200, -1) / 255), atol=1e-4)
     with pytest.raises(ValueError, match="Divide by 255"):
         p.predict(x.astype(float))
-    with pytest.raises(ValueError, match="uint8"):
-        train(x.astype(float), labels).predict(x)
+    of_floats = train(x.astype(float), labels)
+    np.testing.assert_allclose(of_floats.predict(x), of_floats.predict(x.astype(float)), atol=1e-4)
 
 
 def test_named_columns_are_matched_by_name(train, fruit):

@@ -70,11 +70,32 @@ def test_a_network_trained_on_digits_like_mnists_reads_drawings(tmp_path, form):
     wanted = net.predict([dl.read_digit(file) for file in drawings])
     np.testing.assert_allclose(net.predict(drawings), wanted, atol=0.01)
     np.testing.assert_allclose(net.predict(digits), net.predict(shrunk(digits)), atol=1e-6)
-    for other, x in (
-        (net, dl.ImageFolder.of_files(drawings, fit="resize")),
-        (dl.train(net, drawings, [1, 7], **QUIET), drawings),
-    ):
-        np.testing.assert_allclose(other.predict(x), other.predict(shrunk(drawings)), atol=1e-6)
+    plain = net.copy()
+    plain[0].preparation = None
+    only_resized = net.predict(dl.ImageFolder.of_files(drawings, fit="resize"))
+    np.testing.assert_allclose(only_resized, plain.predict(shrunk(drawings)), atol=1e-6)
+    retrained = dl.train(net, drawings, [1, 7], **QUIET)
+    np.testing.assert_allclose(retrained.predict(drawings), retrained.predict(shrunk(drawings)), atol=1e-6)
+
+
+def test_a_drawing_gives_one_answer_as_a_file_as_bytes_and_as_floats(tmp_path):
+    net = trained(L.ImageInput((28, 28)), strokes(tmp_path), [1, 7])
+    files = [*strokes(tmp_path, paper=255), *strokes(tmp_path, paper=170), *strokes(tmp_path)]
+    pixels = shrunk(files)
+    for array in (pixels, pixels / 255):
+        before = array.copy()
+        np.testing.assert_allclose(net.predict(array), net.predict(files), atol=1e-5)
+        assert np.array_equal(array, before)
+
+
+def test_noise_blank_pages_and_scanned_windows_are_not_taken_for_drawings(tmp_path):
+    net = trained(L.ImageInput((28, 28)), strokes(tmp_path), [1, 7])
+    plain = net.copy()
+    plain[0].preparation = None
+    others = np.concatenate([np.random.default_rng(0).random((20, 28, 28)), np.ones((1, 28, 28))])
+    assert np.array_equal(net.predict(others), plain.predict(others))
+    page = shrunk(strokes(tmp_path, paper=255))[0]
+    np.testing.assert_allclose(dl.detection.scanning.each_window(net, page, 1)[0], plain.predict(page), atol=1e-6)
 
 
 @pytest.mark.parametrize(("side", "paper", "labels"), [(56, 0, [1, 7]), (28, 255, [1, 7]), (28, 0, ["I", "dash"])])

@@ -155,7 +155,7 @@ def test_pixels_divided_by_255_twice_are_refused_but_dark_pictures_are_not():
     net = train(classifier(), x, labels)
     with pytest.raises(ValueError, match="divided by 255 twice"):
         net.predict(x / 255)
-    for dark in (0 * x, x / 50, np.ones(x.shape, np.uint8)):
+    for dark in (0 * x, x / 50, np.uint8(5 * x)):
         assert net.predict(dark).shape == (24, 3)
 
 

@@ -8,6 +8,7 @@ import onnx
 from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.data import Preparation
+from deeplearn.data.scale import PIXELS, Scale
 from deeplearn.exchange.onnx.draft import Draft, Tensor, layer_shape
 from deeplearn.layers import settings
 from deeplearn.layers.layer import Shape
@@ -65,6 +66,8 @@ def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str
     layer.credit = str(notes.get(f"{layer.name}.credit") or "")
     if isinstance(layer, L.FeatureInput) and (names := notes.get(f"{layer.name}.columns")):
         layer.column_names = list(map(str, names))
+    if largest := notes.get(f"{layer.name}.largest"):
+        layer.input_scale = Scale(checks.number("largest", largest), notes.get(f"{layer.name}.input_kind"))
     if not isinstance(layer, L.ImageInput):
         return
     if preparation := notes.get(f"{layer.name}.preparation"):
@@ -72,11 +75,9 @@ def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str
     following = [net[to.layer] for to, source in net.graph.sources.items() if source.layer == layer.name]
     means = [layer.mean, *(-after.offset for after in following if isinstance(after, L.Scaling))]
     if pixels.change_anything:
-        layer.largest = 1.0
-    elif largest := notes.get(f"{layer.name}.largest"):
-        layer.largest = checks.number("largest", largest)
-    elif any(mean.mean() > 10 for mean in means):  # as MATLAB's graphs do: no picture in 0..1 has such a mean
-        layer.largest = 255.0
+        layer.input_scale = PIXELS
+    elif not largest and any(mean.mean() > 10 for mean in means):  # as MATLAB's graphs do
+        layer.input_scale = Scale(255.0, "numbers")  # no picture in 0..1 has such a mean
 
 
 def add_loss(draft: Draft, y: Tensor, classes: Any) -> str:

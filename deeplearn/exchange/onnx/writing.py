@@ -58,13 +58,17 @@ def _network(nodes: Nodes, net: Network) -> None:
 def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
     nodes.title = name
     nodes.notes[f"{name}.credit"] = layer.credit or None
+    nodes.notes[f"{name}.largest"], nodes.notes[f"{name}.input_kind"] = layer.input_scale
+    nodes.notes[f"{name}.columns"] = getattr(layer, "column_names", None)
+    if layer.origin is not None:
+        raise ValueError(
+            f"An ONNX graph takes float32, which is too coarse for feature {np.flatnonzero(layer.origin)[0]} of "
+            f"{name!r}: its values lie close together, far from zero. Subtract their mean, and train again."
+        )
     if isinstance(layer, L.SequenceInput):
         return _sequence_input(nodes, name, layer)
     if isinstance(layer, L.ImageInput):
         nodes.notes[f"{name}.preparation"] = layer.preparation and layer.preparation.description()
-        nodes.notes[f"{name}.largest"] = layer.largest
-    if isinstance(layer, L.FeatureInput):
-        nodes.notes[f"{name}.columns"] = layer.column_names
     return Symbol(nodes.input(name, ["N", *layer.shape]), layer.shape)
 
 
@@ -87,3 +91,4 @@ def _pipeline(nodes: Nodes, pipeline: Pipeline) -> None:
     width = math.prod(pipeline[-1].sizes[1]) if pipeline.classes is None else len(pipeline.classes)
     nodes.output("output", pipeline_nodes(nodes, pipeline, x), ["N", width])
     nodes.notes |= {"input.columns": pipeline.features.names, "output.classes": pipeline.classes}
+    nodes.notes["input.largest"], nodes.notes["input.input_kind"] = pipeline.input_scale

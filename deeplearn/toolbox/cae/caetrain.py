@@ -30,7 +30,8 @@ def caetrain(
 ) -> CAE:
     """A copy trained on `rounds` batches of images in 0..1. It sees them with `noise`, and must rebuild them clean."""
     cae = CAE.checked(cae)
-    return _train(cae, [], cae.read("x", x), batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
+    images = cae.read("x", x, training=True)
+    return _train(cae, [], images, batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
 
 
 @running.trainer
@@ -47,7 +48,7 @@ def scaetrain(
 ) -> SCAE:
     """A copy trained from the bottom up, each autoencoder as by caetrain on the maps of the one below."""
     scae = SCAE.checked(scae)
-    images = scae.cae[0].read("x", x)
+    images = scae.cae[0].read("x", x, training=True)
 
     def train(below: list[CAE], cae: CAE, seed: int) -> CAE:
         return _train(cae, below, images, batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)

@@ -108,8 +108,8 @@ class CAE(Model):
         if H % self.scale[1] or W % self.scale[2]:
             raise ValueError(f"A scale of {self.scale} does not divide maps of {H}x{W}. Change it, or the kernels.")
 
-    def read(self, name: str, x: Any) -> np.ndarray:
-        """Images in 0..1 as (C, H, W, N)."""
+    def read(self, name: str, x: Any, training: bool = False) -> np.ndarray:
+        """Images in 0..1 as (C, H, W, N). With `training`, take note of their scale."""
         maps = as_maps(name, x)
         if maps.shape[:3] != (len(self.c), *self.edgemask.shape):
             H, W = self.edgemask.shape
@@ -117,6 +117,7 @@ class CAE(Model):
                 f"{name} must be {len(self.c)} channel(s) of (N, {H}, {W}), but its shape is {np.shape(x)}. "
                 "Put the channels first and the samples next, with np.moveaxis."
             )
+        maps = inputs.read_values(self, name, maps, pictures=True, training=training)
         inputs.check_probabilities(name, maps)
         return maps
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn import checks
+from deeplearn.data.layouts import require_samples_first
 from deeplearn.toolbox.cae.network import CAE, SCAE, as_maps
 from deeplearn.toolbox.model import random_weights
 from deeplearn.training import chosen_seed
@@ -37,8 +38,8 @@ def scaesetup(
             f'layers must be a list of dicts, such as [{{"outputmaps": 10, "inputkernel": 5}}]: {layers!r}.'
         )
     shape, rng = as_maps("x", x).shape[:3], np.random.default_rng(chosen_seed(seed))
-    if np.ndim(x) == 3 and np.shape(x)[0] == shape[1] < shape[2] / 4:
-        raise ValueError(f"x is {np.shape(x)}, but a CAE takes its samples first. Pass np.moveaxis(x, -1, 0).")
+    if np.ndim(x) == 3:
+        require_samples_first("x", np.asarray(x))
     stack = []
     for u, settings in enumerate(layers):
         try:

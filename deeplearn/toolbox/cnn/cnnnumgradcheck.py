@@ -22,7 +22,7 @@ def cnnnumgradcheck(
     It runs both passes itself, and returns the largest difference.
     """
     net = with_passes(net, ff, bp)
-    images, _ = read_images(net, x)
+    images = read_images(net, x)
     wanted = read_targets(net, y, images.shape[3]).T
     x, y = precise(images), precise(wanted)
 

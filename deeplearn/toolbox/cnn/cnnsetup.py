@@ -63,7 +63,7 @@ def _sizes(x: Any, y: Any) -> tuple[tuple[int, int, int], int]:
     """The images' (H, W, C), and the number of classes."""
     x, y = checks.numeric_array("x", x), checks.numeric_array("y", y)
     C, H, W, N = as_maps(x).shape
-    if x.ndim == 2 and (min(y.shape) > 1 if y.ndim == 2 else y.size in x.shape and (y > 1).any()):
+    if x.ndim == 2 and (min(y.shape) > 1 if y.ndim == 2 else y.size in x.shape and y.sum() > 1):
         side = next((math.isqrt(n) for n in x.shape[::-1] if n not in y.shape and math.isqrt(n) ** 2 == n), None)
         fix = layout_fix(x.shape, (side, side, 1)) if side else "That is a table: reshape each sample into an image."
         raise ValueError(f"x must hold images (H, W, N), but its shape is {x.shape}. {fix}")

@@ -16,8 +16,9 @@ from deeplearn.toolbox.cnn.passes import Pass, device_for, is_built_in, run_pass
 def cnntest(net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None = None) -> tuple[float, np.ndarray]:
     """`er`, the fraction of images whose largest output is the wrong one, and `bad`, their indexes."""
     net = with_passes(net, ff)
-    images, _ = read_images(net, x)
+    images = read_images(net, x)
     wanted = read_targets(net, y, images.shape[3])
+    inputs.require_classes(wanted, "cnntest", "dl.cnnff(cnn, x).o")
     running.warn_if_untrained(net, "cnn = dl.cnntrain(cnn, ...)")
     return inputs.mistakes(collect(net, images, "o", device).T, wanted)
 
@@ -26,7 +27,7 @@ def cnntest(net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None =
 def cnnpredict(net: CNN, x: Any, *, device: str = "auto", ff: Pass | None = None) -> np.ndarray:
     """The class of each image, counted from 0."""
     net = with_passes(net, ff)
-    images, _ = read_images(net, x)
+    images = read_images(net, x)
     running.warn_if_untrained(net, "cnn = dl.cnntrain(cnn, ...)")
     return inputs.labels_of(collect(net, images, "o", device).T)
 

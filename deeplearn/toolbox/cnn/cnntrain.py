@@ -42,7 +42,7 @@ def cnntrain(
     copies of cnnff and cnnbp; the network remembers them from then on.
     """
     net = with_passes(net, ff, bp).without_results()
-    images, net.largest = read_images(net, x)
+    images = read_images(net, x, training=True)
     C, H, W, N = images.shape
     net.inputsize = (H, W, C)
     columns = [image_column(images, net.dtype), Column(read_targets(net, y, N), net.dtype)]

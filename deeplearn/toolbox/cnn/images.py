@@ -25,8 +25,8 @@ def as_maps(x: Any, channels: int = 1) -> np.ndarray:
     return np.atleast_3d(x)[None]
 
 
-def read_images(net: CNN, x: Any) -> tuple[np.ndarray, float]:
-    """The images as (C, H, W, N), checked against the network, and the `largest` that training on them leaves."""
+def read_images(net: CNN, x: Any, training: bool = False) -> np.ndarray:
+    """The images as (C, H, W, N), checked against the network. With `training`, the network notes their scale."""
     x = checks.numeric_array("x", x)
     maps = as_maps(x, net.channels())
     C, H, W, _ = maps.shape
@@ -39,7 +39,7 @@ def read_images(net: CNN, x: Any) -> tuple[np.ndarray, float]:
             net.check_fit((H, W, C))
         except ValueError as error:
             raise ValueError(f"x is {x.shape}, read as images of {H}x{W}, which do not suit. {error}") from None
-    return maps, inputs.check_scale(net, x)
+    return as_maps(inputs.read_values(net, "x", x, pictures=True, training=training), net.channels())
 
 
 def read_targets(net: CNN, y: Any, count: int) -> np.ndarray:

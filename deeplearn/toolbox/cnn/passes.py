@@ -23,7 +23,7 @@ def forward_pass(body: Pass) -> Pass:
 
     def for_user(net: CNN, x: Any, *, device: str = "auto") -> CNN:
         net = with_passes(net, ff=call if _is_own(body) else None).without_results()
-        return _run_for_user(net, "ff", call, read_images(net, x)[0], device)
+        return _run_for_user(net, "ff", call, read_images(net, x), device)
 
     call = public_call(body, for_user)
     return call

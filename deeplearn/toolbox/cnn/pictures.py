@@ -50,7 +50,7 @@ class Pictures:
 def _images(net: Any, x: Any) -> np.ndarray:
     from deeplearn.toolbox.cnn.images import read_images
 
-    return read_images(net, x)[0]
+    return read_images(net, x)
 
 
 def _labels(net: Any, y: Any, images: np.ndarray) -> np.ndarray:

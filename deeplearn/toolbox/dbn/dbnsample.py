@@ -27,7 +27,7 @@ def dbnsample(
     running.warn_if_untrained(dbn, "dbn = dl.dbntrain(dbn, ...)")
     if np.ndim(start) == 0:
         start = np.random.default_rng(seed).random((checks.whole_number("start", start), dbn.sizes[0]))
-    x = dbn.rbm[0].read("start", start, dbn.sizes[0])
+    x = dbn.rbm[0].read("start", start)
     for rbm in lower:
         x = rbmup(rbm, x, device=device)
 

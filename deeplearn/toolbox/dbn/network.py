@@ -9,7 +9,7 @@ import numpy as np
 import deeplearn.toolbox as toolbox  # the functions import these structs, so they are looked up when a picture is drawn
 from deeplearn import checks
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
+from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
 from deeplearn.toolbox.pictures import Size, as_images, reconstructions_picture, weights_picture
 from deeplearn.toolbox.stack import Stack
 from deeplearn.toolbox.struct import Field, result
@@ -31,7 +31,11 @@ class RBM(Model):
         "L": result("rbmstep", "the batch's reconstruction error"),
         "err": Field("mean reconstruction error of each epoch", None, "rbmtrain"),
         **COMMON_FIELDS,
+        "column_names": COLUMN_NAMES,
     }
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**{"column_names": None} | values)
 
     def parameters(self) -> Iterator[Parameter]:
         return (Parameter(name, self, name) for name in "Wbc")
@@ -54,10 +58,11 @@ class RBM(Model):
         vars(rbm).update(vW=-self.vW, vb=-self.vb, vc=-self.vc)
         return rbm
 
-    def read(self, name: str, x: Any, units: int) -> np.ndarray:
-        x = inputs.table(name, x, units)
-        inputs.check_probabilities(name, x)
-        return x
+    def read(self, name: str, v: Any, training: bool = False) -> np.ndarray:
+        """Visible units in 0..1, as (N, visible). With `training`, take note of what they are like."""
+        v = inputs.read_rows(self, name, v, len(self.b), training)
+        inputs.check_probabilities(name, v)
+        return v
 
     def plot_weights(self, size: Size = None, **options: Any) -> Any:
         """What each hidden unit looks for, as an image of the given size (by default square)."""
@@ -88,7 +93,7 @@ class DBN(Stack):
 
     def plot_reconstructions(self, x: Any, size: Size = None, *, count: int = 10, **options: Any) -> Any:
         """The first rows of x, above their probabilities after a trip up the stack and down again."""
-        rebuilt = x = inputs.table("x", x, self.sizes[0])[:count]
+        rebuilt = x = self.rbm[0].read("x", x)[:count]
         for rbm in self.rbm:
             rebuilt = toolbox.rbmup(rbm, rebuilt)
         for rbm in reversed(self.rbm):

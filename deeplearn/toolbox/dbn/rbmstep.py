@@ -14,7 +14,7 @@ from deeplearn.training import chosen_seed
 
 
 def _read(rbm: RBM, x: Any, *, u_h: Any = None, u_v: Any = None, seed: int | None = None) -> tuple:
-    x, rng = rbm.read("x", x, len(rbm.b)), np.random.default_rng(chosen_seed(seed))
+    x, rng = rbm.read("x", x), np.random.default_rng(chosen_seed(seed))
     given = [("u_h", u_h, (len(x), len(rbm.c))), ("u_v", u_v, x.shape)]
     u_h, u_v = (rng.random(shape) if u is None else weights(name, u, shape) for name, u, shape in given)
     return x, u_h, u_v, np.array([rbm.alpha])

@@ -28,8 +28,7 @@ def rbmtrain(
 ) -> RBM:
     """A copy trained on rows in 0..1. Its `err` holds each epoch's mean reconstruction error."""
     rbm = RBM.checked(rbm).without_results()
-    x, numepochs = rbm.read("x", x, len(rbm.b)), checks.whole_number("numepochs", numepochs)
-    rbm.largest = 1
+    x, numepochs = rbm.read("x", x, training=True), checks.whole_number("numepochs", numepochs)
 
     def one_batch(rbm: RBM, batch: Sequence[ops.Array], tick: Tick) -> tuple[RBM, ops.Array]:
         (v,) = batch  # (visible, N)

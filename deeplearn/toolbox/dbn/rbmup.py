@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.scale import Scale
 from deeplearn.ops import Array
-from deeplearn.toolbox import running
+from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.dbn.network import RBM
 from deeplearn.training import Column
 
@@ -26,14 +27,16 @@ def down(rbm: RBM, h: Array) -> Array:
 def rbmup(rbm: RBM, v: Any, *, device: str = "auto") -> np.ndarray:
     """sigm(v W^T + c): (N, visible) -> (N, hidden)."""
     rbm = RBM.checked(rbm)
-    return _for_each_row(up, rbm, rbm.read("v", v, len(rbm.b)), device)
+    return _for_each_row(up, rbm, rbm.read("v", v), device)
 
 
 @checks.suggests_options
 def rbmdown(rbm: RBM, h: Any, *, device: str = "auto") -> np.ndarray:
     """sigm(h W + b): (N, hidden) -> (N, visible)."""
     rbm = RBM.checked(rbm)
-    return _for_each_row(down, rbm, rbm.read("h", h, len(rbm.c)), device)
+    h, _ = Scale().read("h", inputs.table("h", h, len(rbm.c)), pictures=False, training=True)
+    inputs.check_probabilities("h", h)
+    return _for_each_row(down, rbm, h, device)
 
 
 def _for_each_row(direction: Callable[[RBM, Array], Array], rbm: RBM, x: np.ndarray, device: str) -> np.ndarray:

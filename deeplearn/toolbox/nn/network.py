@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.data.scale import as_floats, read_targets
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, plots, sizes, weights
+from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, plots, sizes, weights
 from deeplearn.toolbox.pictures import Size, weights_picture
 from deeplearn.toolbox.struct import Field, Struct, result
 
@@ -69,10 +70,11 @@ class NN(Model):
         "dW": result("nnbp", "gradients"),
         "loss": Field("", None, "nntrain, given validation data or plot=True,"),
         **COMMON_FIELDS,
+        "column_names": COLUMN_NAMES,
     }
 
     def __init__(self, **values: Any) -> None:
-        super().__init__(**{name: default for name, (default, _) in SETTINGS.items()} | values)
+        super().__init__(**{name: default for name, (default, _) in SETTINGS.items()} | {"column_names": None} | values)
 
     @property
     def n(self) -> int:
@@ -107,20 +109,19 @@ class NN(Model):
         """A row of ones on top, for the biases to multiply: (units, N) -> (1 + units, N)."""
         return ops.concatenate(np.broadcast_to(self._one, (1, h.shape[1])), (h,))
 
-    def read(self, x: Any, y: Any = None) -> tuple[np.ndarray, Any, float]:
-        """x as (N, inputs) and y, if given, as (N, outputs), both checked, and the result of `check_scale`."""
-        rows = inputs.table("x", x, self.size[0])
-        largest = inputs.check_scale(self, rows)
+    def read(self, x: Any, y: Any = None, training: bool = False) -> tuple[np.ndarray, Any]:
+        """x as (N, inputs) and y, if given, as (N, outputs), both checked. With `training`, note what x is like."""
+        rows = inputs.read_rows(self, "x", x, self.size[0], training)
         if y is None:
-            return rows, None, largest
+            return rows, None
         if y is x and self.size[0] == self.size[-1] and self.output != "softmax":
-            return rows, rows, largest
+            return rows, rows
+        y = read_targets(checks.numeric_array("y", y), pictures=False, inputs=rows)
+        y = as_floats(y, np.float32) if y.dtype == np.uint8 else y
         wanted = inputs.targets(y, len(rows), self.size[-1], samples_last=False)
-        if rows.dtype == np.asarray(y).dtype == np.uint8 and wanted.shape == rows.shape == np.shape(y):
-            wanted = wanted / (255 if wanted.max() > 1 else 1)  # pixels to reconstruct, unless they are one-hot
         if self.output == "softmax" and not np.allclose(wanted @ np.ones(self.size[-1], wanted.dtype), 1, atol=1e-3):
             raise ValueError('For softmax, each row of y must sum to 1. Pass labels or one-hot rows, or use "sigm".')
-        return rows, wanted, largest
+        return rows, wanted
 
     def plot_weights(self, layer: int = 0, size: Size = None, **options: Any) -> Any:
         """What each unit above a layer looks for, as an image of the given size (by default square)."""

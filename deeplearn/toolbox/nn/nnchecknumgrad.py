@@ -21,7 +21,7 @@ def nnchecknumgrad(nn: NN, x: Any, y: Any, *, seed: int = 0, device: str = "auto
     if nn.nonSparsityPenalty:  # p has moved on since any stored gradients were computed
         nn.clear_results()
     nn.testing = False
-    x, y = (precise(table.T).T for table in nn.read(x, checks.numeric_array("y", y))[:2])
+    x, y = (precise(table.T).T for table in nn.read(x, checks.numeric_array("y", y)))
     masks = read_masks(nn, len(x), None, seed)
     masks = masks and [None, *(mask.astype(float) for mask in masks[1:])]
     slopes: dict[int, ops.Array] = {}

@@ -25,7 +25,7 @@ def nneval(
     if not (loss is None or isinstance(loss, Loss)):
         raise TypeError("The second argument of nneval must be None, or what it returned before.")
     loss = Loss.empty() if loss is None else loss.copy()
-    sets = {"train": nn.read(x, checks.numeric_array("y", y))[:2]} | validation_set(nn, val_x, val_y)
+    sets = {"train": nn.read(x, checks.numeric_array("y", y))} | validation_set(nn, val_x, val_y)
     with ops.using(device, work=nn.work() * len(sets["train"][0])):
         recorder(nn.working_copy(), sets)(loss)
     return loss
@@ -35,7 +35,7 @@ def validation_set(nn: NN, val_x: Any, val_y: Any) -> Sets:
     if (val_x is None) != (val_y is None):
         raise TypeError("Validation needs both val_x and val_y.")
     try:
-        return {} if val_x is None else {"val": nn.read(val_x, val_y)[:2]}
+        return {} if val_x is None else {"val": nn.read(val_x, val_y)}
     except ValueError as error:
         raise ValueError(f"In the validation data, {error}") from None
 

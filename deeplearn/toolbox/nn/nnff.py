@@ -9,7 +9,7 @@ from deeplearn.toolbox.steps import step
 
 
 def _read(nn: NN, x: Any, y: Any = None, *, masks: Any = None, seed: int | None = None) -> tuple:
-    x, y, _ = nn.read(x, y)
+    x, y = nn.read(x, y)
     nn.clear_results()
     return x, y, read_masks(nn, len(x), masks, seed)
 

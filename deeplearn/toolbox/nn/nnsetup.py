@@ -46,5 +46,6 @@ def unfolded(layers: Sequence[np.ndarray], outputsize: int | None, like: Any, **
     size += [] if outputsize is None else [checks.whole_number("outputsize", outputsize)]
     nn = nnsetup(size, **{"dtype": like.dtype} | options)
     nn.W[: len(layers)] = [W.astype(nn.dtype) for W in layers]
-    nn.trained, nn.largest = like.trained and outputsize is None, like.largest
+    nn.trained = like.trained and outputsize is None
+    nn.largest, nn.input_kind, nn.column_names = like.largest, like.input_kind, like.column_names
     return nn

@@ -18,7 +18,8 @@ TRAINING_CALL = "nn, L = dl.nntrain(nn, ...)"
 def nntest(nn: NN, x: Any, y: Any, *, device: str = "auto") -> tuple[float, np.ndarray]:
     """`er`, the fraction of rows whose largest output is the wrong one, and `bad`, their indexes."""
     nn = NN.checked(nn)
-    x, y, _ = nn.read(x, checks.numeric_array("y", y))
+    x, y = nn.read(x, checks.numeric_array("y", y))
+    inputs.require_classes(y, "nntest", "dl.nnoutput(nn, x)")
     running.warn_if_untrained(nn, TRAINING_CALL)
     return inputs.mistakes(_activations(nn, x, nn.n - 1, device), y)
 
@@ -27,9 +28,15 @@ def nntest(nn: NN, x: Any, y: Any, *, device: str = "auto") -> tuple[float, np.n
 def nnpredict(nn: NN, x: Any, *, device: str = "auto") -> np.ndarray:
     """The class of each row, counted from 0."""
     nn = NN.checked(nn)
-    x, _, _ = nn.read(x)
+    x, _ = nn.read(x)
     running.warn_if_untrained(nn, TRAINING_CALL)
-    return inputs.labels_of(_activations(nn, x, nn.n - 1, device))
+    outputs = _activations(nn, x, nn.n - 1, device)
+    if nn.trained and nn.size[-1] == 1 and np.median(abs(outputs - 0.5)) > 2:
+        raise ValueError(
+            f"nnpredict gives classes, but the outputs lie around {np.median(outputs):.3g}, far from 0 and 1. "
+            "For the values of a regression, use dl.nnoutput(nn, x)."
+        )
+    return inputs.labels_of(outputs)
 
 
 @checks.suggests_options

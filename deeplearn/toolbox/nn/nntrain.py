@@ -44,10 +44,9 @@ def nntrain(
     `plot=True` draws them as they grow, and `plot="curves.png"` saves them to that file.
     """
     nn = NN.checked(nn).without_results()
-    x, y, largest = nn.read(x, checks.numeric_array("y", y) if y is None else y)
+    x, y = nn.read(x, checks.numeric_array("y", y) if y is None else y, training=True)
     validation, plot = validation_set(nn, val_x, val_y), plot_option(plot)
     sets = {"train": (x, y)} | validation if validation or plot else {}
-    nn.largest = largest if largest <= 1 else None  # only pixels have a scale to hold later data to
     nn.testing = False
     vars(nn).pop("loss", None)
     if sets:

@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any, ClassVar
 
-from deeplearn.toolbox import inputs
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nntest import nnoutput
 from deeplearn.toolbox.pictures import Size, as_images, reconstructions_picture
@@ -30,5 +29,5 @@ class SAE(Stack):
 
     def plot_reconstructions(self, x: Any, size: Size = None, *, count: int = 10, **options: Any) -> Any:
         """The first rows of x, above what the first autoencoder makes of them."""
-        x = inputs.table("x", x, self.ae[0].size[0])[:count]
+        x = self.ae[0].read(x)[0][:count]
         return reconstructions_picture(as_images(x, size), as_images(nnoutput(self.ae[0], x), size), **options)

@@ -1,0 +1,189 @@
+"""What the numbers in users' data mean, and whether they are on the scale that a model was trained on.
+
+The type uint8 has two uses. It holds pixels, where 255 is white and stands for 1. It also holds small counts, masks and
+one-hot codes, which stand for themselves. Every model decides between the two in `Scale.read`:
+
+    a first training          uint8 data is pixels, unless it is too faint for that
+    trained on pixels         uint8 data is pixels. Floats in 0..1 count as pixels too.
+    trained on other numbers  uint8 data is taken as it is
+
+So the meaning never depends on the batch. After `Scale.read`, data that is still uint8 holds pixels.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks
+
+WHITE = 255
+LEAST_BRIGHTEST_PICTURE = 32  # a set of pictures that stays below this holds counts or masks
+LEAST_BRIGHTEST_TABLE = 128  # a table that stays below this holds measurements, not rows of pixels
+MAX_NOISY_PIXEL = 2  # pixels in 0..1 may have had noise added
+GROSSLY_LARGER = 30  # data that is this many times as large as the training data is on another scale
+
+KINDS = (
+    None,  # not known, because the model has not been trained, or was trained elsewhere
+    "bytes",  # pixels as uint8
+    "fractions",  # floats in 0..1, which may be pixels
+    "numbers",  # anything else
+    "unrecorded",  # either of the first two. A stored network of layers may not say which, nor how faint they were.
+)
+
+
+def are_pixels(x: np.ndarray, *, pictures: bool) -> bool:
+    """Whether x, judged by itself, holds pixels as uint8. `pictures` says that its samples are images.
+
+    >>> are_pixels(np.uint8([0, 90, 255]), pictures=False), are_pixels(np.uint8([0, 1, 1]), pictures=False)
+    (True, False)
+    """
+    return x.dtype == np.uint8 and _is_bright(x.max(), pictures)
+
+
+def white_of(x: Any) -> int:
+    """The value in x that stands for 1. Here and in `as_floats`, uint8 data is known to be pixels."""
+    return WHITE if x.dtype == np.uint8 else 1
+
+
+def as_floats(x: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+    """A copy of the numbers that x stands for.
+
+    >>> as_floats(np.uint8([0, 51, 255]))
+    array([0. , 0.2, 1. ])
+    """
+    floats = x.astype(dtype, order="K")
+    return floats / WHITE if x.dtype == np.uint8 else floats
+
+
+def as_counts(x: Any) -> Any:
+    """x in a form that is not read as pixels."""
+    if x.dtype != np.uint8:
+        return x
+    return x.astype(np.float32) if isinstance(x, np.ndarray) else _FileBytes(x)
+
+
+def read_targets(targets: np.ndarray, *, pictures: bool, inputs: Any = None) -> np.ndarray:
+    """uint8 targets stay uint8 if they are pixels: pictures, or rows to rebuild from `inputs` that are pixels too."""
+    rebuilds_rows = inputs is not None and inputs.dtype == np.uint8 and inputs.shape == targets.shape
+    if (pictures or rebuilds_rows) and are_pixels(targets, pictures=pictures):
+        return targets
+    return as_counts(targets)
+
+
+def checked_kind(name: str, kind: Any) -> str | None:
+    return checks.one_of(name, kind, KINDS)
+
+
+class Scale(NamedTuple):
+    """What a model knows about the values in its training data."""
+
+    largest: float | None = None  # the largest magnitude, with pixels counted from 0 to 1
+    kind: str | None = None  # one of KINDS
+
+    def read(
+        self, name: str, x: Any, *, pictures: bool, training: bool = False, from_files: bool = False
+    ) -> tuple[Any, "Scale"]:
+        """Check x. Return it as uint8 only if it holds pixels, together with the scale after training on it.
+
+        With `from_files`, x is an array or a reader of picture files. Those are pixels, however dark they are.
+
+        >>> x, scale = Scale().read("x", np.uint8([[0, 3]]), pictures=False, training=True)
+        >>> x, scale
+        (array([[0., 3.]], dtype=float32), Scale(largest=3.0, kind='numbers'))
+        """
+        low, high = (0, WHITE) if from_files else _range(name, x)
+        magnitude = max(-low, high)
+        kind = self.kind or (_kind_of_floats(0, self.largest) if self.largest else None)
+        if kind is None and training:
+            kind = _kind_of_data(x, low, high, pictures)
+
+        if x.dtype != np.uint8:
+            self._check_floats(name, x, magnitude, kind, pictures)
+        elif kind == "numbers":
+            x = as_counts(x)
+            self._check_counts(name, magnitude, pictures)
+        else:
+            self._check_pixels(name, magnitude, kind, pictures)
+        return x, Scale(max(magnitude / white_of(x), self.largest or 0), kind)
+
+    def _check_pixels(self, name: str, brightest: float, kind: str | None, pictures: bool) -> None:
+        """Refuse uint8 data whose values would also make sense as they are."""
+        if kind is None and not pictures:
+            ambiguous = 0 < brightest < LEAST_BRIGHTEST_PICTURE
+        else:
+            ambiguous = 0 < brightest <= max(1, self.largest or 0) and kind != "unrecorded"
+        if ambiguous:
+            raise ValueError(
+                f"{name} is uint8, which here means pixels from 0 to 255, but its largest value is {brightest:g}. "
+                f"If its values are meant as they are, pass {name}.astype(float). If it really is that dark, "
+                f"pass {name} / 255."
+            )
+        if self.largest and brightest / WHITE > GROSSLY_LARGER * self.largest:
+            raise self._error(name, brightest / WHITE, "Scale it as the training data was scaled.")
+
+    def _check_counts(self, name: str, magnitude: float, pictures: bool) -> None:
+        """Refuse pixels from 0 to 255 after training on, for example, standardised ones."""
+        if self.largest and magnitude > (4 if pictures else GROSSLY_LARGER) * self.largest:
+            fix = "Those were not pixels in 0..1, so uint8 data and files are not divided by 255 for you."
+            raise self._error(name, magnitude, f"{fix} Scale them as the training data was scaled.")
+
+    def _check_floats(self, name: str, x: np.ndarray, magnitude: float, kind: str | None, pictures: bool) -> None:
+        """A table may hold an outlier or a row of small numbers, so there only a mix-up of pixel scales is refused."""
+        if not self.largest:
+            return
+        if magnitude > GROSSLY_LARGER * self.largest and (pictures or self.largest <= MAX_NOISY_PIXEL < magnitude):
+            raise self._error(name, magnitude, "Divide by 255 if it holds pixels, or else scale it as in training.")
+        trained_on_pixels = kind == "bytes" or (pictures and kind != "numbers")
+        if trained_on_pixels and magnitude > max(MAX_NOISY_PIXEL, self.largest) and _are_whole(x):
+            raise self._error(name, magnitude, "Divide by 255, or pass uint8 pixels.")
+
+        trained_on_0_to_255 = LEAST_BRIGHTEST_TABLE <= self.largest <= WHITE and x.size >= 100
+        if 0 < magnitude <= min(1, self.largest / 100) and (pictures or (trained_on_0_to_255 and not _are_whole(x))):
+            if self.largest > MAX_NOISY_PIXEL:
+                raise self._error(name, magnitude, "Do not divide it by 255, since the training data was not.")
+            if 0.9 < self.largest <= 1 and 0.9 < WHITE * magnitude < 1.001:
+                raise self._error(name, magnitude, "It seems to have been divided by 255 twice.")
+
+    def _error(self, name: str, magnitude: float, fix: str) -> ValueError:
+        return ValueError(
+            f"The network was trained on values up to {self.largest:.3g}, but {name} has values up to "
+            f"{magnitude:.3g}. {fix}"
+        )
+
+
+PIXELS = Scale(1.0, "fractions")
+
+
+def _range(name: str, x: np.ndarray) -> tuple[float, float]:
+    return (0, float(x.max())) if x.dtype == np.uint8 else checks.finite_range(name, x)
+
+
+def _is_bright(brightest: float, pictures: bool) -> bool:
+    return bool(brightest >= (LEAST_BRIGHTEST_PICTURE if pictures else LEAST_BRIGHTEST_TABLE))
+
+
+def _kind_of_data(x: Any, low: float, high: float, pictures: bool) -> str:
+    if x.dtype == np.uint8:
+        return "bytes" if _is_bright(high, pictures) else "numbers"
+    return _kind_of_floats(low, high)
+
+
+def _kind_of_floats(low: float, high: float) -> str:
+    """Noise takes pixels a little below 0. Data that was centred on 0 reaches much further down."""
+    return "fractions" if high <= MAX_NOISY_PIXEL and -low <= high / 2 else "numbers"
+
+
+def _are_whole(x: np.ndarray) -> bool:
+    return x.dtype.kind != "f" or not (x % 1).any()
+
+
+class _FileBytes:
+    """Stands for a reader of picture files, and gives its pixels as floats from 0 to 255."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, reader: Any) -> None:
+        self.reader, self.shape = reader, reader.shape
+
+    def __getitem__(self, indexes: Any) -> np.ndarray:
+        return self.reader[indexes].astype(np.float32)
