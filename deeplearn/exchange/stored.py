@@ -10,6 +10,7 @@ from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
 from deeplearn.toolbox import CAE, CNN, DBN, NN, RBM, SAE, SCAE
+from deeplearn.training.forgotten import warn_if_left_behind
 
 
 def _without_layers(kind: Any) -> Callable[[dict[str, Any], list[type[Layer]]], Any]:
@@ -32,6 +33,7 @@ def save(trained: Any, path: str | os.PathLike) -> None:
     if not hasattr(trained, "description"):
         fix = " The network comes first: dl.save(net, path)." if isinstance(trained, str | os.PathLike) else ""
         raise TypeError(f"dl.save stores networks, but it got a {type(trained).__name__}.{fix}")
+    warn_if_left_behind(trained, stacklevel=2)
     store.write(path, trained.description())
 
 

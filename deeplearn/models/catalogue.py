@@ -60,6 +60,7 @@ def pretrained(name: str, *, size: int | tuple[int, int] = 224, folder: str | os
         net = Network([start, *layers, L.Softmax(name="prob"), L.Classification(name="output")], seed=0)
     fill(net, names_in_file, weights)
     net["output"].classes = imagenet_classes()
+    net.trained = True
     return net
 
 

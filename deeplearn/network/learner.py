@@ -120,7 +120,7 @@ class Learner:
         self.settle()
         net = copy.copy(self.net)
         net.graph = self.graph.copy(ops.to_numpy)
-        net.history = self.recorder.history(self.solver.rule.name)
+        net.history, net.trained = self.recorder.history(self.solver.rule.name), True
         return net
 
 

@@ -22,6 +22,7 @@ from deeplearn.network.prediction import Predictor
 from deeplearn.network.tape import packed, unpacked
 from deeplearn.network.trace import Trace, trace
 from deeplearn.training import chosen_seed
+from deeplearn.training.forgotten import warn_if_left_behind
 from deeplearn.training.history import History
 
 Layers = Layer | Sequence[Layer]
@@ -68,6 +69,7 @@ class Network:
         self.graph, self.dtype, self.history = Graph(), checks.float_dtype(dtype), History()
         self._seed = chosen_seed(seed)  # for the next weights to be drawn
         self._predictor: Predictor | None = None
+        self.trained = False  # whether its weights come from a training, and none has been drawn since
         self.graph.add(_chains(layers))
         for source, destination in connections:
             self.graph.connect(source, destination)
@@ -135,6 +137,7 @@ class Network:
 
     def predict(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
         """The output for each sample, such as (N, classes) of probabilities. Several outputs are a tuple."""
+        warn_if_left_behind(self, stacklevel=2)
         return packed(self._outputs(x, self.graph.ends, batch_size, device))
 
     def classify(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
@@ -148,6 +151,8 @@ class Network:
                 warnings.warn(
                     "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
                 )
+            else:
+                warn_if_left_behind(self, stacklevel=2)
             classes = layer.classes
             if classes is not None and isinstance(x, ImageFolder) and x.labels is not None:
                 classes, _ = comparable(classes, x.labels)
@@ -203,6 +208,7 @@ class Network:
         With `steps` the loop is closed: each forecast is fed back in. With `observed` it is open: each of those values
         is forecast from the true ones before it.
         """
+        warn_if_left_behind(self, stacklevel=3)
         return feedback.forecast(self.graph, self.ready().extents, self.dtype, past, steps, observed, device)
 
     @checks.suggests_options
@@ -302,6 +308,7 @@ class Network:
         for source, destination in tree["connections"]:
             net.graph.connect(source, destination)
         net.history, net._seed = History.from_description(tree["history"]), chosen_seed(tree["seed"])
+        net.trained = bool(net.history or net.credit)
         net.graph.sort()
         with initializers.weights_from_a_file(reader.largest_array()):
             net.ready()
@@ -332,7 +339,9 @@ class Network:
         self.graph.sort()
         if not self.graph.loose_end():
             rng = np.random.default_rng(self._seed)
+            had_weights = [bool(layer.parameter_names) for _, layer in self.graph.walk()]
             shapes.build(self.graph, rng, self.dtype)
+            self.trained &= had_weights == [bool(layer.parameter_names) for _, layer in self.graph.walk()]
             self._seed = int(rng.integers(2**32))
         return self
 

@@ -14,6 +14,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+from deeplearn.training.forgotten import note_left_behind
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -110,7 +112,9 @@ def keeps_work(start: str | None = None) -> Callable[[Callable[P, T]], Callable[
         @functools.wraps(inspect.unwrap(trainer))
         def as_job(*args: P.args, **options: P.kwargs) -> T:
             given: dict[Any, Any] = dict(zip(names, args, strict=False)) | options
-            return Job(start=given.get(start)).run(trainer, *args, **options)
+            trained = Job(start=given.get(start)).run(trainer, *args, **options)
+            note_left_behind(given.get(start))
+            return trained
 
         return as_job
 

@@ -235,10 +235,11 @@ def test_a_workbook_is_read_whatever_is_on_the_users_path(tmp_path, monkeypatch)
     assert dl.read_table("t.ods", "class")[0].tolist() == [[1.5], [2]]
 
 
-def test_names_follow_rows_but_not_other_columns_or_arithmetic(read):
+def test_names_follow_the_columns(read):
     x, labels = read(CLEAN)
-    assert x[[1, 0]].columns == x[labels == "apple"].columns == ["size", "weight"]
-    assert not any(getattr(other, "columns", ()) for other in (x[:, ::-1], x.T, x * 2, x[0]))
+    assert x[[1, 0]].columns == x[labels == "apple"].columns == (2 * x[0]).columns == ["size", "weight"]
+    assert x[:, ::-1].columns == ["weight", "size"]
+    assert not any(getattr(other, "columns", ()) for other in (x.T, x[:, 0], x @ np.eye(2)))
     assert type(x.sum()) is np.float64
     p = dl.nnrbf(x, labels, 1)
     assert p.classify(read("WEIGHT,size\n1200,1.5\n30,-2\n", None)).tolist() == LABELS

@@ -29,7 +29,7 @@ WITHOUT_ARRAYS = set(
     exercise most_exciting
     Network.add_layers Network.connect Network.copy Network.description Network.disconnect Network.freeze
     Network.from_description Network.generate Network.graph_description Network.ready Network.remove_layers
-    Network.replace_layer Network.reset_state Network.unfreeze Network.with_factors
+    Network.predict_checked Network.replace_layer Network.reset_state Network.unfreeze Network.with_factors
     Pipeline.description Pipeline.fold Pipeline.from_description Pipeline.outputs
     detection.Detections detection.digit_detector detection.digit_scenes detection.pyramid detection.read_boxes
     detection.train_digit_detector models.imagenet_classes models.pretrained models.replace_head

@@ -14,6 +14,7 @@ from typing import Any
 from deeplearn import checks
 from deeplearn.classifiers import Pipeline
 from deeplearn.network import Network
+from deeplearn.training.forgotten import warn_if_left_behind
 
 
 @checks.suggests_options
@@ -38,7 +39,9 @@ def from_onnx(
     from deeplearn.exchange.onnx.ends import Pixels
     from deeplearn.exchange.onnx.reading import read_network
 
-    return read_network(path, classes, size, Pixels(scale, mean, std, bgr))
+    net = read_network(path, classes, size, Pixels(scale, mean, std, bgr))
+    net.trained = True
+    return net
 
 
 def to_onnx(model: Network | Pipeline, path: str | os.PathLike) -> None:
@@ -46,6 +49,7 @@ def to_onnx(model: Network | Pipeline, path: str | os.PathLike) -> None:
     _require_onnx()
     from deeplearn.exchange.onnx.writing import write_model
 
+    warn_if_left_behind(model, stacklevel=2)
     write_model(model, path)
 
 

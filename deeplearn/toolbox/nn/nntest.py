@@ -10,6 +10,7 @@ from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnff import nnff
 from deeplearn.training import Column, Evaluator
+from deeplearn.training.forgotten import warn_if_left_behind
 
 TRAINING_CALL = "nn, L = dl.nntrain(nn, ...)"
 
@@ -42,6 +43,7 @@ def nnpredict(nn: NN, x: Any, *, device: str = "auto") -> np.ndarray:
 @checks.suggests_options
 def nnoutput(nn: NN, x: Any, layer: int = -1, *, device: str = "auto") -> np.ndarray:
     """The outputs for each row, (N, outputs), or the activations of another layer without its column of ones."""
+    warn_if_left_behind(nn, stacklevel=3)
     nn = NN.checked(nn)
     layer = checks.one_of("layer", layer, range(-nn.n, nn.n))
     return _activations(nn, nn.read(x)[0], int(layer) % nn.n, device)

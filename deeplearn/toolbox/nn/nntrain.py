@@ -51,7 +51,7 @@ def nntrain(
     vars(nn).pop("loss", None)
     if sets:
         nn.loss = Loss.empty()
-    _warn_if_unreachable(nn, y)
+    _require_reachable(nn, y)
     live = live_figure(plot, checks.whole_number("numepochs", numepochs), "Epoch") if plot else None
 
     def one_batch(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[NN, ops.Array]:
@@ -90,11 +90,16 @@ def nntrain(
     return nn, losses
 
 
-def _warn_if_unreachable(nn: NN, y: np.ndarray) -> None:
-    some = y[:: len(y) // 1000 + 1]
-    if nn.output == "sigm" and y.dtype != np.uint8 and (some.min() < 0 or some.max() > 1):
-        message = f'y reaches {some.min():.3g} and {some.max():.3g}, but a "sigm" output stays within 0..1.'
-        warnings.warn(f'{message} Scale y, or set output to "linear".', stacklevel=7)
+def _require_reachable(nn: NN, y: np.ndarray) -> None:
+    """Targets of -1 and 1 cannot be reached either, but they still teach the right classes."""
+    if nn.output != "sigm" or y.dtype == np.uint8:
+        return
+    low, high = y.min(), y.max()
+    if (low < -0.1 or high > 1.1) and not (abs(y) == 1).all():
+        raise ValueError(
+            f'The targets run from {low:.3g} to {high:.3g}, but a "sigm" output stays within 0..1. '
+            'Scale them to that range, or set output to "linear" and lower learningRate.'
+        )
 
 
 def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
