@@ -16,6 +16,7 @@ from deeplearn.cli.options import add_device
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.data.picture_reader import read_each
+from deeplearn.data.scores import best_class
 from deeplearn.toolbox.cnn.network import CNN
 
 BATCH_SIZE = 64
@@ -73,24 +74,33 @@ def run(arguments: argparse.Namespace) -> int:
             names, pictures, drawn = zip(*batch, strict=True)
             for name, scores, is_drawn in zip(names, net.scores(np.stack(pictures)), drawn, strict=True):
                 note = ["(read as a drawn digit)"] if is_drawn else []
-                print(name, net.classes[scores.argmax()], f"{scores.max():.1%}", *note, sep="\t")
+                print(name, net.classes[best_class(scores)], f"{scores.max():.1%}", *note, sep="\t")
     return status
+
+
+def preparation_for(net: dl.Network | CNN) -> Preparation:
+    """How picture files become the input of a network that takes pictures."""
+    if isinstance(net, dl.Network):
+        H, W, C = net[0].size
+        return net[0].preparation or Preparation((H, W), C)
+    H, W, C = net.inputsize
+    reads_digits = (H, W, C, len(net.ffb)) == (28, 28, 1, 10)  # a CNN keeps no other record of its training data
+    return Preparation((H, W), C, drawings="auto" if reads_digits else "never")
 
 
 def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
     if isinstance(net, dl.Network) and isinstance(net[0], L.ImageInput) and isinstance(net.classes, np.ndarray):
-        H, W, C = net[0].size
-        preparation = net[0].preparation or Preparation((H, W), C)
-        return _Classifier(preparation, net.classes, lambda x: net.predict(x, device=device))
+
+        def probabilities(x: np.ndarray) -> np.ndarray:
+            return net.predict_checked(net[0].read(x, net.dtype, training=False, from_files=True), device)
+
+        return _Classifier(preparation_for(net), net.classes, probabilities)
     if isinstance(net, CNN) and net.inputsize and len(net.ffb) > 1:
-        H, W, C = net.inputsize
-        classes = np.arange(len(net.ffb))
 
         def outputs(x: np.ndarray) -> np.ndarray:
             return dl.cnnff(net, np.moveaxis(x, 0, -1), device=device).o.T
 
-        digits = (H, W, C, len(classes)) == (28, 28, 1, 10)  # it keeps no other record of its training data
-        return _Classifier(Preparation((H, W), C, drawings="auto" if digits else "never"), classes, outputs)
+        return _Classifier(preparation_for(net), np.arange(len(net.ffb)), outputs)
     raise ValueError(f"The network in {path} was not trained to classify pictures. Use it from Python, with dl.load.")
 
 

@@ -1,7 +1,6 @@
 """Train a CNN on handwritten digits for one epoch, recompute one of its maps by hand, and draw its layers."""
 
 import argparse
-import os
 import tempfile
 import time
 from pathlib import Path
@@ -48,7 +47,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _picture_path(wanted: Path | None) -> Path:
     if wanted is None:
-        return Path(os.getcwd() if os.access(".", os.W_OK) else tempfile.mkdtemp(prefix="deeplearn-"), PICTURE)
+        try:
+            check_writable(PICTURE)
+        except PermissionError:
+            return Path(tempfile.mkdtemp(prefix="deeplearn-"), PICTURE)
+        return Path.cwd() / PICTURE
     if wanted.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"The picture's name must end in .png, .pdf or .svg, but it is {wanted}.")
     check_writable(wanted)

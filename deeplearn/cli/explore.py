@@ -8,7 +8,10 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
+from deeplearn.cli.classify import preparation_for
+from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
+from deeplearn.data.picture_reader import PictureReader
 from deeplearn.inspection.twins import as_layers
 from deeplearn.toolbox.cnn.network import CNN
 
@@ -39,20 +42,20 @@ def run(arguments: argparse.Namespace) -> int:
     start = as_layers(net)[0][0]
     if not isinstance(start, L.ImageInput):
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
-    x, labels = _pictures(arguments.files, start, arguments.most or MOST_READ)
+    x, labels = _pictures(arguments.files, preparation_for(net), arguments.most or MOST_READ)
     x = np.moveaxis(x, 0, -1) if isinstance(net, CNN) else x
     page = dl.explore(net, x, labels, most=arguments.most, title=arguments.network.name, file=output)
     print(f"Wrote {output}, with {page.samples} of the pictures. Open it in a browser.")
     return 0
 
 
-def _pictures(paths: list[Path], start: L.ImageInput, most: int) -> tuple[np.ndarray, Any]:
+def _pictures(paths: list[Path], preparation: Preparation, most: int) -> tuple[np.ndarray, Any]:
     if not paths:
-        if start.size != (28, 28, 1):
+        if (preparation.size, preparation.channels) != ((28, 28), 1):
             raise ValueError("MNIST's digits do not fit this network. Name some pictures after its file.")
         _, _, x, labels = dl.datasets.mnist(layout="images", dtype=np.uint8)
         return x[:most], labels[:most]
     files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
     if not files:
         raise ValueError(f"There are no pictures in {paths[0]}.")
-    return start.samples_first(files[:most], False)[np.arange(len(files[:most]))], None
+    return PictureReader(files[:most], preparation)[:], None

@@ -9,6 +9,7 @@ from deeplearn import checks
 
 def label_array(labels: Any) -> np.ndarray:
     """Users' labels as (N,)."""
+    checks.refuse_masked("The array of labels", labels)
     array = np.asarray(labels)
     if array.dtype == object or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
         _check_complete(np.asarray(labels, object).ravel().tolist())
@@ -16,15 +17,24 @@ def label_array(labels: Any) -> np.ndarray:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim > 1:
-        raise ValueError(
-            f"Give one label for each sample, not an array of {array.shape}. For one-hot rows use .argmax(axis=1)."
-        )
+        raise ValueError(f"Give one label for each sample, not an array of {array.shape}. {labels_fix(array)}")
     array = np.atleast_1d(array.astype(str) if array.dtype.kind == "S" else array)
     if array.dtype.kind not in "buifU" or array.size == 0:
         raise ValueError(f"Labels must be numbers or text, one for each sample, but they are {labels!r:.60}.")
     if array.dtype.kind == "f":
         checks.finite_range("labels", array)
     return array
+
+
+def labels_fix(table: np.ndarray) -> str:
+    """How to get one label for each sample from a table, which may have the toolbox's layout of (classes, N)."""
+    if table.ndim == 2 and len(table) == 1:
+        return "For a row of labels use .ravel(), and for one sample's scores .argmax(axis=1)."
+    if table.ndim == 2 and table.dtype.kind in "buif":
+        by_column, by_row = (np.allclose(table.sum(axis), 1, atol=1e-3) for axis in (0, 1))
+        if not by_row and (by_column or len(table) < table.shape[1]):
+            return "For one-hot columns or scores of (classes, N), as the toolbox has them, use .argmax(axis=0)."
+    return "For one-hot rows use .argmax(axis=1)."
 
 
 def _check_complete(labels: list[Any]) -> None:

@@ -41,6 +41,7 @@ def spectrogram(
     if length > T:
         raise ValueError(f"The window has {length} samples, but x has only {T} along its last axis. Use a shorter one.")
     w = (checks.numeric_array("window", window) if np.ndim(window) else np.hamming(length)).astype(x.dtype)
+    checks.finite_range("window", w)
     noverlap = length // 2 if noverlap is None else checks.whole_number("noverlap", noverlap, 0)
     if noverlap >= length:
         raise ValueError(f"noverlap must be less than the window's {length} samples, but it is {noverlap}.")

@@ -84,6 +84,8 @@ def one_each(name: str, values: Any, boxes: np.ndarray) -> np.ndarray:
     array = np.atleast_1d(values)
     if array.shape != (len(boxes),):
         raise ValueError(f"There are {len(boxes)} boxes, so {name} must be ({len(boxes)},), but it is {array.shape}.")
+    if array.dtype.kind == "f" and array.size:
+        checks.finite_range(name, array)
     return array
 
 

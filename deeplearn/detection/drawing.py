@@ -8,7 +8,6 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_bytes, as_image
-from deeplearn.detection.orientation import refuse_turned_pillow_image
 
 COLORS = ("#ffe119", "#42d4f4", "#ff8ad8", "#7ce35b", "#ffa040", "#b9a3ff", "#ff7b72", "#5fe3c0", "#8fb8ff", "#d9c58b")
 
@@ -21,7 +20,6 @@ def annotate(image: Any, boxes: Any, scores: Any = None, labels: Any = None) -> 
     import matplotlib
     from PIL import Image, ImageDraw, ImageFont
 
-    refuse_turned_pillow_image(image)
     picture, boxes = Image.fromarray(as_bytes(as_image(image, channels=3))), as_boxes(boxes)
     names = [""] * len(boxes) if labels is None else [str(name) for name in one_each("labels", labels, boxes)]
     notes = [""] * len(boxes)

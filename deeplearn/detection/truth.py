@@ -11,7 +11,7 @@ from deeplearn.data.labels import label_array
 from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, picture_header
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_image
-from deeplearn.detection.orientation import UNCLEAR, check_option, refuse_turned_pillow_image, upright_boxes
+from deeplearn.detection.orientation import UNCLEAR, check_option, upright_boxes
 
 SLACK = 1.0  # pixels. Tools round, and some count from 1, so a box may stick out this far; it is cut to fit.
 MOST_LISTED = 10
@@ -96,7 +96,6 @@ def image_header(image: Any) -> PictureHeader:
     """The size and the EXIF orientation. Of a file, only the header is read."""
     if isinstance(image, str | os.PathLike):
         return picture_header(image)
-    refuse_turned_pillow_image(image)
     H, W, _ = as_image(image).shape
     return PictureHeader((H, W), 1)
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 from deeplearn import checks
+from deeplearn.data.labels import labels_fix
 from deeplearn.io.atomic import replacing
 
 File = str | os.PathLike | None
@@ -103,9 +104,10 @@ def label_list(name: str, value: Any, count: int | None = None) -> np.ndarray:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(
-            f"{name} must hold one label for each sample, but its shape is {labels.shape}. "
-            "For one-hot targets or scores, take argmax over the classes."
+            f"{name} must hold one label for each sample, but its shape is {labels.shape}. {labels_fix(labels)}"
         )
     if count is not None and len(labels) != count:
         raise ValueError(f"There are {count} samples, but {name} has {len(labels)} labels.")
+    if labels.dtype.kind == "f" and labels.size:
+        checks.finite_range(name, labels)
     return np.array(labels.tolist()) if labels.dtype == object else labels

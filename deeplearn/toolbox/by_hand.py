@@ -31,6 +31,7 @@ def softmax(z: Any) -> np.ndarray:
 
 def sigmrnd(z: Any, seed: int | np.random.Generator | None = None) -> np.ndarray:
     """1 with probability sigm(z), else 0."""
+    checks.finite_range("z", floats("z", z))
     p = sigm(z)
     return np.greater(p, np.random.default_rng(seed).random(p.shape)).astype(p.dtype)
 

@@ -36,6 +36,8 @@ def normalize(x: Any, mu: Any, sigma: Any) -> np.ndarray:
     mu, sigma = floats("mu", mu).ravel(), floats("sigma", sigma).ravel()
     if not x.shape[-1:] == mu.shape == sigma.shape or not (sigma > 0).all():
         raise ValueError(f"x is {x.shape}, so mu and sigma need a number for each column, and sigma above 0.")
+    for name, array in {"x": x, "mu": mu, "sigma": sigma}.items():
+        checks.finite_range(name, array)
     may_be_of_pixels = mu.min() >= 0 and max(mu.max(), sigma.max()) <= 1
     if x.dtype == np.uint8 and may_be_of_pixels:
         x = as_floats(Scale().read("x", x, pictures=False)[0])

@@ -1,4 +1,4 @@
-import os
+import errno
 import re
 import tempfile
 from pathlib import Path
@@ -20,8 +20,14 @@ def test_the_demo_trains_checks_and_draws(cli, tmp_path):
 
 
 def test_in_a_read_only_folder_the_picture_goes_elsewhere(cli, tmp_path, tmp_path_factory, monkeypatch):
-    access = os.access  # permissions do not stop root, so the answer is staged
-    monkeypatch.setattr(os, "access", lambda path, mode: path != "." and access(path, mode))
+    touch = Path.touch
+
+    def refuse_here(path, **options):  # permissions do not stop root, so the answer is staged
+        if path.parent == tmp_path:
+            raise PermissionError(errno.EACCES, "Permission denied")
+        touch(path, **options)
+
+    monkeypatch.setattr(Path, "touch", refuse_here)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("elsewhere")))
     status, out, _ = cli("demo")
     assert status == 0 and picture_named_in(out).is_file() and not list(tmp_path.iterdir())

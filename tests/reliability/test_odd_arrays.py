@@ -16,6 +16,15 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 EXAMPLES = int(os.environ.get("FUZZ_CASES", 8))
 
 
+# Every other call must refuse NaN and infinity.
+READ_ONLY_THE_SHAPE = {"cnnsetup", "dbnsetup", "scaesetup"}
+PASS_NAN_ON = {  # they move values, or apply a formula to them, so a NaN must still be seen in the result
+    *("sigm", "tanh_opt", "softmax", "mat2gray", "convn", "conv2", "imfilter", "save_mat", "assigning weights"),
+    *("flipall", "fliplrf", "flipudf", "expand", "allcomb", "im2patches", "patches2im", "cut"),
+}
+LABELS_OF_PLOTS = {"plot.features", "plot.scatter", "plot.montage", "plot.mistakes", "plot.predictions"}
+
+
 def with_gaps(x):
     return np.repeat(x[..., None], 3, axis=-1)[..., 1]
 
@@ -112,20 +121,40 @@ def test_the_result_depends_only_on_the_values_and_shares_no_memory_with_them(na
     for_examples(name, test)
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_a_wrong_type_size_or_value_gives_a_result_or_a_clear_error(name):
-    function, *arrays = CALLS[name]
+def corruptions(arrays):
+    """Every change, made to each argument alone and to all of them together."""
+    places = range(len(arrays))
+    choices = [(i,) for i in places] + [tuple(places)] * (len(arrays) > 1)
+    for title, change in CHANGES.items():
+        for chosen in choices:
+            yield title, chosen, [change(x.copy()) if i in chosen else x for i, x in enumerate(arrays)]
 
-    def test(data):
-        change = CHANGES[data.draw(st.sampled_from(list(CHANGES)))]
-        chosen = data.draw(st.sets(st.sampled_from(range(len(arrays))), min_size=1))
+
+def has_nan(arrays):
+    return any(np.isnan(x).any() for x in arrays if x.dtype.kind in "fc")
+
+
+def is_acceptable(name, title, chosen, result):
+    """Whether a call was right to give this result after that corruption."""
+    if title not in ("with nan", "with inf") or name in READ_ONLY_THE_SHAPE:
+        return not has_nan(result)
+    if name.startswith("plot."):  # a value that is missing leaves a gap in the picture, but a label must be there
+        return name not in LABELS_OF_PLOTS or chosen == (0,)
+    return name in PASS_NAN_ON and (title == "with inf" or has_nan(result))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_wrong_type_size_or_value_gives_a_result_without_nan_or_a_clear_error(name):
+    function, *arrays = CALLS[name]
+    problems = []
+    for title, chosen, changed in corruptions(arrays):
         try:
-            call(function, [change(array.copy()) if i in chosen else array for i, array in enumerate(arrays)])
+            if not is_acceptable(name, title, chosen, call(function, changed)):
+                problems.append(f"{title} in the arguments {chosen} was accepted")
         except Exception as error:
             if not is_clear(error):
-                raise
-
-    for_examples(name, test)
+                problems.append(f"{title} in the arguments {chosen} raised {error!r:.200}")
+    assert not problems
 
 
 def test_every_public_name_has_a_call_or_takes_no_arrays():

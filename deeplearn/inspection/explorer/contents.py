@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.inspection.twins import as_layers
 from deeplearn.inspection.watching import picked
@@ -52,6 +53,8 @@ def _truths(labels: Any, samples_last: bool, count: int) -> list[str | None]:
     if labels is None:
         return [None] * count
     labels = np.atleast_1d(labels)
+    if labels.dtype.kind == "f" and labels.size:
+        checks.finite_range("labels", labels)
     if labels.ndim == 2 and labels.size > count:
         labels = labels.argmax(axis=0 if samples_last else 1)
     if labels.size != count:

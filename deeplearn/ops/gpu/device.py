@@ -9,6 +9,7 @@ from contextvars import ContextVar
 import numpy as np
 
 from deeplearn.ops.devices import Array
+from deeplearn.ops.signals import holding_interrupts
 
 # Starting CuPy and compiling a network's kernels takes some seconds: about as long as a CPU needs for this many
 # floating-point operations. The choice depends on nothing else, so a repeated call gives the same numbers again.
@@ -24,7 +25,7 @@ batch_size: ContextVar[int] = ContextVar("batch_size", default=0)  # the largest
 def problem() -> str | None:
     """Why the GPU cannot be used, or None if it can."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # CuPy warns when it finds no CUDA
+        with holding_interrupts(), warnings.catch_warnings(action="ignore"):  # CuPy warns when it finds no CUDA
             import cupy
     except ImportError as error:
         return f"CuPy is missing. {INSTALL}" if error.name == "cupy" else f"CuPy does not load. {INSTALL}"
