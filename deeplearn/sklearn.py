@@ -17,6 +17,7 @@ from deeplearn.data.columns import column_names, named
 from deeplearn.data.scores import best_class
 from deeplearn.network import Network, train
 from deeplearn.toolbox import CNN, cnnff
+from deeplearn.training import keeps_work
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, clone
@@ -53,6 +54,7 @@ class _Estimator(BaseEstimator):
 class _Classifier(ClassifierMixin, _Estimator):
     _function: ClassVar[Callable[..., Any]]
 
+    @keeps_work()
     def fit(self, X: Any, y: Any) -> Self:
         X, y = _validated(self, X, y)
         check_classification_targets(y)
@@ -178,6 +180,7 @@ class NetworkClassifier(_SoftmaxClassifier, _NetworkEstimator):
 class NetworkRegressor(RegressorMixin, _NetworkEstimator):
     """As NetworkClassifier, for a network that ends in L.Regression()."""
 
+    @keeps_work()
     def fit(self, X: Any, y: Any) -> Self:
         X, y = _validated(self, X, y, multi_output=True, y_numeric=True)
         self.model_ = self._trained(X, y, y[0].size, [L.Regression()])
@@ -206,6 +209,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
     model: Any
     layer: str | int | None = None
 
+    @keeps_work()
     def fit(self, X: Any, y: Any = None) -> Self:
         if not isinstance(self.model, _Estimator | Network | Pipeline | CNN):
             raise TypeError(

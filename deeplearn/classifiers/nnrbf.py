@@ -21,7 +21,7 @@ from deeplearn.classifiers.kmeans import kmeans, squared_distances
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step, blocks
 from deeplearn.classifiers.scaling import CACHED_VALUES, ZScore
 from deeplearn.data.labels import listed
-from deeplearn.training import chosen_seed
+from deeplearn.training import chosen_seed, keeps_work
 
 MOST_UNITS = 5000
 SAMPLES_FOR_A_CENTRE = 256  # at most. More would hardly move it.
@@ -73,6 +73,7 @@ class WeightedSums(Step):
         return "Weighted sums", "by least squares"
 
 
+@keeps_work()
 @checks.suggests_options
 def nnrbf(
     x: Any,

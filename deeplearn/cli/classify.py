@@ -16,6 +16,7 @@ from deeplearn.cli.options import add_device
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.data.picture_reader import read_each
+from deeplearn.data.scale import as_floats
 from deeplearn.data.scores import best_class
 from deeplearn.toolbox.cnn.network import CNN
 
@@ -88,6 +89,14 @@ def preparation_for(net: dl.Network | CNN) -> Preparation:
     return Preparation((H, W), C, drawings="auto" if reads_digits else "never")
 
 
+def cnn_and_images(cnn: CNN, pictures: np.ndarray) -> tuple[CNN, np.ndarray]:
+    """Pictures from files in the toolbox's layout, and a copy of the CNN that takes them however dark they are."""
+    pictures, _ = cnn.input_scale.read("The picture", pictures, pictures=True, from_files=True)
+    cnn = CNN.checked(cnn)
+    cnn.largest = None
+    return cnn, np.moveaxis(as_floats(pictures, cnn.dtype), 0, -1)
+
+
 def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
     if isinstance(net, dl.Network) and isinstance(net[0], L.ImageInput) and isinstance(net.classes, np.ndarray):
 
@@ -98,7 +107,7 @@ def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
     if isinstance(net, CNN) and net.inputsize and len(net.ffb) > 1:
 
         def outputs(x: np.ndarray) -> np.ndarray:
-            return dl.cnnff(net, np.moveaxis(x, 0, -1), device=device).o.T
+            return dl.cnnff(*cnn_and_images(net, x), device=device).o.T
 
         return _Classifier(preparation_for(net), np.arange(len(net.ffb)), outputs)
     raise ValueError(f"The network in {path} was not trained to classify pictures. Use it from Python, with dl.load.")

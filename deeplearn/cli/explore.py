@@ -8,8 +8,7 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
-from deeplearn.cli.classify import preparation_for
-from deeplearn.data import Preparation
+from deeplearn.cli.classify import cnn_and_images, preparation_for
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.data.picture_reader import PictureReader
 from deeplearn.inspection.twins import as_layers
@@ -42,20 +41,24 @@ def run(arguments: argparse.Namespace) -> int:
     start = as_layers(net)[0][0]
     if not isinstance(start, L.ImageInput):
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
-    x, labels = _pictures(arguments.files, preparation_for(net), arguments.most or MOST_READ)
-    x = np.moveaxis(x, 0, -1) if isinstance(net, CNN) else x
+    most = arguments.most or MOST_READ
+    x, labels = (_files(arguments.files)[:most], None) if arguments.files else _digits(start, most)
+    if isinstance(net, CNN):
+        net, x = cnn_and_images(net, PictureReader(x, preparation_for(net))[:] if arguments.files else x)
     page = dl.explore(net, x, labels, most=arguments.most, title=arguments.network.name, file=output)
     print(f"Wrote {output}, with {page.samples} of the pictures. Open it in a browser.")
     return 0
 
 
-def _pictures(paths: list[Path], preparation: Preparation, most: int) -> tuple[np.ndarray, Any]:
-    if not paths:
-        if (preparation.size, preparation.channels) != ((28, 28), 1):
-            raise ValueError("MNIST's digits do not fit this network. Name some pictures after its file.")
-        _, _, x, labels = dl.datasets.mnist(layout="images", dtype=np.uint8)
-        return x[:most], labels[:most]
+def _digits(start: L.ImageInput, most: int) -> tuple[Any, Any]:
+    if start.size != (28, 28, 1):
+        raise ValueError("MNIST's digits do not fit this network. Name some pictures after its file.")
+    _, _, x, labels = dl.datasets.mnist(layout="images", dtype=np.uint8)
+    return x[:most], labels[:most]
+
+
+def _files(paths: list[Path]) -> list[Path]:
     files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
     if not files:
         raise ValueError(f"There are no pictures in {paths[0]}.")
-    return PictureReader(files[:most], preparation)[:], None
+    return files

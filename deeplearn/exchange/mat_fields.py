@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn.data.labels import listed
 
 Tree = dict[str, Any]
-OUR_NOTES = ("trained", "largest")
+OUR_NOTES = ("trained", "largest", "input_kind", "column_names")
 
 
 class Options(NamedTuple):
@@ -18,14 +18,16 @@ class Options(NamedTuple):
 
 
 def common(struct: Tree, options: Options) -> Tree:
-    """Only our own files say whether a network was trained, and on what scale."""
-    largest = number(struct.get("largest", 0)) or None
-    return {"dtype": options.dtype, "trained": bool(number(struct.get("trained", 1))), "largest": largest}
+    """Only our own files say whether a network was trained, and on what data."""
+    fields = {"dtype": options.dtype, "trained": bool(number(struct.get("trained", 1)))}
+    fields["largest"] = number(struct.get("largest", 0)) or None
+    return fields | {name: struct[name] for name in ("input_kind", "column_names") if name in struct}
 
 
 def our_notes(net: Any) -> Tree:
     """The fields that `common` reads back."""
-    return {"trained": float(net.trained), "largest": net.largest or 0.0}
+    known = {name: value for name in ("input_kind", "column_names") if (value := vars(net).get(name))}
+    return {"trained": float(net.trained), "largest": net.largest or 0.0} | known
 
 
 def refuse_unknown_fields(struct: Tree, known: Iterable[str], owner: str = "It") -> None:

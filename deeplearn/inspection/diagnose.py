@@ -18,6 +18,7 @@ from deeplearn.network.data import Data, x_and_targets
 from deeplearn.text import aligned
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.training import Diverged
+from deeplearn.training.interrupt import trial_runs
 from deeplearn.training.solvers import DEFAULTS
 
 MOST_SAMPLES, MOST_VALUES = 256, 3e7  # in the sample that is measured
@@ -116,7 +117,8 @@ def diagnose(
         batch_size = min(64, data.length)
         epochs = math.ceil(TRIAL_STEPS * batch_size / data.length)
         try:
-            tried = train(net, x, y, epochs=epochs, batch_size=batch_size, seed=seed, verbose=False, **settings)
+            with trial_runs():
+                tried = train(net, x, y, epochs=epochs, batch_size=batch_size, seed=seed, verbose=False, **settings)
         except Diverged:
             return math.inf
         return np.nan_to_num(loss_of(tried), nan=math.inf, posinf=math.inf)

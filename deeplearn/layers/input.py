@@ -12,7 +12,7 @@ from deeplearn.data import Preparation, as_folder
 from deeplearn.data.columns import read_columns
 from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form, with_drawings_prepared
 from deeplearn.data.picture_files import picture_size
-from deeplearn.data.scale import Scale, checked_kind, white_of
+from deeplearn.data.scale import MAX_NOISY_PIXEL, Scale, checked_kind, white_of
 from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
@@ -73,7 +73,8 @@ class Input(Layer):
             self.normalization = "zscore"
         self.mean = _per_channel("mean", 0 if mean is None else mean, shape[0], least=-np.finfo(float).max)
         self.std = _per_channel("std", 1 if std is None else std, shape[0], least=1e-15)
-        self.input_kind: str | None = None
+        suits_pixels = max(abs(self.mean).max(), self.std.max()) <= MAX_NOISY_PIXEL
+        self.input_kind = None if suits_pixels else "numbers"  # a mean of 120 is meant for values in 0..255
         self.origin = _origin(self.mean, self.std) if len(shape) < 3 else None
         self.mean = self.measured_from_origin(self.mean)
 

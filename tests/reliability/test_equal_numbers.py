@@ -120,6 +120,18 @@ def test_masked_values_are_missing(train, predict):
     assert_close(predict(model, np.ma.masked_greater(PIXELS / 255, 2)), predict(model, PIXELS))
 
 
+def test_a_given_mean_says_what_unit_the_pixels_have():
+    in_bytes, in_fractions = (L.ImageInput((8, 8), mean=127.5 * unit, std=60 * unit) for unit in (1, 1 / 255))
+    assert_close(train_layers(in_bytes, PIXELS).predict(PIXELS), train_layers(in_fractions, PIXELS).predict(PIXELS))
+
+
+def test_a_mat_file_keeps_the_kind_and_the_names(tmp_path):
+    nn = train_nn(pd.DataFrame(np.uint8(rows(COUNTS)[:, :2] % 2), columns=["a", "long name"]))
+    dl.save_mat(tmp_path / "nn.mat", {"nn": nn})
+    again = dl.load_mat(tmp_path / "nn.mat", "nn")
+    assert (again.input_kind, again.column_names) == ("numbers", ["a", "long name"])
+
+
 def test_an_rbm_takes_zeros_and_ones_as_uint8():
     x = rows(COUNTS % 2)
     of_bytes, of_floats = (dl.dbntrain(dl.dbnsetup([3], x), x.astype(t), **QUIET).rbm[0] for t in (np.uint8, float))

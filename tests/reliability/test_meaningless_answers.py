@@ -49,7 +49,7 @@ def test_scores_that_are_not_numbers_give_no_class():
     net, p = dl.train(classifier(), X, SIDE, epochs=1, **QUIET), dl.mlp(X, SIDE, iters=2, **QUIET)
     net["end"].weights[0, 0] = p[0].mean[0] = np.nan
     for model in (net, p):
-        with pytest.raises(ValueError, match="NaN|nan"):
+        with pytest.raises(ValueError, match="NaN"):
             model.classify(X)
 
 

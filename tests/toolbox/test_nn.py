@@ -185,8 +185,8 @@ def test_bad_input_is_named_with_its_fix(call, message):
         call()
 
 
-def test_unreachable_targets_warn_and_divergence_stops():
-    with pytest.warns(UserWarning, match='"linear"'):
+def test_unreachable_targets_are_refused_and_divergence_stops():
+    with pytest.raises(ValueError, match='"linear"'):
         dl.nntrain(NET, X, 5 * Y, **QUIET)
     with pytest.raises(dl.Diverged, match="Lower learningRate"):
         dl.nntrain(dl.nnsetup([9, 30, 3], output="linear", seed=0), X, Y, batchsize=1, numepochs=9, **QUIET)

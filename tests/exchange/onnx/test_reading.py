@@ -53,11 +53,12 @@ def test_a_graph_in_matlabs_style_becomes_ordinary_layers(tmp_path):
     assert [type(layer) for layer in net.layers[-3:]] == [L.Conv2d, L.Softmax, L.Classification]
 
 
-def test_a_graph_for_0_to_255_refuses_bytes_until_it_is_given_a_scale(tmp_path):
+def test_a_graph_for_0_to_255_takes_bytes_as_they_are_and_refuses_0_to_1(tmp_path):
     pictures = np.random.default_rng(0).integers(0, 256, (2, 9, 9, 3), np.uint8)
     net = imported(matlab_style(), tmp_path)
-    with pytest.raises(ValueError, match=r"0\.\.255"):
-        net.predict(pictures)
+    np.testing.assert_allclose(net.predict(pictures), net.predict(pictures.astype(float)), atol=1e-5)
+    with pytest.raises(ValueError, match="Do not divide"):
+        net.predict(pictures / 255)
     scaled = imported(matlab_style(), tmp_path, scale=255)
     np.testing.assert_allclose(scaled.predict(pictures), net.predict(pictures.astype(float)), atol=1e-5)
 
