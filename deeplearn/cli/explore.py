@@ -42,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not isinstance(start, L.ImageInput):
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
     most = arguments.most or MOST_READ
+    x: Any
     x, labels = (_files(arguments.files)[:most], None) if arguments.files else _digits(start, most)
     if isinstance(net, CNN):
         net, x = cnn_and_images(net, PictureReader(x, preparation_for(net))[:] if arguments.files else x)

@@ -82,7 +82,8 @@ class Learner:
             anchors, y = detector.judge_anchors(shared, tape)
             wanted = targets.sample(anchors, true, np.ones(len(true)), ANCHORS_DRAWN, ANCHOR_OVERLAPS, rng)
             proposal_losses = _start_backward(tape, y, OUTPUTS, wanted.chosen, wanted)
-            proposed, _ = detector.best_anchors(anchors, y, scene.image.shape[:2])
+            if np.isfinite(proposal_losses).all():  # otherwise the loop will report divergence
+                proposed, _ = detector.best_anchors(anchors, y, scene.image.shape[:2])
 
         boxes = with_sure_boxes(proposed, true, scene.image.shape[:2], rng)
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)

@@ -57,7 +57,6 @@ class Input(Layer):
     checked: ClassVar[Checks] = {
         "normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS),
         "shape": _check_shape,
-        "input_kind": checked_kind,
     }
 
     _ones: Array
@@ -85,7 +84,7 @@ class Input(Layer):
 
     @input_scale.setter
     def input_scale(self, scale: Scale) -> None:
-        self.largest, self.input_kind = scale
+        self.largest, self.input_kind = scale.largest, checked_kind("input_kind", scale.kind)
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> tuple[Arrays, Arrays]:
         zeros, ones = np.zeros(self.shape[0]), np.ones(self.shape[0])

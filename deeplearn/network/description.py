@@ -14,6 +14,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn import layers as built_in
 from deeplearn.data import Preparation, Vocabulary
+from deeplearn.data.scale import checked_kind
 from deeplearn.io.store import StoreError
 from deeplearn.layers import Layer
 from deeplearn.layers.layer import constructor_signature
@@ -142,7 +143,8 @@ class Reader:
 
 def _complete_input(attributes: dict[str, Any], layer: built_in.Input) -> None:
     """`origin` and `input_kind` are optional in a file. Without the kind, a `largest` of 1 may mean any uint8 data."""
-    attributes.setdefault("input_kind", "unrecorded" if attributes.get("largest") == 1 else None)
+    kind = attributes.setdefault("input_kind", "unrecorded" if attributes.get("largest") == 1 else None)
+    checked_kind("input_kind", kind)
     if attributes.setdefault("origin", None) is not None:
         checks.finite_range("origin", checks.numeric_array("origin", attributes["origin"]).reshape(layer.shape[0]))
 
