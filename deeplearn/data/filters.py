@@ -1,5 +1,6 @@
 """Filtering a picture by hand, with MATLAB's conventions. The numbers are taken as they are, uint8 too."""
 
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,8 +79,8 @@ def convolve(a: np.ndarray, kernel: np.ndarray, shape: str) -> np.ndarray:
     """The convolution of two float arrays with equally many axes, for `conv2`, `imfilter` and `convn`."""
     if shape == "valid":
         patches = sliding_window_view(a, kernel.shape)  # (*places, *kernel.shape)
-        kernel_axes = list(range(kernel.ndim))
-        return np.einsum(patches, [..., *kernel_axes], np.flip(kernel), kernel_axes)
+        axes = string.ascii_lowercase[: kernel.ndim]  # a letter for each axis of the kernel
+        return np.einsum(f"...{axes},{axes}->...", patches, np.flip(kernel))
 
     # Convolution is commutative, so either array may be the one that the loop runs over. The smaller one is quicker.
     smaller, larger = sorted([kernel, a], key=np.size)
