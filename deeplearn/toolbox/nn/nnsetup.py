@@ -19,10 +19,12 @@ def nnsetup(size: Sequence[int], *, seed: int | None = None, dtype: DTypeLike = 
 
     Weights and biases start uniform within sqrt(6 / (fan in + fan out)). The sigmoid is flatter than tanh_opt, so with
     activation_function="sigm" the hidden layers start 4 times as large, and learningRate is 1 unless you give it.
+    With dropout, a hidden unit learns only from the samples for which it is kept. So for tanh_opt units under a sigmoid
+    output, the default learningRate of 0.2 is divided by 1 - dropoutFraction.
 
     >>> nn = nnsetup([784, 100, 10], dropoutFraction=0.5)
     >>> nn.W[0].shape, nn.learningRate
-    ((100, 785), 0.2)
+    ((100, 785), 0.4)
     """
     for name in settings.keys() - SETTINGS.keys():
         raise TypeError(f"An NN has no setting {name!r}. {checks.suggestion(name, [*SETTINGS, 'seed', 'dtype'])}")
@@ -35,6 +37,8 @@ def nnsetup(size: Sequence[int], *, seed: int | None = None, dtype: DTypeLike = 
     if nn.activation_function == "sigm":
         nn.W[:-1] = [4 * W for W in nn.W[:-1]]
         nn.learningRate = settings.get("learningRate", 1)
+    elif nn.output == "sigm" and nn.n > 2 and "learningRate" not in settings:
+        nn.learningRate /= 1 - nn.dropoutFraction
     nn.vW = [np.zeros_like(W) for W in nn.W]
     nn.p = [None, *(np.zeros(units, nn.dtype) for units in nn.size[1:])]
     return NN.checked(nn)
