@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.workload import Contestant, Trial, Workload
+from deeplearn.training.samples import batch_sizes
 
 SETTINGS = ("eager", "channels-last", "compiled")
 
@@ -34,11 +35,11 @@ def tuned(setting: str, model: Any, x: Any) -> tuple[Any, Any]:
 def epoch(
     model: Any, loss_of: Callable, optimiser: Any, x: Any, y: Any, batch: int, shuffle: bool = True
 ) -> list[float]:
-    """Train on tensors that are already in memory, with no DataLoader, and return the losses."""
+    """Train on tensors that are already in memory, with no DataLoader and in our batch sizes, and return the losses."""
     import torch
 
     losses = []
-    for rows in (torch.randperm(len(x)) if shuffle else torch.arange(len(x))).split(batch):
+    for rows in (torch.randperm(len(x)) if shuffle else torch.arange(len(x))).split(batch_sizes(len(x), batch)):
         optimiser.zero_grad()
         loss = loss_of(model(x[rows]), y[rows])
         loss.backward()

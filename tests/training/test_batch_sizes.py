@@ -34,3 +34,19 @@ def test_a_network_is_trained_on_these_batches(count, batch_size, sizes):
     losses = dl.train(net, np.zeros((count, 1)), targets, **options).history.loss
     batches = np.split(targets, np.cumsum(sizes)[:-1])
     assert losses == pytest.approx([np.mean(batch**2) / 2 for batch in batches])
+
+
+def test_the_toolbox_shares_a_small_last_batch():
+    x, y = np.random.default_rng(0).random((21, 3)), np.eye(2)[np.arange(21) % 2]
+    nn = dl.nnsetup([3, 2], learningRate=0, seed=0)
+    _, losses = dl.nntrain(nn, x, y, batchsize=10, shuffle=False, verbose=False)
+    batches = slice(0, 10), slice(10, 16), slice(16, 21)
+    assert losses == pytest.approx([dl.nnff(nn, x[rows], y[rows]).L for rows in batches], rel=1e-5)
+
+
+def test_one_row_more_than_a_batch_does_not_distort_the_measured_statistics():
+    """The first layer would turn a row alone into 0, and the second would then measure a variance of 32/33."""
+    x = np.random.default_rng(0).normal(size=(33, 3))
+    net = dl.Network([L.FeatureInput(3), L.BatchNorm(), L.BatchNorm(), L.Regression()], seed=0)
+    net = dl.train(net, x, x, batch_size=32, learn_rate=0, epochs=1, seed=0, verbose=False)
+    assert net[2].variance == pytest.approx(np.ones(3), abs=1e-3)
