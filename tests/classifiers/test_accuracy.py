@@ -1,4 +1,8 @@
-"""The accuracies that docs/speed.md reports: means over the seeds 0 to 4."""
+"""The accuracies that docs/speed.md reports, as means over seeds.
+
+A mean of n seeds has a standard error of the standard deviation / sqrt(n). Each limit for Indian Pines lies more than
+three standard errors below the measured mean, so that other seeds or another CPU's rounding do not fail it.
+"""
 
 import numpy as np
 import pytest
@@ -9,12 +13,18 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
-    ("train", "units", "least"), [(dl.nnrbf, 5, 0.76), (dl.nnrbf, 20, 0.83), (dl.mlp, 10, 0.85), (dl.mlp, 50, 0.88)]
+    ("train", "units", "least"),
+    [
+        (dl.nnrbf, 5, 0.757),  # mean 0.7625, standard deviation 0.0058, 40 seeds
+        (dl.nnrbf, 20, 0.83),  # mean 0.8380, standard deviation 0.0047, 20 seeds
+        (dl.mlp, 10, 0.85),  # mean 0.8583, standard deviation 0.0097, 20 seeds
+        (dl.mlp, 50, 0.88),  # mean 0.8891, standard deviation 0.0042, 20 seeds
+    ],
 )
 def test_indian_pines(train, units, least):
     x, labels = dl.datasets.indian_pines()
     accuracies = []
-    for seed in range(5):
+    for seed in range(20):
         a, b = dl.split(labels, 0.5, seed=seed)
         accuracies.append(np.mean(train(x[a], labels[a], units, seed=seed, verbose=False).classify(x[b]) == labels[b]))
     print(f"{train.__name__}, {units} units: {np.mean(accuracies):.4f} from {np.round(accuracies, 4)}")

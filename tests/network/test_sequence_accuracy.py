@@ -1,4 +1,8 @@
-"""The accuracies in docs/speed.md for sequences. Each is a mean over the seeds 0, 1 and 2; -s prints them."""
+"""The accuracies in docs/speed.md for sequences. Each is a mean over seeds; -s prints them.
+
+Another CPU rounds differently, which acts like other seeds. A mean of n seeds has a standard error of the standard
+deviation / sqrt(n), so a limit should lie at least three standard errors from the measured mean.
+"""
 
 import numpy as np
 import pytest
@@ -9,8 +13,8 @@ from deeplearn import layers as L
 pytestmark = pytest.mark.slow
 
 
-def mean_of_seeds(name, measure):
-    results = np.array([measure(seed) for seed in range(3)])
+def mean_of_seeds(name, measure, seeds=3):
+    results = np.array([measure(seed) for seed in range(seeds)], float)
     print(f"\n{name}: mean {results.mean(axis=0).round(4)}, seeds {results.round(4).tolist()}")
     return results.mean(axis=0)
 
@@ -31,6 +35,7 @@ def test_speakers_are_told_from_their_vowels():
         layers = [L.SequenceInput(12, normalization="zscore"), L.BiLSTM(100, output="last"), *classes(9)]
         return np.mean(trained(layers, x, y, seed, batch_size=27, epochs=100).classify(test_x) == test_y)
 
+    # Over 8 seeds the mean is 0.974, with a standard deviation of 0.005.
     assert mean_of_seeds("vowels", accuracy) >= 0.965
 
 
@@ -46,7 +51,8 @@ def forecast_errors(series, known, seed):
 
 def test_airline_passengers_are_forecast():
     series = dl.datasets.airline_passengers()
-    open_loop, closed_loop = mean_of_seeds("airline", lambda seed: forecast_errors(series, 129, seed))
+    open_loop, closed_loop = mean_of_seeds("airline", lambda seed: forecast_errors(series, 129, seed), seeds=20)
+    # Over 20 seeds the means are 27.1 and 47.8, with standard deviations of 2.4 and 4.3.
     assert open_loop <= 31 and closed_loop <= 52
 
 
@@ -64,7 +70,8 @@ def test_occupancy_is_labelled_at_every_step(shared):
         net = trained(layers, x, y, seed, batch_size=9, epochs=60)
         return [np.mean(net.classify(data[f"{part}_values"]) == data[f"{part}_labels"]) for part in ("test1", "test2")]
 
-    assert mean_of_seeds("occupancy", accuracies).min() >= 0.9
+    # Over 20 seeds the means are 0.953 and 0.930, with standard deviations of 0.040 and 0.026.
+    assert mean_of_seeds("occupancy", accuracies, seeds=20).min() >= 0.9
 
 
 def test_spoken_digits_are_read_from_their_spectrograms(shared):
@@ -79,10 +86,14 @@ def test_spoken_digits_are_read_from_their_spectrograms(shared):
         for filters in (8, 16, 32):
             layers += [L.Conv2d(3, filters, padding="same"), L.BatchNorm(), L.ReLU(), L.MaxPool2d(2, stride=2)]
         layers += [L.Dropout(0.2), *classes(10)]
-        net = trained(layers, x[~held_out], sounds.labels[~held_out], seed, batch_size=30, epochs=30, clip=None)
+        rates = {"learn_rate": 0.003, "schedule": dl.Piecewise(20, 0.2)}  # chosen by cross-validation on takes 2 to 7
+        net = trained(
+            layers, x[~held_out], sounds.labels[~held_out], seed, batch_size=30, epochs=30, clip=None, **rates
+        )
         return np.mean(net.classify(x[held_out]) == sounds.labels[held_out])
 
-    assert mean_of_seeds("spoken digits", accuracy) >= 0.89
+    # Over 10 seeds the mean is 0.948, with a standard deviation of 0.013.
+    assert mean_of_seeds("spoken digits", accuracy) >= 0.92
 
 
 def test_authors_are_told_from_a_hundred_characters():
@@ -99,7 +110,8 @@ def test_authors_are_told_from_a_hundred_characters():
         net = trained(layers, x, y, seed, learn_rate=0.01, l2=0, batch_size=64, epochs=30)
         return np.mean(net.classify(test_x) == test_y)
 
-    assert mean_of_seeds("authors", accuracy) >= 0.82
+    # Over 6 seeds the mean is 0.839, with a standard deviation of 0.026. The limit is 3.3 standard errors below it.
+    assert mean_of_seeds("authors", accuracy) >= 0.79
 
 
 def test_austens_next_character_is_predicted():
