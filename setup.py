@@ -16,7 +16,10 @@ setup(
     python_requires=">=3.11",
     packages=[*find_packages(include=["deeplearn", "deeplearn.*"]), *BUNDLED],
     package_dir=BUNDLED,
-    package_data={"": ["py.typed", "*.cu", "*.cuh", "*.html", "*.css", "*.js"], "deeplearn._data": ["*.md", "*/*"]},
+    package_data={
+        "": ["py.typed", "*.txt", "*.cu", "*.cuh", "*.html", "*.css", "*.js"],
+        "deeplearn._data": ["*.md", "*/*"],
+    },
     include_package_data=False,
     install_requires=[
         "numpy>=2.0",

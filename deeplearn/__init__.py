@@ -25,7 +25,7 @@ from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train
 from deeplearn.toolbox import *  # noqa: F403 (the names in its __all__)
-from deeplearn.training import Diverged, interrupted
+from deeplearn.training import Diverged, interrupted, replay_status
 from deeplearn.training.solvers import Piecewise
 
 

@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 
 from deeplearn.io.atomic import check_writable
-from deeplearn.ops.devices import DEVICES
+from deeplearn.ops.dispatch.devices import DEVICES
 
 HOLD_OUT = 0.15  # the share of each class that `train` tests on, unless it is told otherwise
 

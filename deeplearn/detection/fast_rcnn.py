@@ -16,7 +16,6 @@ from deeplearn.ops import Array
 class RoiPool(L.Layer):
     """A map (C, H, W, 1) and boxes (R, 4), measured in its cells -> (C, size, size, R). See ops/roi_pool.py."""
 
-    replayable = True
     input_count = 2
 
     def __init__(self, size: int, name: str | None = None) -> None:

@@ -147,7 +147,6 @@ def train_detector(
             snapshot=learner.snapshot,
             values=len(learner.names),
             callbacks=watchers,
-            replay=False,
             trainee=learner.trainee(),
             remedy="Lower learn_rate, or set clip=.",
         )

@@ -115,7 +115,7 @@ class WholeImage:
         joined = np.empty(
             (self.net.ready().extents[self.net.graph.ends[0]][0].shape[0], down, rows, across, columns), self.net.dtype
         )
-        for indexes, (y,) in Evaluator(run, samples, TILES, replay=False).batches():  # (K, N, rows, columns)
+        for indexes, (y,) in Evaluator(run, samples, TILES).batches():  # (K, N, rows, columns)
             for n, tile in enumerate(indexes):
                 joined[:, tile // across, :, tile % across] = y[:, n]
         whole, skip = joined.reshape(-1, down * rows, across * columns), self.step // self.spacing

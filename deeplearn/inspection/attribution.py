@@ -168,7 +168,7 @@ def _passes(
             dy[np.arange(len(rows)), units[rows], *place] = 1
             inputs[name].append(Column(dy, net.dtype))
         with ops.using("auto") as device:  # with no work declared, this stays off the GPU
-            a, da = predictor.results(Data(inputs, {}), make_pass, ("gradient", start, last), BATCH_SIZE, device)
+            a, da = predictor.results(Data(inputs, {}), make_pass, BATCH_SIZE, device)
         yield a, da
 
 

@@ -174,13 +174,11 @@ def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:
     x, t, w, rate = draw(8, 5), draw(3, 5), draw(3, 8), draw.positive(1)
     log, clock = ops.to_device(np.zeros((steps, 1))), ops.to_device(np.zeros(3, np.int64))
 
-    def step() -> None:
+    for _ in ops.Replay().steps(steps):
         noisy = ops.multiply(x, ops.uniform(*ops.Noise.of(1, step=clock[:1]), x.shape, x.dtype))
         loss, e = ops.squared_error(ops.dense(noisy, w), t, 5)
         ops.update([ops.Slot(w, ops.dense_backward_weights(noisy, e, 0.02)[0])], ops.Rule("sgd"), rate)
         ops.tally(log, clock, [loss], 5)
-
-    ops.captured(step)(steps)
     yield w, log, clock
 
 

@@ -73,7 +73,7 @@ class _OnTape(Problem):
         return {path: sums[key] for path, key in keys.items() if key in sums}
 
     def own_calls(self) -> list[Seen]:
-        own = [seen for seen in self.tape.seen if not (seen.layer.replayable or seen.layer.children())]
+        own = [seen for seen in self.tape.seen if seen.layer.is_own_code and not seen.layer.children()]
         return list({seen.path: seen for seen in own if seen.layer is not self.layers[0][1]}.values())
 
 

@@ -13,7 +13,6 @@ from deeplearn.ops import Array
 class _Activation(Layer):
     """y = f(x) and dx = f'(x) dy, value by value. Each f' can be written in terms of y, so y is all that is saved."""
 
-    replayable = True
     explain = arithmetic.activation
     kind: str
     alpha: float = 0
@@ -74,7 +73,6 @@ class Sigmoid(_Activation):
 class Softmax(Layer):
     """y = e^x / sum of e^x, over the channels. dx = y (dy - sum of y dy)."""
 
-    replayable = True
     explain = arithmetic.softmax
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:

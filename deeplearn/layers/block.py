@@ -18,8 +18,6 @@ class Block(Layer):
 
     `run(layer, x)` gives that layer's output, `run(layer, a, b)` feeds it two inputs, and `run([first, second], x)`
     runs a chain. A layer that runs twice shares its weights. `if`, `for` and `while` are allowed.
-
-    Set `replayable = True` if the same layers always run, whatever the data holds: training is then faster.
     """
 
     def forward(self, x: Any, run: Run) -> Any:  # type: ignore[override]

@@ -20,8 +20,6 @@ class BottleneckBlock(Block):
     again by another 1x1. The 3x3 has the stride, as in PyTorch.
     """
 
-    replayable = True
-
     @checks.suggests_options
     def __init__(self, filters: int, *, stride: int | Sequence[int] = 1, name: str | None = None) -> None:
         super().__init__(name)

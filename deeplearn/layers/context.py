@@ -25,7 +25,7 @@ class Context:
     rng         a NumPy generator, seeded by the run and the step
     lengths     int32 (N,): the true length of each padded sequence, set by the input layer; else None
     state       what layers have written, in this pass or in the one whose `state` this context was given
-    wanted      the gradients that the layer now running will be asked for (all, unless it is replayable)
+    wanted      the gradients that the layer now running will be asked for (all, for a user's own layer)
     moments     a list while batch normalisation's statistics are being measured; else None
     """
 
@@ -44,9 +44,11 @@ class Context:
         return self._tick.rng
 
     def uniform(self, like: Array) -> Array:
-        """Random numbers in [0, 1), shaped like an array. Unlike those of `rng`, they are new in a replayed step."""
+        """Random numbers in [0, 1), shaped like an array. They are drawn on the device."""
         step, key = self._tick.noise()
-        return ops.uniform(step if ops.on_gpu(like) else ops.to_numpy(step), key, like.shape, like.dtype)
+        return ops.uniform(
+            step if ops.on_gpu(step) == ops.on_gpu(like) else ops.to_numpy(step), key, like.shape, like.dtype
+        )
 
     def read(self, layer: Any, name: str) -> Array | None:
         """A layer's state: what it last wrote, or else what its `setup` declared, or else None."""

@@ -23,7 +23,6 @@ class Conv2d(Sliding):
     (32, 112, 112)
     """
 
-    replayable = True
     explain = arithmetic.conv
     weights: Array
     bias: Array

@@ -21,7 +21,6 @@ class Conv1d(Layer):
     ends there, so no output sees the future. Backward is that of ops/conv.py.
     """
 
-    replayable = True
     explain = arithmetic.conv1d
     weights: Array
     bias: Array
@@ -88,7 +87,6 @@ class Conv1d(Layer):
 class GlobalAveragePool1d(Layer):
     """y = the mean of x over a sequence's real steps. At each of those, dx = dy / length."""
 
-    replayable = True
     explain = arithmetic.mean_of_steps
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:

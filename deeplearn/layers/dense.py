@@ -21,7 +21,6 @@ class FullyConnected(Layer):
     (H, W, C). A sequence is multiplied at each step.
     """
 
-    replayable = True
     explain = arithmetic.dense
     weights: Array
     bias: Array

@@ -16,7 +16,6 @@ class Dropout(Layer):
     The mask's mean is 1, so prediction needs no correction: there y = x.
     """
 
-    replayable = True
     explain = arithmetic.dropout
     checked: ClassVar[Checks] = {"probability": checks.fraction}
 

@@ -19,7 +19,6 @@ class Embedding(Layer):
     dweights[:, v] is the sum of dy wherever x is v. A symbol's number is only a name, so there is no dx.
     """
 
-    replayable = True
     explain = arithmetic.embedding
     weights: Array
     checked: ClassVar[Checks] = {

@@ -19,7 +19,6 @@ class Scaling(Layer):
     Each is one number, one for each channel, or a whole image (H, W, C), such as a mean image to subtract.
     """
 
-    replayable = True
     explain = arithmetic.scaling
     _zeros: Array
     _ones: Array
@@ -72,7 +71,6 @@ class Reshape(Layer):
     (4, 2, 3)
     """
 
-    replayable = True
     explain = arithmetic.reshape
 
     def __init__(self, size: int | Sequence[int], *, name: str | None = None) -> None:

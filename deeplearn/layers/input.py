@@ -45,7 +45,6 @@ class Input(Layer):
         rescale-symmetric   (min + max)/2   (max - min)/2
     """
 
-    replayable = True
     explain = arithmetic.normalized_input
     input_count = 0
     shape: Shape  # of one sample, with the channels first

@@ -4,7 +4,6 @@ Layers see the batch axis last: images are (C, H, W, N), features (F, N) and seq
 sample leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
-import copy
 import difflib
 import functools
 import inspect
@@ -23,7 +22,6 @@ Shape = tuple[int, ...]
 Arrays = dict[str, Array]
 Checks = dict[str, Callable[[str, Any], Any]]
 
-_PLAIN_TYPES = {bool, int, float, str, type(None)}
 _COMMON_CHECKS = {"name": settings.layer_name, "learn_rate_factor": settings.factors, "l2_factor": settings.factors}
 
 
@@ -47,7 +45,6 @@ class Layer:
     carries: tuple[str, ...] = ()  # the state that goes on from one piece of a sequence to the next, if any
     learn_rate_factor: float | dict[str, float] = 1
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
-    replayable = False  # True promises that the layer keeps to the rules in ops/capture.py, and takes CuPy arrays
     checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned
 
     _arguments: tuple[tuple, dict[str, Any]]
@@ -156,6 +153,11 @@ class Layer:
     def frozen(self, frozen: bool) -> None:
         self.learn_rate_factor = 0 if frozen else 1
 
+    @property
+    def is_own_code(self) -> bool:
+        """Whether a user wrote, overrode or edited `forward` or `backward`. They then get NumPy copies to work on."""
+        return not (ops.is_original(self.forward) and ops.is_original(self.backward))
+
     def checked_pair(self, result: Any, method: str, expected: str) -> tuple[Any, Any]:
         if not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError(f"{type(self).__name__}.{method} must end with `return {expected}`: two things, not one.")
@@ -165,19 +167,6 @@ class Layer:
         layer = super().__new__(cls)
         layer._arguments = args, options
         return layer
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """What `copy.deepcopy` would make, several times as quickly: most attributes cannot change, and are shared."""
-        twin = memo[id(self)] = object.__new__(type(self))
-        for name, value in vars(self).items():
-            vars(twin)[name] = value if name == "_built_for" or _is_constant(value) else copy.deepcopy(value, memo)
-        return twin
-
-    def __init_subclass__(cls) -> None:
-        """A promise to be replayable does not pass to a subclass that brings its own arithmetic."""
-        author = next(base for base in cls.__mro__ if {"replayable", "forward", "backward", "loss"} & set(vars(base)))
-        if "replayable" not in vars(author):
-            cls.replayable = False
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Check what is assigned. New weights are copied, and keep the shape and the type of the old ones."""
@@ -213,10 +202,6 @@ def constructor_signature(constructor: Callable[..., None]) -> inspect.Signature
     """Without `self`."""
     signature = inspect.signature(constructor)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
-
-
-def _is_constant(value: Any) -> bool:
-    return type(value) in _PLAIN_TYPES or (type(value) is tuple and _PLAIN_TYPES.issuperset(map(type, value)))
 
 
 def shape_text(shape: Shape) -> str:

@@ -31,7 +31,6 @@ class _Merge(Layer):
 class Addition(_Merge):
     """y = x1 + x2 + ... Each input gets the whole of dy."""
 
-    replayable = True
     explain = arithmetic.addition
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, None]:
@@ -44,7 +43,6 @@ class Addition(_Merge):
 class Multiplication(_Merge):
     """y = x1 x2 ..., value by value. Each input gets dy times the other inputs."""
 
-    replayable = True
     explain = arithmetic.multiplication
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, tuple[Array, ...]]:
@@ -57,7 +55,6 @@ class Multiplication(_Merge):
 class Concatenation(_Merge):
     """y holds the channels of x1, then those of x2, and so on. Each input gets its own channels of dy."""
 
-    replayable = True
     explain = arithmetic.concatenation
 
     def forward(self, x: tuple[Array, ...], ctx: Context) -> tuple[Array, list[int]]:

@@ -20,7 +20,6 @@ class BatchNorm(Layer):
     each step sets mean = (1 - decay) mean + decay * the batch's mean, and likewise for the variance.
     """
 
-    replayable = True
     explain = arithmetic.batch_norm
     scale: Array
     offset: Array
@@ -79,7 +78,6 @@ class GroupNorm(Layer):
     One group is layer normalisation, and one group for each channel is instance normalisation.
     """
 
-    replayable = True
     explain = arithmetic.group_norm
     scale: Array
     offset: Array
@@ -113,7 +111,6 @@ class GroupNorm(Layer):
 class CrossChannelNorm(Layer):
     """y = x / (k + alpha * the mean of x^2 over the `size` nearest channels)^beta, as in AlexNet."""
 
-    replayable = True
     explain = arithmetic.cross_channel_norm
     checked: ClassVar[Checks] = {
         "size": checks.whole_number,

@@ -17,12 +17,15 @@ from deeplearn.training import Column
 class Output(Layer):
     """For a loss of your own, write `loss(y, t, ctx)`. Its targets are numbers in the shape of the prediction."""
 
-    replayable = True
     reports = 0  # how many further single numbers `loss` returns, for `metrics`
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         """The batch's mean loss, and its gradient dy."""
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, y, t, ctx) that returns loss, dy.")
+
+    @property
+    def is_own_code(self) -> bool:
+        return super().is_own_code or not ops.is_original(self.loss)
 
     def metrics(self, loss: np.ndarray, *reported: np.ndarray) -> dict[str, np.ndarray]:
         """Measures for the history, beside the loss."""
@@ -63,7 +66,6 @@ class Regression(Output):
     With a target at every step, each real step counts as a sample, and padding does not.
     """
 
-    replayable = True
     explain = arithmetic.regression
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
@@ -111,7 +113,6 @@ class Classification(Output):
     `class_weights` is {label: weight}, or one weight for each class in order.
     """
 
-    replayable = True
     explain = arithmetic.classification
     reports = 1
     checked: ClassVar[Checks] = {"classes": _check_classes}

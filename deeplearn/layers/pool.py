@@ -38,7 +38,6 @@ class MaxPool2d(_Pool):
     The stride is 1 unless given, so halving an image takes MaxPool2d(2, stride=2).
     """
 
-    replayable = True
     explain = arithmetic.max_pool
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
@@ -54,7 +53,6 @@ class MaxPool2d(_Pool):
 class AveragePool2d(_Pool):
     """y = the mean of the h*w values in the window, padded zeros included. Each of them gets dy / (h*w)."""
 
-    replayable = True
     explain = arithmetic.mean_pool
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:

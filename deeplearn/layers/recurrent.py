@@ -26,7 +26,6 @@ from deeplearn.ops.lstm import through_time as lstm_through_time
 class Recurrent(Layer):
     """`output` is h at every step, a "sequence", or only the "last" h: the one at each sequence's true end."""
 
-    replayable = True
     gate_names: tuple[str, ...]
     directions = 1
     input_weights: Array

@@ -19,8 +19,6 @@ class ResidualBlock(Block):
     Where the main path changes the shape, the skip is a 1x1 convolution that changes it likewise.
     """
 
-    replayable = True
-
     @checks.suggests_options
     def __init__(self, filters: int, *, stride: int | Sequence[int] = 1, name: str | None = None) -> None:
         super().__init__(name)

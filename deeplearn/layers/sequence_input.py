@@ -34,7 +34,6 @@ class SequenceInput(Input):
     with `one_hot=False` its number, for an Embedding.
     """
 
-    replayable = True
     checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary}
     column_names: list[str] | None = None  # if training had data frames or tables from files
     _identity: Array

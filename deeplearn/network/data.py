@@ -16,7 +16,7 @@ from deeplearn.network.graph import Graph
 from deeplearn.network.shapes import Extent
 from deeplearn.ops import Array
 from deeplearn.training import Column, Samples
-from deeplearn.training.sequence_samples import Batching, SequenceSamples, Steps
+from deeplearn.training.sequence_samples import Batching, SequenceSamples
 
 
 class Data(NamedTuple):
@@ -117,10 +117,6 @@ class Data(NamedTuple):
 
     def whole_batch(self) -> Sequence[Array]:
         """All the samples together."""
-        sequences = self.sequences
-        if sequences and self.length == 1 and not self.targets and len(self.inputs) == 1:  # nothing to pad or sort
-            x = sequences.steps[sequences.starts[0] :][: sequences.lengths[0]].T[:, :, None]  # (F, T, 1)
-            return ops.to_device(x, copy=True), Steps(ops.to_device(sequences.lengths), False)
         samples = self.samples()
         order, [run] = samples.plan(self.length, np.random.default_rng(0), shuffle=False)
         samples.load(order)

@@ -96,12 +96,13 @@ def _loop(
         [(name, (first, lengths))] = data.one_batch()[0].items()
         y = run({name: (first, lengths)}).copy()
         x, one = first[:, :1].copy(), np.ones_like(lengths)
-        step = ops.captured(lambda: ops.assign(y, run({name: (x, one)})), replay=graph.replayable)
+        replay = ops.Replay()
         answers = np.empty((steps if keep else 1, len(y)), dtype)
         for t in range(steps):
             answer = answers[t * keep] = ops.to_numpy(y)
             x[:, 0, 0] = ops.to_device(choose(answer))
-            step(1)
+            for _ in replay.steps(1):
+                ops.assign(y, run({name: (x, one)}))
     return answers
 
 

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-from deeplearn.layers import Classification, Input, Softmax, Value
+from deeplearn import ops
+from deeplearn.layers import Classification, Input, Layer, Softmax, Value
 from deeplearn.network.graph import Graph, Port
 from deeplearn.network.tape import Tape, unpacked
 from deeplearn.ops import Array
@@ -44,8 +46,7 @@ def forward(
         chain, with_softmax = [layer], False
         if names and readers[Port(name)] == 1 and graph.feeding(names[0]) == [Port(name)]:  # only the next one reads it
             following = graph.layers[names[0]]
-            with_softmax = (type(layer), type(following)) == (Softmax, Classification)
-            with_softmax = with_softmax and names[0] not in keep and not tape.everything
+            with_softmax = names[0] not in keep and not tape.everything and _may_fuse_with_loss(layer, following)
             if with_softmax or tape.fuses(layer, following):
                 name, chain = names.pop(0), [following] if with_softmax else [layer, following]
         x = list(unpacked(tape.run(chain, x)))
@@ -55,6 +56,13 @@ def forward(
     return [
         values[Port(name, place)].array for name in keep for place in range(graph.layers[name].output_count)
     ], reports
+
+
+def _may_fuse_with_loss(layer: Layer, following: Any) -> bool:
+    if (type(layer), type(following)) != (Softmax, Classification):
+        return False
+    methods = layer.forward, layer.backward, following.loss, following.loss_with_softmax
+    return ops.may_be_skipped(*methods, ops.softmax, ops.softmax_backward, ops.cross_entropy)
 
 
 def _needed(graph: Graph, goals: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ import graphlib
 import heapq
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from deeplearn import checks
 from deeplearn.layers import Input, Layer, Output
@@ -28,11 +28,6 @@ class Graph:
         """A copy that shares nothing. `move` is `ops.to_device` or `ops.to_numpy`, for the layers' arrays."""
         arrays = [array for _, layer in self.walk() for array in layer.arrays().values()]
         return copy.deepcopy(self, {id(array): move(array, copy=True) for array in arrays} if move else None)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Graph":
-        twin = Graph()
-        twin.layers, twin.sources = copy.deepcopy(self.layers, memo), dict(self.sources)
-        return twin
 
     def walk(self) -> Iterator[tuple[str, Layer]]:
         """Every layer with its path, those inside blocks too."""
@@ -74,10 +69,6 @@ class Graph:
     def ends(self) -> list[str]:
         """The layers whose outputs are the prediction."""
         return list(self.losses) or list(self.layers)[-1:]
-
-    @property
-    def replayable(self) -> bool:
-        return all(layer.replayable for _, layer in self.walk())
 
     def feeding(self, name: str) -> list[Port]:
         return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]

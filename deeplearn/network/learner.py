@@ -79,7 +79,7 @@ class Learner:
         def measure(batch: Sequence[Array]) -> list[Array]:
             return _log_line(forward(graph, Tape(Context()), *data.split(batch))[1])
 
-        evaluator = Evaluator(measure, data.samples(Batching(by_length=True)), self.batch_size, replay=graph.replayable)
+        evaluator = Evaluator(measure, data.samples(Batching(by_length=True)), self.batch_size)
         sizes = [1 + layer.reports for layer in graph.losses.values()]
 
         def validate() -> dict[str, float]:

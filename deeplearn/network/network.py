@@ -190,7 +190,6 @@ class Network:
         predictor, net = self.ready(), self.copy()
         data = Data.of(net.graph, net.dtype, x)
         outputs = sequence_prediction.advance(net.graph, data, device, predictor.operations * data.steps)
-        net._predictor = predictor.for_copy(net.graph)
         return net, packed(outputs)
 
     def reset_state(self) -> "Network":

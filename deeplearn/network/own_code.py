@@ -86,7 +86,6 @@ def _to_host(x: Any) -> Any:
 @contextlib.contextmanager
 def _on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
     """Within the block, the layer's arrays and the context's are NumPy's."""
-    ops.capture.ran_plain_code()
     if ops.current_device() != "gpu":
         yield
         return

@@ -1,16 +1,9 @@
-"""Running a network on data, with no gradients.
+"""Running a network on data, with no gradients."""
 
-For one image, the layers' Python would take far longer than their arithmetic. So the passes of recent small batches are
-kept, and replayed. They read the network's own arrays, so they see any change made in place. Any assignment to a layer
-throws them away.
-"""
-
-import copy
 import functools
 import itertools
 import operator
-import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +18,6 @@ from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator
 
-MOST_KEPT_PASSES = 4
-MOST_KEPT_VALUES = 2**24  # in all the outputs of one pass
-
 PassMaker = Callable[[Graph, Data], Callable[[Sequence[Array]], list[Array]]]
 
 
@@ -37,21 +27,9 @@ class Predictor:
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         self.extents = shapes.build(graph, np.random.default_rng(0), dtype)
         self.operations, self.values = shapes.work(graph, self.extents)
-        self.replayable = graph.replayable
-        self._watch(graph)
-
-    def for_copy(self, graph: Graph) -> "Predictor":
-        """The same for a copy of the graph, without sending shapes through its layers again."""
-        predictor = copy.copy(self)
-        predictor._watch(graph)
-        return predictor
-
-    def _watch(self, graph: Graph) -> None:
         self.graph = graph
         self._views = [view for _, layer in graph.walk() for view in _live_views(vars(layer))]
         self._seen = list(itertools.chain(*self._views))
-        self._passes: dict[Any, tuple[Data, Evaluator]] = {}
-        self._lock = threading.Lock()
 
     def is_current(self) -> bool:
         now = list(itertools.chain(*self._views))
@@ -64,38 +42,13 @@ class Predictor:
                 graph = self.graph.copy(ops.to_device) if chosen == "gpu" else self.graph
                 return sequence_prediction.outputs(graph, _pass(graph, data, paths), data, batch_size)
         make_pass = functools.partial(_pass, paths=paths)
-        return [samples_first(y) for y in self.results(data, make_pass, tuple(paths), batch_size, device)]
+        return [samples_first(y) for y in self.results(data, make_pass, batch_size, device)]
 
-    def results(
-        self, data: Data, make_pass: PassMaker, key: Hashable, batch_size: int, device: str
-    ) -> list[np.ndarray]:
-        """What make_pass(graph, data) gives for each batch, with the samples last. Equal keys mean equal passes."""
-        count = data.length
-        with ops.using(device, work=self.operations * count) as chosen:
-            small = count <= batch_size and count * self.values <= MOST_KEPT_VALUES
-            in_memory = all(isinstance(column.data, np.ndarray) for column in data.columns)
-            # A thread that finds the kept passes in use does not wait, but makes a pass of its own.
-            if chosen == "cpu" and self.replayable and small and in_memory and self._lock.acquire(blocking=False):
-                try:
-                    return self._replayed(data, make_pass, key)
-                finally:
-                    self._lock.release()
+    def results(self, data: Data, make_pass: PassMaker, batch_size: int, device: str) -> list[np.ndarray]:
+        """What make_pass(graph, data) gives for each batch, with the samples last."""
+        with ops.using(device, work=self.operations * data.length) as chosen:
             graph = self.graph.copy(ops.to_device) if chosen == "gpu" else self.graph
-            return Evaluator(make_pass(graph, data), data.samples(), batch_size, replay=self.replayable).joined()
-
-    def _replayed(self, data: Data, make_pass: PassMaker, key: Hashable) -> list[np.ndarray]:
-        key = (key, *((column.data.shape, column.data.dtype == np.uint8) for column in data.columns))
-        if key not in self._passes:
-            dtypes = iter(np.uint8 if column.data.dtype == np.uint8 else column.dtype for column in data.columns)
-            buffers = data.with_input_data(lambda array: np.empty(array.shape, next(dtypes)))
-            self._passes[key] = buffers, Evaluator(make_pass(self.graph, buffers), buffers.samples(), data.length)
-            if len(self._passes) > MOST_KEPT_PASSES:
-                del self._passes[next(iter(self._passes))]
-        buffers, evaluator = self._passes[key]
-        for buffer, column in zip(buffers.columns, data.columns, strict=True):
-            buffer.data[...] = column.data
-        [(_, outputs)] = evaluator.batches()
-        return outputs
+            return Evaluator(make_pass(graph, data), data.samples(), batch_size).joined()
 
 
 def _pass(graph: Graph, data: Data, paths: Sequence[str]) -> Callable[[Sequence[Array]], list[Array]]:

@@ -89,7 +89,7 @@ def _is_left_to_training(given: Layer, kept: Layer, name: str) -> bool:
     if isinstance(given, Input) and isinstance(kept, Input) and name in ("mean", "std"):
         untouched = not given.mean.any() and (given.std == 1).all()
         return untouched and not (given.statistics_are_given or kept.statistics_are_given)
-    if given.replayable:
+    if not given.is_own_code:
         return False
     as_constructed = name in given.state_names or _equal(vars(given).get(name), given.config().get(name, ...))
     same_argument = _equal(given.config().get(name), kept.config().get(name))

@@ -25,7 +25,7 @@ def outputs(
     if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
         return _in_order(data, one_pass(data.whole_batch()))
     samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
-    evaluator = Evaluator(one_pass, samples, batch_size, replay=graph.replayable)
+    evaluator = Evaluator(one_pass, samples, batch_size)
     rows, results = zip(*evaluator.batches(), strict=True)
     return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
 

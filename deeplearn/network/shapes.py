@@ -61,7 +61,7 @@ class Builder:
     def build(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
         shapes = [extent.shape for extent in inputs]
         try:
-            if layer.replayable and not isinstance(layer, Block) and len(inputs) != layer.input_count:
+            if not (layer.is_own_code or isinstance(layer, Block)) and len(inputs) != layer.input_count:
                 raise ValueError(f"it takes {layer.input_count} at a time.")
             layer.build(shapes, self.rng, self.dtype)
             outputs = self._through_block(path, layer, inputs) if isinstance(layer, Block) else _through(layer, inputs)
@@ -84,7 +84,7 @@ class Builder:
         def probe(extent: Extent) -> Value:
             shape = (*extent.shape, 2)
             blank = np.broadcast_to(np.zeros((), self.dtype), shape)
-            value = Value(blank if block.replayable else probe_rng.normal(mean, spread, shape).astype(self.dtype))
+            value = Value(probe_rng.normal(mean, spread, shape).astype(self.dtype) if block.is_own_code else blank)
             known[value.key] = extent
             return value
 
@@ -94,9 +94,9 @@ class Builder:
                 inner = paths.get(id(layer), f"{path}/{type(layer).__name__.lower()}")
                 extents = self.build(inner, layer, [known[value.key] for value in values])
                 unseen = [part for _, part in layer.walk() if id(part) not in paths]
-                if any(part.arrays() or (block.replayable and not part.replayable) for part in unseen):
+                if any(part.arrays() for part in unseen):
                     raise ValueError(f"it makes {layer!r} anew at each call. Make it in __init__, as an attribute.")
-                values = tuple(map(probe, extents)) if block.replayable else Tape(Context()).call(layer, values)
+                values = Tape(Context()).call(layer, values) if block.is_own_code else tuple(map(probe, extents))
                 known.update({value.key: extent for value, extent in zip(values, extents, strict=True)})
             return packed(values)
 

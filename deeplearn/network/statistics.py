@@ -56,7 +56,7 @@ class Statistics:
 
         self.noted = noted
         batch_size = max(batch_size, min(LEAST_BATCH, int(MOST_VALUES / values)))
-        self.passes = Evaluator(note_moments, sample.samples(), batch_size, replay=graph.replayable)
+        self.passes = Evaluator(note_moments, sample.samples(), batch_size)
 
     def measure(self) -> None:
         """Store new statistics in the layers. Dropout is off, as it is in prediction."""

@@ -24,6 +24,7 @@ class Call(NamedTuple):
     saved: Any
     inputs: list[int | None]  # None where no gradient is wanted
     outputs: list[int]
+    is_own_code: bool
 
 
 class Tape:
@@ -47,7 +48,9 @@ class Tape:
         return packed(values)
 
     def fuses(self, first: Layer, second: Layer) -> bool:
-        return type(first) is BatchNorm and type(second) is ReLU and not self.everything
+        if self.everything or (type(first), type(second)) != (BatchNorm, ReLU) or first.is_own_code:
+            return False
+        return ops.may_be_skipped(second.forward, second.backward, ops.activate, ops.activate_backward)
 
     def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
         """Run one layer forward, and note the call if a gradient will have to pass through it."""
@@ -56,21 +59,21 @@ class Tape:
         learns = self.record and bool(layer.parameter_names) and (self.everything or not layer.frozen)
         self.ctx.wanted = wanted = Wanted(dx=any(value.tracked for value in x), parameters=learns)
         arrays = packed([value.array for value in x])
-        if layer.replayable:
-            y, saved = layer.forward(arrays, self.ctx, **options)
-        else:
+        if is_own_code := layer.is_own_code:
             y, saved = own_code.forward(layer, arrays, self.ctx)
+        else:
+            y, saved = layer.forward(arrays, self.ctx, **options)
         outputs = tuple(Value(array, tracked=any(wanted)) for array in unpacked(y))
         if any(wanted):
             keys = [value.key if value.tracked else None for value in x]
-            self.calls.append(Call(layer, saved, keys, [value.key for value in outputs]))
+            self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], is_own_code))
         return outputs
 
     def loss(self, layer: Output, y: Value, t: Array, with_softmax: bool = False) -> list[Array]:
         """The loss and what else the layer reports. Its gradient is where `backward` starts."""
         if with_softmax:
             loss, dy, *reported = layer.loss_with_softmax(y.array, t, self.ctx)  # type: ignore[attr-defined]
-        elif layer.replayable:
+        elif not layer.is_own_code:
             loss, dy, *reported = layer.loss(y.array, t, self.ctx)
         else:
             loss, dy, *reported = own_code.loss(layer, y.array, t, self.ctx)
@@ -90,10 +93,10 @@ class Tape:
         dy = [self.d.pop(key, None) for key in call.outputs]
         if all(part is None for part in dy):
             return None, {}  # no loss depends on this call
-        if call.layer.replayable:
-            dx, own = call.layer.backward(call.saved, packed(dy))
-        else:
+        if call.is_own_code:
             dx, own = own_code.backward(call.layer, call.saved, dy)
+        else:
+            dx, own = call.layer.backward(call.saved, packed(dy))
         for key, part in zip(call.inputs, unpacked(dx), strict=False):
             if key is not None and part is not None:
                 _add_to(self.d, key, part)

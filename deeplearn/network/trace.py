@@ -88,8 +88,6 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
 class _Gate(Layer):
     """Passes everything through. One on each side of a block lets the trace see that block's own dx and dy."""
 
-    replayable = True
-
     def forward(self, x: Any, ctx: Context) -> tuple[Any, None]:
         return x, None
 
@@ -122,7 +120,7 @@ class _TracingTape(Tape):
             y = super().call(layer, x)
             self.waiting[y[0].key] = record, ("dx", "dy")
             if y[0].tracked:
-                record.saved = _copied(self.calls[-1].saved if layer.replayable else self.calls[-1].saved[0])
+                record.saved = _copied(self.calls[-1].saved[0] if layer.is_own_code else self.calls[-1].saved)
             if isinstance(layer, Recurrent):
                 if not y[0].tracked:  # there is no backward pass, so the tape has kept nothing
                     record.saved = _copied(layer.forward(x[0].array, self.ctx)[1])

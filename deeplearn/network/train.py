@@ -151,7 +151,6 @@ def train(
             shuffle=shuffle,
             values=learner.values,
             callbacks=watchers,
-            replay=facts.replayable,
             resume=(run.get("epochs", 0), 0, learner.recorder.steps),
             trainee=learner.trainee(),
             remedy="Lower learn_rate, set clip=, or normalise the inputs and the targets.",

@@ -1,4 +1,6 @@
-"""The maths, once. The files here are the definitions, in plain NumPy; cpu/ and gpu/ hold their fast twins.
+"""The maths, once. The files here are the definitions, in plain NumPy; cpu/ and gpu/ hold their kernels.
+
+A kernel runs in place of a definition only while that is unedited. dispatch/ makes this choice.
 
 The batch axis is last: images are (C, H, W, N), features (F, N) and sequences (F, T, N), for C channels, H rows,
 W columns, F features or filters, T time steps and N samples. Kernels have h rows and w columns, and an output has
@@ -11,18 +13,30 @@ from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward
 from deeplearn.ops.arithmetic import add, assign, combine, concatenate, copy, multiply, reshape, row_sums
 from deeplearn.ops.batch import Rows, take, tally
 from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
-from deeplearn.ops.capture import captured
 from deeplearn.ops.conv import conv, conv_backward_input, conv_backward_weights
 from deeplearn.ops.cross_channel_norm import cross_channel_norm, cross_channel_norm_backward
 from deeplearn.ops.cross_entropy import cross_entropy
-from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights
-from deeplearn.ops.devices import Array, current_device, fits_on_device, has_gpu, on_gpu, to_device, to_numpy, using
+from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights, matmul
+from deeplearn.ops.dispatch.devices import (
+    Array,
+    current_device,
+    fits_on_device,
+    has_gpu,
+    on_gpu,
+    to_device,
+    to_numpy,
+    using,
+)
+from deeplearn.ops.dispatch.memory import empty
+from deeplearn.ops.dispatch.operation import may_be_skipped, with_stand_in
+from deeplearn.ops.dispatch.originals import is_original
+from deeplearn.ops.dispatch.replay import Replay
+from deeplearn.ops.dispatch.watching import not_replayable
 from deeplearn.ops.embedding import embed, embed_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.gru import gru, gru_backward
 from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
 from deeplearn.ops.lstm import lstm, lstm_backward
-from deeplearn.ops.memory import empty
 from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
 from deeplearn.ops.overlap import overlap, survivors
 from deeplearn.ops.padding import mask_steps, take_steps

@@ -15,8 +15,7 @@ At the kink x = 0 the slope is the one on the left. alpha is at least 0. NaN sta
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 ACTIVATIONS = ("linear", "sigmoid", "tanh", "tanh_opt", "relu", "leaky_relu", "elu")
 A, B = 1.7159, 2 / 3

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from deeplearn.ops.devices import Array, to_device
 from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch.devices import Array, to_device
 
 STORED_TYPES = tuple(map(np.dtype, (np.uint8, np.int32, np.float32, np.float64)))
 STEPS, POSITION, LINE = range(3)  # a clock counts steps in all, then samples and steps within the epoch

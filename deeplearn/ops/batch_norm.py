@@ -11,8 +11,7 @@ Source: Ioffe and Szegedy (2015), "Batch Normalization", section 3.
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 @operation(x="C ...")

@@ -10,8 +10,7 @@ position, the sum is a matrix product, and so are both gradients:
 Kernels with fewer channels than x cut channels and filters into G groups; a filter sees only its own group.
 """
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.window import Window, fold, unfold
 
 

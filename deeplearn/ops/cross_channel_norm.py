@@ -10,8 +10,7 @@ this alpha / n.
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 @operation(x="C ...")

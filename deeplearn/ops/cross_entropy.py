@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 LEAST_PROBABILITY = 1e-30  # keeps ln p and 1/p finite
 

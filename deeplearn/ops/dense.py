@@ -3,14 +3,12 @@
 y = w x + b        dx = w^T dy        dw = dy x^T        db = sum of dy over the samples
 """
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 @operation(x="I N", w="O I", b="O")
 def dense(x: Array, w: Array, b: Array | None = None) -> Array:
-    """Either matrix may be a slice or a transpose, so with no bias this is any matrix product.
-
+    """
     >>> import numpy as np
     >>> dense(np.array([[1.0], [2.0]]), np.array([[3.0, 4.0]]), np.array([0.5]))
     array([[11.5]])
@@ -19,8 +17,13 @@ def dense(x: Array, w: Array, b: Array | None = None) -> Array:
     return y if b is None else y + b[:, None]
 
 
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b. Either matrix may be a slice or a transpose."""
+    return dense(b, a)
+
+
 def dense_backward_input(dy: Array, w: Array) -> Array:
-    return dense(dy, w.T, None)  # (I, N)
+    return matmul(w.T, dy)  # (I, N)
 
 
 @operation(x="I N", dy="O N")

@@ -7,8 +7,7 @@ x holds whole numbers in the network's float type. One outside 0..V-1 gives zero
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 @operation(x="T N", w="E V")

@@ -10,8 +10,7 @@ Source: Wu and He (2018), "Group Normalization", section 3.
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 def _check_groups(x: Array, groups: int) -> None:

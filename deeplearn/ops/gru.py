@@ -20,8 +20,7 @@ see recurrence.py.
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.recurrence import check_weights, copy_or_zeros, sigmoid, visits, zeros
 
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 @operation(z="K ...")

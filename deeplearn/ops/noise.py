@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn import checks
-from deeplearn.ops.devices import Array, to_device
 from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch.devices import Array, to_device
 
 MULTIPLIERS = (0x7FEB352D, 0x846CA68B)  # Chris Wellons's "lowbias32" integer hash
 

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn import checks
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 DIVISORS = ("one", "length", "all steps")
 

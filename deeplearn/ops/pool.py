@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.window import Window, fold, unfold
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch import Array
 
 
 def visits(lengths: Array, T: int, D: int, backward: bool = False) -> Iterator[tuple[int, int, Array]]:

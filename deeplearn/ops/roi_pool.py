@@ -13,8 +13,7 @@ The boxes get no gradient. Source: He, Gkioxari, Dollar and Girshick (2017), "Ma
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 def _check(boxes: Array, size: tuple[int, int]) -> None:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 MARGIN = 1e-7  # p is held this far from 0 and 1, where the slope is infinite
 

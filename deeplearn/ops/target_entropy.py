@@ -1,7 +1,6 @@
 """Cross-entropy of a softmax against a table of targets, which need not be one-hot."""
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.loss import log_softmax
 
 

@@ -14,8 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 RULES = {"sgd": "", "sgdm": "m", "rmsprop": "s", "adam": "ms"}  # and the arrays that each keeps between steps
 CLIPPING = ("l2norm", "global-l2norm", "absolute-value")

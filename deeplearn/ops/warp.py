@@ -3,8 +3,7 @@
 import numpy as np
 
 from deeplearn.ops.batch import Rows, check_rows, take
-from deeplearn.ops.devices import Array
-from deeplearn.ops.dispatch import operation
+from deeplearn.ops.dispatch import Array, operation
 
 
 def _check_warp(data: Array, rows: Rows, maps: Array, fill: Array) -> None:

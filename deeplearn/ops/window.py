@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch import Array
 
 MOST_SIDE = 2**24  # so that no index in a kernel can overflow
 

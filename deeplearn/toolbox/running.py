@@ -12,7 +12,6 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.toolbox.model import Model
-from deeplearn.toolbox.steps import on_device
 from deeplearn.training import (
     Callback,
     Column,
@@ -61,7 +60,6 @@ def train(
     note_losses: Callable[[M, np.ndarray], None] | None = None,
     most_steps: int | None = None,
     squashed: bool = True,
-    replay: bool = True,
 ) -> tuple[M, np.ndarray]:
     """Train the working copy `net`, and return it finished, with the loss of each batch.
 
@@ -109,7 +107,6 @@ def train(
         shuffle=shuffle,
         snapshot=finished,
         callbacks=[Watch(), bar] if verbose else [Watch()],
-        replay=replay,
         trainee=Trainee(lambda: [w.get() for w in net.parameters()], loss_alone, lambda: _state(net), squashed),
         remedy=f"Lower {rate_name}, or scale the data.",
     )
@@ -123,23 +120,16 @@ def masked(x: Array, fraction: float, tick: Tick) -> Array:
     return ops.multiply(x, ops.keep_mask(ops.uniform(*tick.noise(), x.shape, x.dtype), fraction))
 
 
-def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column, replay: bool = True) -> Evaluator:
+def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column) -> Evaluator:
     """Applies function(net, *batch) to the data in pieces that suit the device."""
-    return Evaluator(
-        lambda batch: function(net.without_results(), *batch), Samples(*columns), _batch_size(net), replay=replay
-    )
+    return Evaluator(lambda batch: function(net.without_results(), *batch), Samples(*columns), _batch_size(net))
 
 
-def rows(net: M, function: Callable[[M, Array], Array], column: Column, replay: bool = True) -> np.ndarray:
+def rows(net: M, function: Callable[[M, Array], Array], column: Column) -> np.ndarray:
     """function(net, x), which is (K, N), for all the samples as (N, K). C order makes it quick to draw batches from."""
     count = len(column.data)
-    if replay and count <= 2 * _batch_size(net):  # too few batches for a replay to pay
-        x = column.data.transpose(column.axes) if column.axes else column.data
-        x = x.transpose(*range(1, x.ndim), 0)
-        x = ops.to_device(x) if x.dtype == net.dtype else on_device(x, net.dtype)
-        return ops.to_numpy(function(net, x).T, copy=True)
     table = np.empty(0)
-    for indexes, (part,) in evaluator(net, lambda net, x: [function(net, x).T], column, replay=replay).batches():
+    for indexes, (part,) in evaluator(net, lambda net, x: [function(net, x).T], column).batches():
         table = table if table.size else np.empty((count, part.shape[1]), part.dtype)
         table[indexes[0] : indexes[-1] + 1] = part
     return table

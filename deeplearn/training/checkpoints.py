@@ -11,7 +11,7 @@ import numpy as np
 
 from deeplearn.io import store
 from deeplearn.io.atomic import check_writable
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 
 class Checkpoints(Callback):

@@ -7,7 +7,6 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.ops import Array
-from deeplearn.training.loop import MOST_REPLAYED_SHAPES
 from deeplearn.training.samples import Samples
 
 Function = Callable[[Sequence[Array]], Sequence[Array]]
@@ -19,24 +18,23 @@ class Evaluator:
     It can be used again, say after each epoch, and then sees whatever has changed in place since.
     """
 
-    def __init__(self, function: Function, samples: Samples, batch_size: int, *, replay: bool = True) -> None:
-        self.function, self.samples, self.replay = function, samples, replay
+    def __init__(self, function: Function, samples: Samples, batch_size: int) -> None:
+        self.function, self.samples, self.replay = function, samples, ops.Replay()
         self.host_order, self.runs = samples.plan(batch_size, np.random.default_rng(0), shuffle=False)
         self.rows = ops.Rows.of(self.host_order)
-        self.passes: dict[tuple[int, Any], tuple[Callable[[int], None], list[Array]]] = {}
+        self.results: dict[tuple[int, Any], list[Array]] = {}  # where a batch of each shape leaves its results
 
     def batches(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """Each batch's sample numbers and its results, as NumPy arrays of its own."""
+        self.replay.check_code()
         start = 0
-        for run in self.runs:
-            repeat, results = self._pass(run.size, run.shape)
-            for _ in range(run.batches):
-                indexes = self.host_order[start : start + run.size]
+        for batches, size, shape in self.runs:
+            for _ in range(batches):
+                indexes = self.host_order[start : start + size]
                 self.samples.load(indexes)
                 self.rows.start.fill(start)
-                repeat(1)
-                yield indexes, [ops.to_numpy(result, copy=True) for result in results]
-                start += run.size
+                yield indexes, [ops.to_numpy(result, copy=True) for result in self._next_results(size, shape)]
+                start += size
 
     def joined(self) -> list[np.ndarray]:
         """Each result for all the samples. The results must have their samples last."""
@@ -48,17 +46,11 @@ class Evaluator:
                 whole[..., slice(indexes[0], indexes[-1] + 1) if in_a_row else indexes] = part
         return joined
 
-    def _pass(self, size: int, shape: Any) -> tuple[Callable[[int], None], list[Array]]:
-        if (size, shape) not in self.passes:
-            function, samples, rows = self.function, self.samples, self.rows._replace(size=size)
-            kept: list[Array] = []
-
-            def one_batch() -> None:
-                results = function(samples.take(rows, shape))
-                kept[:] = kept or [np.empty_like(result, order="C") for result in results]
-                for place, result in zip(kept, results, strict=True):
-                    ops.assign(place, result)
-
-            replay = self.replay and len(self.passes) < MOST_REPLAYED_SHAPES
-            self.passes[size, shape] = ops.captured(one_batch, replay=replay), kept
-        return self.passes[size, shape]
+    def _next_results(self, size: int, shape: Any) -> list[Array]:
+        for _ in self.replay.steps(1, (size, shape)):
+            results = self.function(self.samples.take(self.rows._replace(size=size), shape))
+            if (size, shape) not in self.results:
+                self.results[size, shape] = [np.empty_like(result, order="C") for result in results]
+            for place, result in zip(self.results[size, shape], results, strict=True):
+                ops.assign(place, result)
+        return self.results[size, shape]

@@ -7,7 +7,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.text import aligned
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 Series = dict[str, np.ndarray]
 

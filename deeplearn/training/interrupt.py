@@ -79,6 +79,17 @@ class Job:
         """Keep this model alone, which frees the training data."""
         self.snapshot, self.inner, self.start = (lambda: model), None, None
 
+    @contextlib.contextmanager
+    def entered(self) -> Iterator["Job"]:
+        """Make a block of a trainer this job. The trainer's own job then asks it for the model."""
+        outer = current_job()
+        outer.inner, token = self, _current.set(self)
+        try:
+            yield self
+        finally:
+            outer.has_progress |= self.has_progress
+            _current.reset(token)
+
     def _make_model_now(self) -> bool:
         """Tell whether that worked. If it did not, `interrupted` tries again and shows the reason."""
         with contextlib.suppress(Exception):

@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplearn.io.atomic import check_writable
 from deeplearn.training.history import Recorder, add_to_plot
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".svg", ".pdf", ".eps")
 

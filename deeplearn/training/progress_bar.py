@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 
 class ProgressBar(Callback):

@@ -7,8 +7,8 @@ shuffles them all, so the steps are the same however the passes are grouped into
 
 import numpy as np
 
-from deeplearn.training.loop import Progress
 from deeplearn.training.parts import Part
+from deeplearn.training.progress import Progress
 from deeplearn.training.samples import Column, Run
 
 MOST_IN_A_ROUND = 2**20  # samples, unless one pass has more

@@ -13,7 +13,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.ops import Array
 from deeplearn.ops.update import CLIPPING, RULES
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 DEFAULTS = {
     "sgdm": {"learn_rate": 0.01, "momentum": 0.9},

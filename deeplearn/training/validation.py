@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn.training.history import Recorder
-from deeplearn.training.loop import Callback, Progress
+from deeplearn.training.progress import Callback, Progress
 
 
 class Validation(Callback):

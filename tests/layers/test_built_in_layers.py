@@ -63,9 +63,9 @@ def test_merges_blocks_and_ends_agree_with_finite_differences(layer, x):
     assert report.ok, report
 
 
-def test_every_built_in_layer_is_replayable():
+def test_no_built_in_layer_counts_as_a_users_code():
     kinds = [kind for kind in vars(L).values() if isinstance(kind, type) and issubclass(kind, L.Layer)]
-    assert [kind for kind in kinds if not kind.replayable] == [L.Block, L.Layer]
+    assert [kind for kind in kinds if object.__new__(kind).is_own_code] == []
 
 
 @given(st.integers(1, 30), st.integers(1, 7), st.integers(1, 4), st.integers(1, 3))

@@ -6,7 +6,6 @@ import pytest
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.network import statistics
-from deeplearn.network.learner import Learner
 from deeplearn.training import Callback, live_plot
 from tests.network.examples import arrays, classifier, convnet, pictures, same_arrays, train
 
@@ -41,12 +40,10 @@ def test_every_device_takes_the_same_steps(device):
         np.testing.assert_allclose(arrays(fast)[name], array, atol=1e-9, err_msg=name)
 
 
-def test_the_step_of_built_in_layers_is_replayed(monkeypatch):
-    calls, step = [], Learner.step
-    monkeypatch.setattr(Learner, "step", lambda *arguments: calls.append(1) or step(*arguments))
+def test_the_step_of_built_in_layers_is_replayed():
     net = convnet(L.Dropout(), L.ResidualBlock(3), L.BatchNorm(decay=0.1), L.GlobalAveragePool2d())
     train(net, X, LABELS, epochs=10, batch_size=8, solver="adam", clip=1, augment=dl.Augmenter(shift=1), device="cpu")
-    assert len(calls) == 2
+    assert dl.replay_status() == "The steps were replayed."
 
 
 def test_each_epoch_is_shuffled_unless_that_is_turned_off():

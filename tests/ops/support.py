@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from deeplearn import ops
-from deeplearn.ops import memory
+from deeplearn.ops.dispatch import memory
 
 SENTINEL, GUARD = 0xFF, 1024  # all ones is NaN as a float, so a stray read that counts shows in the result
 

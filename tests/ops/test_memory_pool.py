@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 
-from deeplearn.ops import memory
+from deeplearn.ops.dispatch import memory
 
 
 def test_the_address_of_any_view_is_numpys():
@@ -30,7 +30,7 @@ def test_memory_that_is_in_use_is_not_reused_while_python_exits():
 import atexit
 atexit.register(lambda: print(np.shares_memory(kept, memory.empty(kept.shape, float))))
 import numpy as np
-from deeplearn.ops import memory
+from deeplearn.ops.dispatch import memory
 kept = memory.empty((memory.LARGE,), float)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

@@ -52,9 +52,9 @@ def test_every_layer_of_a_stack_learns_alike_on_every_device(device):
         assert_same(cae.ik, other.ik)
 
 
-def test_the_steps_are_replayed(monkeypatch):
+def test_the_steps_are_replayed():
     scae = dl.scaesetup([LAYER | {"noise": 0.2}, LAYER], X, seed=0)
-    assert_replayed(monkeypatch, lambda: dl.scaetrain(scae, X, batchsize=1, rounds=10, device="cpu", **QUIET))
+    assert_replayed(lambda: dl.scaetrain(scae, X, batchsize=1, rounds=10, device="cpu", **QUIET))
 
 
 def test_a_flat_block_has_one_winner_and_one_image_works():

@@ -38,8 +38,8 @@ def test_training_is_the_three_steps_with_momentum_decay_and_a_short_last_batch(
     assert len(fast.rL) == 16
 
 
-def test_the_steps_are_replayed(monkeypatch):
-    assert_replayed(monkeypatch, lambda: trained(batchsize=2, momentum=0.5, device="cpu"))
+def test_the_steps_are_replayed():
+    assert_replayed(lambda: trained(batchsize=2, momentum=0.5, device="cpu"))
 
 
 def test_calls_change_no_argument_and_share_no_array():

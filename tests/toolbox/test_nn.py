@@ -118,9 +118,9 @@ def test_every_device_trains_alike_with_all_regularisers(device, batchsize):
     assert len(ours.loss.train.e_frac) == 4 and "loss" not in nn.values()
 
 
-def test_the_steps_are_replayed(monkeypatch):
+def test_the_steps_are_replayed():
     nn = dl.nnsetup([9, 5, 4, 3], **EVERYTHING)
-    assert_replayed(monkeypatch, lambda: dl.nntrain(nn, X, Y, batchsize=2, device="cpu", **QUIET))
+    assert_replayed(lambda: dl.nntrain(nn, X, Y, batchsize=2, device="cpu", **QUIET))
 
 
 def test_dropout_drops_its_fraction_and_testing_changes_nothing():

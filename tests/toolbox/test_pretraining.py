@@ -124,8 +124,8 @@ def test_every_device_trains_a_dbn_alike_at_any_batch_size(device, batchsize):
     assert len(set(ours.rbm[0].b)) == 9 and not dbn.rbm[0].W.any()
 
 
-def test_the_steps_are_replayed(monkeypatch):
-    assert_replayed(monkeypatch, lambda: dl.dbntrain(dl.dbnsetup([5], X), X, batchsize=2, device="cpu", **QUIET))
+def test_the_steps_are_replayed():
+    assert_replayed(lambda: dl.dbntrain(dl.dbnsetup([5], X), X, batchsize=2, device="cpu", **QUIET))
 
 
 def test_ctrl_c_keeps_the_whole_stack(monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import deeplearn as dl
-from deeplearn.training.loop import _Stepper
+from deeplearn.training.progress import _Stepper
 from tests.training.trainers import QUIET, deepnet, detector, layer_network, nntrain
 
 PLOTTING = [layer_network, nntrain, deepnet, detector]

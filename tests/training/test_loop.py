@@ -50,7 +50,7 @@ def test_order_and_noise_follow_the_seed_and_not_the_back_end(device):
         return count_visits(device, 30, epochs=2, batch_size=4, **options)[1].log
 
     np.testing.assert_array_equal(log(device), log("numpy"))
-    np.testing.assert_array_equal(log(device), log(device, replay=False, wrap=Reader))
+    np.testing.assert_array_equal(log(device), log(device, wrap=Reader))
     assert len(set(log(device)[:, 1])) == 16
     assert (log(device)[:8, 0] != log(device)[8:, 0]).any() and (log(device) != log(device, seed=1)).any()
     assert log(device, shuffle=False)[:2, 0].tolist() == [0 + 1 + 2 + 3, 4 + 5 + 6 + 7]

@@ -71,7 +71,7 @@ def _described(net: Network, trace: Trace, name: str, names: list[str]) -> dict[
     layer, record = _layer(net, name), trace[name]
     x, y = unpacked(record.x)[0], unpacked(record.y)[0]
     arrays = {key: array for key, array in layer.arrays().items() if not key.startswith("_")}
-    fits = layer.replayable and sum(array.size for array in arrays.values()) <= MOST_WEIGHTS
+    fits = not layer.is_own_code and sum(array.size for array in arrays.values()) <= MOST_WEIGHTS
     window = layer.sliding_window((x.shape[3], *x.shape[1:3])) if x.ndim == 4 else None
     return {
         "name": name,

@@ -9,7 +9,7 @@ from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
 from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, exp, expm1, first, lanes, load, store, where
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 LINEAR, SIGMOID, TANH, TANH_OPT, RELU, LEAKY_RELU, ELU = range(len(ACTIVATIONS))
 

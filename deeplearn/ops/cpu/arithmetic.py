@@ -15,7 +15,7 @@ from deeplearn.ops.cpu.vector import (
     store,
     total,
 )
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 def combine(a: np.ndarray, alpha: float, b: np.ndarray | None, beta: float) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deeplearn.ops.cpu.arithmetic import assign, copy, zeros
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 class Bands(NamedTuple):

@@ -10,7 +10,7 @@ from deeplearn.ops.batch import LINE, POSITION, STEPS, Rows
 from deeplearn.ops.cpu.kernel import Pointer, Strided, aligned, block, column_blocks, kernel, part_count, steps
 from deeplearn.ops.cpu.native import inner, scratch, shifted
 from deeplearn.ops.cpu.vector import lanes, prefetch, transpose_square
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 SAMPLES_AT_A_TIME = 512
 

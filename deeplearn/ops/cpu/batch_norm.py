@@ -8,7 +8,7 @@ from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
 from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total, where
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 def _grid(x: np.ndarray) -> tuple[Grid, float]:

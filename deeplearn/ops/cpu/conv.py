@@ -14,7 +14,7 @@ from deeplearn.ops.cpu.correlations import correlations
 from deeplearn.ops.cpu.kernel import aligned, steps
 from deeplearn.ops.cpu.taps import Shape, handing_back, reading, shifts
 from deeplearn.ops.cpu.weighted_sums import weighted_sums
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.window import Window
 
 SHORT_RUN = 12

@@ -40,7 +40,7 @@ from deeplearn.ops.cpu.vector import (
     total,
     two_rows,
 )
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 MOST_PARTIAL_SUMS = 16
 

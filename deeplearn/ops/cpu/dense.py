@@ -7,7 +7,7 @@ from deeplearn.ops.cpu.correlations import correlations
 from deeplearn.ops.cpu.kernel import aligned, steps
 from deeplearn.ops.cpu.product import Layout, Tap
 from deeplearn.ops.cpu.weighted_sums import weighted_sums
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 FEW = 8  # so few samples would leave most lanes idle, so the vectors run along the weights instead
 

@@ -26,7 +26,7 @@ from deeplearn.ops.cpu.recurrence import (
     sum_over_sequences,
 )
 from deeplearn.ops.cpu.vector import COLUMNS, first, lanes, load, store
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 def gru(

@@ -23,11 +23,12 @@ import numpy as np
 from numba import types
 
 from deeplearn.ops import arithmetic
-from deeplearn.ops.capture import ran_plain_code, recording
 from deeplearn.ops.cpu.native import compile_for_c, inner, instruction
+from deeplearn.ops.cpu.recorder import current_recording
 from deeplearn.ops.cpu.streaming import is_large
 from deeplearn.ops.cpu.team import MOST_THREADS, Launch
-from deeplearn.ops.memory import ALIGNMENT, address, empty
+from deeplearn.ops.dispatch.memory import ALIGNMENT, address, empty
+from deeplearn.ops.dispatch.watching import not_replayable
 
 Pointer = Any
 WORK_OF_A_PART = 6_000  # cycles, at least
@@ -63,7 +64,7 @@ def aligned(array: np.ndarray) -> np.ndarray:
     """`array`, or a copy of it if its numbers lie at odd addresses, as the fields of a packed record do."""
     if array.flags.aligned:
         return array
-    ran_plain_code()
+    not_replayable("an array lies at an odd address, and has to be copied")
     return array.copy()
 
 
@@ -118,8 +119,8 @@ class kernel:
 
         words[0] = self._entry(tuple(kinds))
         launch = Launch(words, work)
-        if (record := recording.get()) is not None:
-            record.note(launch, arrays, changes)
+        if (recording := current_recording.get()) is not None:
+            recording.note(launch, arrays, changes)
         launch.run()
 
     def _entry(self, kinds: tuple) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_count, share
 from deeplearn.ops.cpu.native import given, inner, scratch
 from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, total, where
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 @inner

@@ -27,7 +27,7 @@ from deeplearn.ops.cpu.recurrence import (
 )
 from deeplearn.ops.cpu.streaming import ask_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 def lstm(

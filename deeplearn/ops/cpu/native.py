@@ -15,7 +15,7 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from deeplearn.ops.cpu import cache, sources
-from deeplearn.ops.signals import holding_interrupts
+from deeplearn.ops.dispatch.signals import holding_interrupts
 
 # Division by zero gives infinity, as in NumPy, and there are no reference counts to keep: kernels allocate nothing.
 OPTIONS = {"error_model": "numpy", "_nrt": False}

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from deeplearn.ops.cpu.kernel import Pointer, kernel, optional, share
 from deeplearn.ops.cpu.native import given, inner
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.noise import MULTIPLIERS
 
 

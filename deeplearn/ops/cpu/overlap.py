@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from deeplearn.ops.capture import ran_plain_code
 from deeplearn.ops.cpu.kernel import Pointer, kernel, share
 from deeplearn.ops.cpu.native import inner, shifted
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
+from deeplearn.ops.dispatch.watching import not_replayable
 
 
 def overlap(a: np.ndarray, b: np.ndarray, over_smaller: bool) -> np.ndarray:
@@ -21,7 +21,7 @@ def overlap(a: np.ndarray, b: np.ndarray, over_smaller: bool) -> np.ndarray:
 
 
 def survivors(boxes: np.ndarray, groups: np.ndarray, limit: float, over_smaller: bool) -> np.ndarray:
-    ran_plain_code()
+    not_replayable("the number of boxes depends on the data")
     M, side = len(boxes), math.isqrt(len(boxes)) + 1
     x, y, w, h = np.nan_to_num(boxes.T.astype(float), posinf=0, neginf=0)
     spans = np.stack([*_cells(x, w, side), *_cells(y, h, side)], axis=1)  # (M, 4)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn.ops.cpu.kernel import Pointer, kernel, share
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.padding import DIVISORS
 
 ONE, LENGTH, ALL_STEPS = range(len(DIVISORS))

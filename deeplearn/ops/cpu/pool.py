@@ -25,7 +25,7 @@ from deeplearn.ops.cpu.vector import (
     store,
     where,
 )
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.window import Window
 
 WIDEST_PICKED, LONGEST_PICKED = 8, 2**14  # a window's columns, and a row's numbers. More would need large tables.

@@ -31,7 +31,7 @@ from deeplearn.ops.cpu.vector import (
     two_rows,
     where,
 )
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 FEWEST_ROWS, MOST_ROWS = 4, 48  # sequences in a part
 FEW_STEPS = 6  # in a whole batch. So few do not pay for packing the weights.

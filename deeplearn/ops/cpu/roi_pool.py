@@ -6,7 +6,7 @@ import numpy as np
 
 from deeplearn.ops.cpu.kernel import Pointer, kernel, part_count, share
 from deeplearn.ops.cpu.native import shifted
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 class _Sizes(NamedTuple):

@@ -16,7 +16,7 @@ from deeplearn.ops.cpu.native import given, scratch, shifted
 from deeplearn.ops.cpu.panel import times_panel
 from deeplearn.ops.cpu.streaming import ask_for
 from deeplearn.ops.cpu.vector import COLUMNS, ROWS, VECTOR_BYTES, first, lanes, load, mask_of, store
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.window import Window
 
 FEW_POSITIONS, MANY_FILTERS = 512, 48

@@ -1,7 +1,7 @@
 """A fingerprint of the source code that a kernel is compiled from.
 
 numba copies the functions and constants that a kernel uses into its machine code. So the fingerprint covers the
-kernel's own file and every file of `ops` that it imports, directly or not.
+kernel's own file and every file of `ops` that it imports, directly or not. Nothing in `dispatch` is compiled.
 """
 
 import functools
@@ -10,7 +10,7 @@ import re
 import time
 from pathlib import Path
 
-from deeplearn.ops.devices import IMPORTED_AT
+from deeplearn.ops.dispatch.originals import IMPORTED_AT
 
 _OPS = Path(__file__).parents[1]
 # Every program pays for finding the imports, and parsing the files takes ten times as long as this pattern.
@@ -46,7 +46,7 @@ def _imported_files(source: Path) -> list[Path]:
             candidates += [path / f"{name}.py" for name in re.findall(r"\w+", names)]
         else:
             candidates.append(path.with_suffix(".py"))
-    return [file for file in dict.fromkeys(candidates) if file.is_file()]
+    return [file for file in dict.fromkeys(candidates) if file.is_file() and file.parent.name != "dispatch"]
 
 
 @functools.cache

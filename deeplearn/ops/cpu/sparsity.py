@@ -3,7 +3,7 @@
 import numpy as np
 
 from deeplearn.ops.cpu.kernel import Pointer, kernel, share
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.sparsity import MARGIN
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from deeplearn.ops.cpu.kernel import Pointer, kernel
 from deeplearn.ops.cpu.native import scratch
 from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, where
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 def target_entropy(z: np.ndarray, t: np.ndarray) -> np.ndarray:

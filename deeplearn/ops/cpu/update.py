@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn.ops.cpu.arithmetic import combine
 from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, sqrt, store, total, where
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.update import RULES, Rule, Slot
 
 SGD, SGDM, RMSPROP, ADAM = range(len(RULES))

@@ -9,7 +9,7 @@ from deeplearn.ops.batch import Rows
 from deeplearn.ops.cpu.batch import sample_at
 from deeplearn.ops.cpu.kernel import Pointer, Strided, aligned, block, column_blocks, kernel, part_count, steps
 from deeplearn.ops.cpu.native import shifted
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 
 class _Images(NamedTuple):

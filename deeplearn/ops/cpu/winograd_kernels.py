@@ -11,7 +11,7 @@ from deeplearn.ops.cpu.panel import times_panel
 from deeplearn.ops.cpu.streaming import ask_for
 from deeplearn.ops.cpu.vector import COLUMNS, ROWS, half_mask_of, lanes, mask_of
 from deeplearn.ops.cpu.winograd_mixing import TABLE, Patches, locate, mix_gradients, mix_inputs, mix_outputs
-from deeplearn.ops.memory import empty
+from deeplearn.ops.dispatch.memory import empty
 
 FILTERS = 48  # at a time
 FEW_WEIGHTS = 4096  # at a point. So few stay in the second cache.

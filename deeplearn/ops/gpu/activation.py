@@ -1,7 +1,7 @@
 """Each function and its derivative as a formula for the elementwise kernel."""
 
 from deeplearn.ops.activation import A, B
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import elementwise
 
 FORMULAS = {  # kind: (y, dx)

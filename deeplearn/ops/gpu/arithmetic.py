@@ -1,6 +1,6 @@
 """Sums, products and copies, through the elementwise kernel."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous, elementwise
 from deeplearn.ops.gpu.kernel import empty
 from deeplearn.ops.gpu.sums import sum_rows

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from deeplearn import checks
 from deeplearn.ops.batch import Rows
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu import device
 from deeplearn.ops.gpu.elementwise import merged_axes
 from deeplearn.ops.gpu.kernel import Kernels, empty

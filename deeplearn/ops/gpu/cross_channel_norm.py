@@ -1,6 +1,6 @@
 """Cross-channel normalisation by the kernels in cross_channel_norm.cu."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, pieces

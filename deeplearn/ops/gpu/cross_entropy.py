@@ -1,7 +1,7 @@
 """Cross-entropy of given probabilities, by its kernel in loss.cu."""
 
 from deeplearn.ops.cross_entropy import LEAST_PROBABILITY
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.loss import classify
 
 

@@ -1,6 +1,6 @@
 """A dense layer is a 1x1 convolution of 1x1 images, so it uses those kernels."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.conv import conv, weight_gradients
 from deeplearn.ops.window import Window
 

@@ -8,8 +8,8 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
-from deeplearn.ops.signals import holding_interrupts
+from deeplearn.ops.dispatch.devices import Array
+from deeplearn.ops.dispatch.signals import holding_interrupts
 
 # Starting CuPy and compiling a network's kernels takes some seconds: about as long as a CPU needs for this many
 # floating-point operations. The choice depends on nothing else, so a repeated call gives the same numbers again.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, pack_for, pieces, strides
 

@@ -1,6 +1,6 @@
 """Group normalisation by the kernels in group_norm.cu."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.arithmetic import row_sums
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty

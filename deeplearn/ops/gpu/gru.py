@@ -1,7 +1,7 @@
 """The GRU by the kernels in gru.cu."""
 
 from deeplearn import ops
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.recurrence import over_sequences, through_time, unless_too_wide
 
 

@@ -1,8 +1,7 @@
-"""Launching a kernel, and noting each launch for capture.py."""
+"""Launching a kernel, and noting each launch for recorder.py."""
 
 import contextlib
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.compiling import kernel_address
 from deeplearn.ops.gpu.driver import KernelCall
 
@@ -31,7 +30,6 @@ class Launch(NamedTuple):
 class Notes(NamedTuple):
     launch: bool  # whether kernels are launched as well as noted
     launches: list[Launch]
-    results: list[weakref.ref]
 
 
 _notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
@@ -39,8 +37,8 @@ _notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
 
 @contextlib.contextmanager
 def noting(launch: bool) -> Iterator[Notes]:
-    """Note the kernels of a block, and the arrays made for their results."""
-    token = _notes.set(notes := Notes(launch, [], []))
+    """Note the kernels of a block."""
+    token = _notes.set(notes := Notes(launch, []))
     try:
         yield notes
     finally:
@@ -87,10 +85,7 @@ class Kernels:
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     if math.prod(shape) > MOST_VALUES:
         raise cupy.cuda.memory.OutOfMemoryError(math.prod(shape) * np.dtype(dtype).itemsize, 0, 0)
-    array = cupy.empty(shape, dtype)
-    if notes := _notes.get():
-        notes.results.append(weakref.ref(array))
-    return array
+    return cupy.empty(shape, dtype)
 
 
 def _pointers(argument: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Softmax and the losses by the kernels in loss.cu."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, WARP, pieces

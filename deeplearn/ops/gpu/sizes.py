@@ -2,7 +2,7 @@
 
 import math
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.window import Window
 
 WARP = 32

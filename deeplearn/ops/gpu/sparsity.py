@@ -1,6 +1,6 @@
 """The sparsity penalty's slope, as a formula for the elementwise kernel."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import elementwise
 from deeplearn.ops.sparsity import MARGIN
 

@@ -1,6 +1,6 @@
 """Long sums. Blocks cannot wait for each other, so each leaves a partial sum, and a second kernel adds those."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import WARP, pieces
 

@@ -1,6 +1,6 @@
 """Cross-entropy against a table of targets, by its kernel in loss.cu."""
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, pieces

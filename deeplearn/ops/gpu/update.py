@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, pieces

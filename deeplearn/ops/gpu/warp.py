@@ -3,7 +3,7 @@
 import numpy as np
 
 from deeplearn.ops.batch import Rows
-from deeplearn.ops.devices import Array
+from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.batch import start_batch
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels

@@ -40,4 +40,4 @@ def collect(net: CNN, images: np.ndarray, field: str, device: str = "auto") -> n
 
     with device_for(net, device, work=net.work() * images.shape[3]):
         working = net.working_view() if is_built_in(net) else net.without_results().working_copy()
-        return running.rows(working, forward, image_column(images, net.dtype), replay=is_built_in(net)).T
+        return running.rows(working, forward, image_column(images, net.dtype)).T

@@ -13,7 +13,7 @@ from deeplearn.toolbox.cnn.cnnbp import cnnbp
 from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.cnn.passes import Pass, device_for, is_built_in, run_pass, with_passes
+from deeplearn.toolbox.cnn.passes import Pass, device_for, run_pass, with_passes
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
@@ -72,7 +72,6 @@ def cnntrain(
             rate_name="alpha",
             after_epoch=scale_rate,
             note_losses=_note_smoothed_losses,
-            replay=is_built_in(net),
         )
     return net
 

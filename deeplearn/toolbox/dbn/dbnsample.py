@@ -37,13 +37,12 @@ def dbnsample(
         log, clock = ops.to_device(np.zeros((steps, 1))), ops.to_device(np.zeros(3, np.int64))
         noise_h, noise_v = (ops.Noise.of(seed, draw, clock[STEPS : STEPS + 1]) for draw in (0, 1))
 
-        def gibbs_step() -> None:
+        for _ in ops.Replay().steps(steps):  # Gibbs sampling
             h = _coin_flips(up(top, v), noise_h)
             ops.assign(probabilities, down(top, h))
             ops.assign(v, _coin_flips(probabilities, noise_v))
             ops.tally(log, clock, [v[0, :1]], 0)  # which moves the clock on, so that the next step has other noise
 
-        ops.captured(gibbs_step)(steps)
         x = ops.to_numpy(probabilities).T
 
     for rbm in reversed(lower):

@@ -18,8 +18,9 @@ import pytest
 
 from deeplearn import ops
 from deeplearn.inspection import back_ends
-from deeplearn.ops import cpu, memory
+from deeplearn.ops import cpu
 from deeplearn.ops.cpu import kernel as launching
+from deeplearn.ops.dispatch import memory
 from tests.reliability.isolation import failures, needs_linux
 
 pytestmark = needs_linux

@@ -13,7 +13,7 @@ import pytest
 from numba.core.registry import cpu_target
 
 from deeplearn.ops.cpu.kernel import kernel
-from deeplearn.ops.signals import holding_interrupts
+from deeplearn.ops.dispatch.signals import holding_interrupts
 
 PRESS_DURING_IMPORT = """
 import signal, sys, warnings

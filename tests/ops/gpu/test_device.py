@@ -101,5 +101,6 @@ def test_running_out_of_memory_names_a_batch_size_and_leaves_the_gpu_usable(smal
 def test_a_step_that_branches_on_a_value_keeps_running_as_python():
     with ops.using("gpu"):
         x = ops.to_device(np.ones(1))
-        ops.captured(lambda: ops.assign(x, ops.combine(x, 2 if float(x[0]) < 20 else 0.125)))(8)
+        for _ in ops.Replay().steps(8):
+            ops.assign(x, ops.combine(x, 2 if float(x[0]) < 20 else 0.125))
         assert ops.to_numpy(x) == 16  # 2, 4, 8, 16, 32, 4, 8, 16

@@ -1,20 +1,23 @@
-"""`@operation`: check an operation's arrays, then run its plain definition or the fast twin of that definition.
+"""`@operation`: check an operation's arrays, then run its plain definition or the kernel that stands in for it.
 
-The twin of `conv` in ops/conv.py is `conv` in ops/cpu/conv.py or ops/gpu/conv.py. CuPy arrays go to the GPU's twin and
-NumPy arrays to the CPU's, unless the call asked for device="numpy". Without a twin, the plain definition runs.
+The kernel for `conv` in ops/conv.py is `conv` in ops/cpu/conv.py or ops/gpu/conv.py. CuPy arrays go to the GPU's and
+NumPy arrays to the CPU's. The plain definition runs if there is no kernel, if the call asked for device="numpy", if the
+definition has been edited, or if a debugger is attached.
 """
 
 import functools
 import importlib
 import importlib.util
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, get_args
 
 import numpy as np
 
-from deeplearn.ops import capture
-from deeplearn.ops.devices import current_device, on_gpu
+from deeplearn.ops.dispatch import originals
+from deeplearn.ops.dispatch.devices import current_device, on_gpu, to_device, to_numpy, using
+from deeplearn.ops.dispatch.watching import is_debugging, not_replayable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,7 +38,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
     """
 
     def declare(plain: Callable[P, T]) -> Callable[P, T]:
-        signature = inspect.signature(plain)
+        signature, definition = inspect.signature(plain), originals.Definition(plain)
         names = list(signature.parameters)
         declared = [(names.index(name), name, letters.split()) for name, letters in axes.items()]
         optional = {name for name in axes if type(None) in get_args(signature.parameters[name].annotation)}
@@ -59,22 +62,84 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
             if check:
                 check(*args)
             back_end = "gpu" if gpu else "numpy" if current_device() == "numpy" else "cpu"
-            twin = _twin(plain.__module__, plain.__name__, back_end)
-            if twin is None:
-                capture.ran_plain_code()
-            chosen: Callable[..., Any] = twin or plain
-            return chosen(*args)
+            kernel = _kernel(plain.__module__, plain.__name__, back_end)
+            if kernel is not None and _may_stand_in(definition):
+                return kernel(*args)
+            not_replayable(f"ops.{plain.__name__} runs as plain NumPy")
+            return definition.function(*args)
 
+        vars(run)["definition"] = definition
         return run
 
     return declare
 
 
+def with_stand_in(fast: Callable[..., Any]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """Declare a plain NumPy function outside `ops`, and a function of operations that computes the same.
+
+    `fast` runs in its place under the same conditions as an operation's kernel, also in a copy of its file.
+    The plain function always gets NumPy arrays. Its results are given the float type of its first argument.
+    """
+
+    def declare(plain: Callable[P, T]) -> Callable[P, T]:
+        definition = originals.Definition(plain)
+
+        @functools.wraps(plain)
+        def run(*args: Any, **options: Any) -> Any:
+            if current_device() != "numpy" and _may_stand_in(definition):
+                return fast(*args, **options)
+            not_replayable(f"{plain.__name__} runs as plain NumPy")
+            on_host = {name: _to_host(value) for name, value in options.items()}
+            with using("cpu" if current_device() == "gpu" else current_device()):
+                results = definition.function(*map(_to_host, args), **on_host)
+            return _converted(results, like=next(iter([*args, *options.values()])))
+
+        vars(run)["definition"] = definition
+        return run
+
+    return declare
+
+
+def may_be_skipped(*functions: Callable[..., Any]) -> bool:
+    """Whether a shortcut may take the place of these methods or operations, as when two layers run as one."""
+    return all(map(originals.is_original, functions)) and not is_debugging()
+
+
+def _may_stand_in(definition: originals.Definition) -> bool:
+    if is_debugging():
+        _say_once("a debugger is attached")
+    elif not definition.is_original():
+        _say_once(f"{definition.function.__name__} or something that it uses has been edited")
+    else:
+        return True
+    return False
+
+
 @functools.cache
-def _twin(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
+def _say_once(reason: str) -> None:
+    print(f"deeplearn: {reason}, so plain NumPy runs in place of the fast kernel.", file=sys.stderr)
+
+
+def _to_host(value: Any) -> Any:
+    return to_numpy(value) if on_gpu(value) else value
+
+
+def _converted(result: Any, like: Any) -> Any:
+    """A result of plain NumPy code, on the device and in the float type of the array `like`."""
+    if isinstance(result, tuple):
+        return tuple(_converted(part, like) for part in result)
+    if not isinstance(result, _ON_HOST):
+        return result
+    if result.dtype.kind == "f" and getattr(like, "dtype", None) in _FLOATS:
+        result = result.astype(like.dtype, copy=False)
+    return to_device(np.asarray(result)) if on_gpu(like) else result
+
+
+@functools.cache
+def _kernel(module: str, name: str, back_end: str) -> Callable[..., Any] | None:
     package, _, file = module.rpartition(".")
     mirror = f"{package}.{back_end}.{file}"
-    if back_end == "numpy" or package != __package__ or importlib.util.find_spec(mirror) is None:
+    if back_end == "numpy" or package != "deeplearn.ops" or importlib.util.find_spec(mirror) is None:
         return None
     return getattr(importlib.import_module(mirror), name, None)
 

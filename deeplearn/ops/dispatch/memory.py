@@ -6,7 +6,6 @@ call, the memory of an array that is gone serves the next result, and some large
 
 import collections
 import contextlib
-import ctypes
 import itertools
 import math
 import threading
@@ -27,8 +26,7 @@ _spare: collections.deque[np.ndarray] = collections.deque(maxlen=MOST_SPARE)
 
 
 def address(array: np.ndarray) -> int:
-    """array.ctypes.data, five times as quickly: it is the first field of an array in NumPy's C interface."""
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return array.ctypes.data
 
 
 class _Chunk:
@@ -89,8 +87,8 @@ class Pool:
         self._chunks: dict[Any, list[_Chunk]] = {}
         self._room_for_shapes = ROOM_FOR_SHAPES if replayed else 0
         self.for_steps: Pool | None = None
-        self.lock = threading.Lock()  # replayed steps share their memory, so they take turns
-        self.spoiled = False  # a step kept one of its results, which a replay would overwrite
+        self.thread = threading.get_ident()  # the one that may use it
+        self.is_spoiled = False  # a step may have kept one of its results, which a replay would overwrite
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         count = math.prod(shape)
@@ -112,10 +110,6 @@ class Pool:
         chunks = itertools.chain(*self._chunks.values()) if isinstance(root, np.ndarray) else []
         return any(user() is root for chunk in chunks for *_, user in chunk.users)
 
-    def in_use(self) -> bool:
-        chunks = itertools.chain(*self._chunks.values())
-        return any(user() is not None for chunk in chunks for *_, user in chunk.users)
-
 
 def _rounded(nbytes: int) -> int:
     return max(ALIGNMENT, 1 << (nbytes - 1).bit_length()) if nbytes < LARGE else nbytes + -nbytes % ALIGNMENT
@@ -127,7 +121,7 @@ _pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 @contextlib.contextmanager
 def reusing(pool: Pool | None = None) -> Iterator[None]:
     """Take results from `pool` within a block: by default the pool already in use, or else a new one."""
-    token = _pool.set(pool or _pool.get() or Pool())
+    token = _pool.set(pool or _current_pool())
     try:
         yield
     finally:
@@ -135,12 +129,18 @@ def reusing(pool: Pool | None = None) -> Iterator[None]:
 
 
 def pool_for_steps() -> Pool:
-    """The pool of this call's captured steps. Nothing else may live there, since a replay writes without asking."""
-    pool = _pool.get() or Pool()
-    pool.for_steps = pool.for_steps or Pool(replayed=True)
+    """The pool of this call's recorded steps. Nothing else may live there, since a replay writes without asking."""
+    pool = _current_pool()
+    if pool.for_steps is None or pool.for_steps.is_spoiled:
+        pool.for_steps = Pool(replayed=True)
     return pool.for_steps
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """A C-ordered array whose values are not set."""
-    return (_pool.get() or Pool()).empty(shape, np.dtype(dtype))
+    return _current_pool().empty(shape, np.dtype(dtype))
+
+
+def _current_pool() -> Pool:
+    pool = _pool.get()
+    return pool if pool is not None and pool.thread == threading.get_ident() else Pool()

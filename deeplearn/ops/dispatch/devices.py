@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import time
 import warnings
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -13,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.ops import memory
-from deeplearn.ops.signals import holding_interrupts
+from deeplearn.ops.dispatch import memory
+from deeplearn.ops.dispatch.signals import holding_interrupts
+from deeplearn.ops.dispatch.watching import not_replayable
 
 Array = Any  # a NumPy array, or a CuPy array during a call on the GPU
 DEVICES = ("auto", "numpy", "cpu", "gpu")
-IMPORTED_AT = time.time()  # a file of `ops` that is edited later may differ from the code that is running
 
 _device: ContextVar[str | None] = ContextVar("device", default=None)
 
@@ -58,11 +57,13 @@ def fits_on_device(nbytes: int) -> bool:
 def to_device(array: np.ndarray, *, copy: bool = False) -> Array:
     """`array` where the current back end can use it. With `copy`, a C-ordered array that shares nothing with it."""
     if current_device() == "gpu":
+        not_replayable("the step sends an array to the GPU")
         return _gpu().upload(np.array(array, order="C") if copy else array)
     return np.array(array, order="C") if copy else array
 
 
 def to_numpy(array: Array, *, copy: bool = False) -> np.ndarray:
+    not_replayable("the step looks at the values of an array")
     if on_gpu(array):
         return array.get()
     return np.array(array, order="C") if copy else np.asarray(array)

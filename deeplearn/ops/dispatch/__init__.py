@@ -1,0 +1,12 @@
+"""The runtime behind `ops`. It decides what runs, and where. It holds no maths.
+
+operation.py   checks an operation's arrays, and calls its definition or the kernel that stands in for it
+originals.py   tells unedited code from edited code
+devices.py     chooses the back end
+replay.py      repeats a step without its Python
+watching.py    notices what a step does that a replay would leave out
+memory.py      reuses the memory of results
+"""
+
+from deeplearn.ops.dispatch.devices import Array
+from deeplearn.ops.dispatch.operation import operation

@@ -1,0 +1,126 @@
+"""Repeating a step without its Python, by launching the same kernels again.
+
+On a small network, a step's Python takes longer than its arithmetic. So a loop that is written as
+
+    for _ in replay.steps(100):
+        ...  # one step
+
+runs its body only a few times. The first run warms up, the next two are watched and recorded, and the back end then
+repeats the recorded kernels for the remaining times. If the step ran any code that a user wrote or edited, or did
+anything outside kernels, the body runs all 100 times.
+
+For the library's own steps, this means:
+
+- All arithmetic and copying goes through `ops`.
+- What outlives a step is written in place, by `ops.assign` or `ops.update`. Any other result is gone after the step.
+- Everything that changes from step to step is an array. Rates and step counts are, and random numbers follow from them.
+"""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager
+from types import FrameType
+from typing import Any, Protocol
+
+from deeplearn.ops.dispatch.devices import current_device
+from deeplearn.ops.dispatch.watching import Snapshot, Watch, is_debugging, is_watching, not_replayable
+
+MAX_SHAPES = 64  # that are recorded for one loop
+
+
+class Recorder(Protocol):
+    """How a back end records the kernels of a step, and repeats them. See cpu/recorder.py and gpu/recorder.py."""
+
+    is_ready: bool  # whether `repeat` can be called
+    is_spoiled: bool  # whether the recording has become unsafe, and must start again
+    took_step: bool  # whether the latest recorded run also took effect
+
+    def recording(self, watch: Watch) -> AbstractContextManager[None]:
+        """Surrounds one run of the step. It sets `watch.reason` if the step turns out to be unfit."""
+
+    def repeat(self, times: int) -> None: ...
+
+
+class Replay:
+    """The recordings of one loop's body: one for each shape of batch. Use it inside `ops.using`."""
+
+    def __init__(self) -> None:
+        self._device = current_device()
+        self._start_again()
+
+    def _start_again(self) -> None:
+        self._recorders: dict[Hashable, Recorder | None] = {}  # None for a shape that is not replayed
+        self._namespaces: dict[int, dict[str, Any]] = {0: vars(sys.modules["deeplearn.ops"])}
+        self._snapshot: Snapshot | None = None
+        self._reason, self._has_replayed, self._runs_users_code = "", False, False
+
+    def check_code(self) -> None:
+        """Call this after a user's code may have run, as in a callback. A patch makes the recording start again."""
+        if self._snapshot and not self._snapshot.is_current():
+            self._start_again()
+
+    def steps(self, times: int, shape: Hashable = None) -> Iterator[None]:
+        """Take this many steps. Yield for each of them that has to run as Python."""
+        while times:
+            recorder = self._recorders.get(shape)
+            if obstacle := self._obstacle():
+                self._reason = self._reason or obstacle
+                yield
+            elif recorder is None or recorder.is_spoiled:
+                if recorder or (shape not in self._recorders and len(self._recorders) < MAX_SHAPES):
+                    self._recorders[shape] = self._new_recorder()
+                yield
+            elif recorder.is_ready:
+                recorder.repeat(times)
+                self._has_replayed = True
+                return
+            else:
+                watch = Watch()
+                with recorder.recording(watch), watch.watching(_frames_of_loop()):
+                    yield
+                self._note(watch, shape)
+                if not recorder.took_step:
+                    continue
+            times -= 1
+
+    def status(self) -> str:
+        """A sentence that says whether the steps so far were replayed, and if not, why."""
+        if self._reason:
+            which = "Some steps were" if self._has_replayed else "The steps were"
+            return f"{which} not replayed, because {self._reason}."
+        if not self._has_replayed:
+            return "The steps were not replayed, because there were too few with the same shape of batch."
+        return "The steps were replayed."
+
+    def _new_recorder(self) -> Recorder:
+        return importlib.import_module(f"deeplearn.ops.{self._device}.recorder").Recorder()
+
+    def _obstacle(self) -> str:
+        if self._runs_users_code:
+            return self._reason
+        if self._device == "numpy":
+            return 'device="numpy" runs the plain definitions'
+        if is_debugging():
+            return "a debugger is attached"
+        if is_watching():
+            not_replayable("the step holds a loop of its own")
+            return "they ran inside another step"
+        return ""
+
+    def _note(self, watch: Watch, shape: Hashable) -> None:
+        if watch.reason:
+            self._recorders[shape], self._reason = None, watch.reason
+            self._runs_users_code = watch.ran_users_code
+        elif self._snapshot is None or watch.namespaces.keys() - self._namespaces.keys():
+            self._namespaces |= watch.namespaces
+            self._snapshot = Snapshot(self._namespaces.values())
+
+
+def _frames_of_loop() -> list[FrameType]:
+    """The frames of the generators that lead to `Replay.steps`, and that of the function whose loop drives them."""
+    frames = [sys._getframe(1)]
+    while frames[-1].f_code.co_flags & inspect.CO_GENERATOR and frames[-1].f_back:
+        frames.append(frames[-1].f_back)
+    return frames

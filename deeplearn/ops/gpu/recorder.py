@@ -1,0 +1,79 @@
+"""Replaying a step as a CUDA graph.
+
+In the first recorded run, the step's kernels are noted as they are launched. In the second they are noted instead of
+launched, while CUDA holds back any other work for the GPU. If there was none, and both runs launched the same kernels
+with the same numbers, the notes are the whole step and become a graph.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cupy
+
+from deeplearn.ops.dispatch.watching import Watch
+from deeplearn.ops.gpu import driver
+from deeplearn.ops.gpu.kernel import Launch, noting
+from deeplearn.ops.gpu.schedule import edges_between
+
+SMALL_BYTES = 2**22
+KERNELS_IN_A_GRAPH = 200  # a short step is repeated within one graph, so that its end overlaps the next one's start
+
+
+class Recorder:
+    is_spoiled = False
+
+    def __init__(self) -> None:
+        self.launches: list[Launch] = []
+        self.memory: list[Any] = []  # the graphs hold bare addresses, so this keeps what they point to
+        self.graphs: dict[int, driver.Graph] = {}
+        self.is_ready = self.took_step = False
+
+    @contextlib.contextmanager
+    def recording(self, watch: Watch) -> Iterator[None]:
+        if not self.took_step:
+            with noting(launch=True) as notes:
+                yield
+            self.launches, self.took_step = notes.launches, True
+            return
+
+        stream = cupy.cuda.Stream(non_blocking=True)
+        with noting(launch=False) as notes, stream, cupy.cuda.using_allocator(_allocator(self.memory)):
+            stream.begin_capture()
+            try:
+                yield
+            finally:
+                held_back = stream.end_capture()
+        if driver.count_nodes(held_back.graph):
+            watch.reason = "the step gives the GPU other work than our kernels"
+        elif [launch.settings for launch in notes.launches] != [launch.settings for launch in self.launches]:
+            watch.reason = "the step launches other kernels each time"
+        self.launches, self.is_ready, self.took_step = notes.launches, True, False
+
+    def repeat(self, times: int) -> None:
+        together = max(1, KERNELS_IN_A_GRAPH // len(self.launches))  # steps in the long graph
+        worth_building = times >= 4 * together
+        repeats = times // together if worth_building or together in self.graphs else 0
+        self._replay(together, repeats)
+        self._replay(1, times - together * repeats)
+
+    def _replay(self, steps: int, times: int) -> None:
+        if times and steps not in self.graphs:
+            launches = self.launches * steps
+            early_start = int(cupy.cuda.Device().compute_capability) >= 90
+            calls = [launch.call for launch in launches]
+            self.graphs[steps] = driver.Graph(calls, edges_between(launches), early_start)
+        for _ in range(times):
+            self.graphs[steps].launch()
+
+
+def _allocator(kept: list[Any]) -> Callable[[int], Any]:
+    """Gives out memory that stays in `kept`. Only large arrays take turns in it, since kernels that share must wait."""
+
+    def keep(nbytes: int) -> Any:
+        with cupy.cuda.Stream.null:
+            kept.append(cupy.get_default_memory_pool().malloc(nbytes))
+        return kept[-1]
+
+    large = cupy.cuda.MemoryPool(keep)
+    return lambda nbytes: keep(nbytes) if nbytes < SMALL_BYTES else large.malloc(nbytes)

@@ -1,0 +1,103 @@
+"""Taking the steps of an epoch. The order of the samples, the step count and the log stay on the device."""
+
+import functools
+import time
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+
+from deeplearn import ops
+from deeplearn.ops import Array
+from deeplearn.ops.batch import LINE, POSITION, STEPS
+from deeplearn.training.progress import Progress
+from deeplearn.training.samples import Run, Samples
+
+STRETCH_SECONDS = 0.05  # steps run for about this long between looks at the loss, Ctrl-C and the callbacks
+
+
+class Tick:
+    """The step count and the random-number source of one training step."""
+
+    def __init__(self, progress: Progress, steps: Array) -> None:
+        self._progress, self._draws = progress, 0
+        self.steps = steps  # int64 (1,): the number of steps before this one
+
+    def noise(self) -> ops.Noise:
+        """Random numbers that differ from every other draw, also when the step is replayed."""
+        self._draws += 1
+        return ops.Noise.of(self._progress.seed, self._draws, self.steps)
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        """A NumPy generator, seeded by the run and the step."""
+        ops.not_replayable("the step draws random numbers with NumPy")
+        return np.random.default_rng([self._progress.seed, 1, int(self.steps[0])])
+
+
+class Stepper:
+    """Hands out an epoch's batches, a stretch of steps at a time, and logs what each step reports."""
+
+    tick: Tick  # of the step under way
+    reported: Sequence[Array]  # by that step
+
+    def __init__(self, samples: Samples, progress: Progress, values: int) -> None:
+        self.samples, self.progress, self.values = samples, progress, values
+        self.clock = ops.to_device(np.zeros(3, np.int64))
+        self.order = self.log = ops.to_device(np.empty(0))
+        self.replay = ops.Replay()
+        self.stretch = 1
+
+    def start_epoch(self, order: np.ndarray, runs: list[Run]) -> None:
+        if len(order) != len(self.order) or self.progress.steps_per_epoch > len(self.log):
+            self.order = ops.to_device(np.empty(len(order), np.int64))
+            self.log = ops.to_device(np.zeros((self.progress.steps_per_epoch, self.values)))
+            self.replay = ops.Replay()
+        self.order[...] = ops.to_device(order)
+        self.host_order, self.plan, self.runs, self.position = order, runs, runs[::-1], 0
+        for _ in range(self.progress.steps_in_epoch):
+            self._next_batches(1)
+        self.clock[...] = ops.to_device(np.array([self.progress.steps, self.position, self.progress.steps_in_epoch]))
+
+    def take_steps(self, most: int) -> Generator[Sequence[Array], None, np.ndarray]:
+        """Take up to `most` steps, and return their lines of the log. Yield the batch of each that is not replayed."""
+        self.replay.check_code()
+        started, first = time.perf_counter(), self.progress.steps_in_epoch
+        count = min(most, self.stretch, self.progress.steps_per_epoch - first)
+        left = count
+        while left:
+            start = self.position
+            run = self._next_batches(1 if self.samples.streams else left)
+            if self.samples.streams:
+                self.samples.load(self.host_order[start : self.position])
+            for _ in self.replay.steps(run.batches, (run.size, run.shape)):
+                self.tick = Tick(self.progress, self.clock[STEPS:POSITION])
+                yield self.samples.take(ops.Rows(self.order, self.clock[POSITION:LINE], run.size), run.shape)
+                ops.tally(self.log, self.clock, self.reported, run.size)
+            left -= run.batches
+        log = ops.to_numpy(self.log[first : first + count], copy=True)
+        self.progress.steps += count
+        self.progress.steps_in_epoch += count
+        self.progress.stretches.append(log)
+        self.stretch = max(
+            1, min(8 * self.stretch, int(count * STRETCH_SECONDS / (time.perf_counter() - started + 1e-9)))
+        )
+        return log
+
+    def loss_at(self, trainee: Any, step: int) -> float:
+        """The loss on the batch of one of this epoch's steps, counted from 1, with the weights as they now are."""
+        batches = [run for run in self.plan for _ in range(run.batches)]
+        place = step - 1 - (self.progress.steps - self.progress.steps_in_epoch)
+        start, (_, size, shape) = sum(batch.size for batch in batches[:place]), batches[place]
+        self.samples.load(self.host_order[start : start + size])
+        position, steps_before = (ops.to_device(np.array([n], np.int64)) for n in (start, step - 1))
+        batch = self.samples.take(ops.Rows(self.order, position, size), shape)
+        return trainee.loss(batch, Tick(self.progress, steps_before)).item()
+
+    def _next_batches(self, most: int) -> Run:
+        run = self.runs.pop()
+        if run.batches > most:
+            self.runs.append(run._replace(batches=run.batches - most))
+            run = run._replace(batches=most)
+        self.position += run.batches * run.size
+        return run

@@ -1,0 +1,185 @@
+"""Whatever a user edits, patches or subclasses takes effect at every step."""
+
+import bdb
+import contextlib
+import importlib
+import inspect
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import deeplearn as dl
+from deeplearn import layers as L
+from deeplearn import ops
+from deeplearn.ops.dispatch import originals
+
+X = np.random.default_rng(0).normal(size=(80, 4))
+STEPS = 40
+
+
+def network(*middle):
+    start = [L.FeatureInput(4), L.FullyConnected(4), L.BatchNorm(decay=0.1), L.ReLU()]
+    return dl.Network([*start, *middle, L.FullyConnected(2), L.Softmax(), L.Classification()], seed=0)
+
+
+def losses(net, device="cpu", **options):
+    return dl.train(
+        net, X, X[:, 0] > 0, batch_size=8, epochs=4, seed=0, verbose=False, device=device, **options
+    ).history.loss
+
+
+def test_the_record_of_original_code_is_up_to_date():
+    message = "If the edit is meant for release, and the kernels match it, run: python -m deeplearn.ops.dispatch"
+    assert originals.RECORD.read_text(encoding="utf-8") == originals.present_record(), message
+
+
+def test_unedited_layers_are_replayed_and_so_are_subclasses_that_add_no_code():
+    class Renamed(L.Tanh):
+        pass
+
+    losses(network(Renamed()))
+    assert dl.replay_status() == "The steps were replayed."
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (L.ReLU, "forward"),
+        (L.ReLU, "backward"),
+        (L.Softmax, "backward"),
+        (L.Classification, "loss"),
+        (L.FullyConnected, "backward"),
+        (ops, "update"),
+        (ops, "activate_backward"),
+        (ops, "cross_entropy"),
+    ],
+)
+def test_a_patched_method_or_operation_runs_at_every_step(owner, name, device, monkeypatch):
+    net, calls, original = network(), [], getattr(owner, name)
+    wanted = losses(net, device)
+    monkeypatch.setattr(owner, name, lambda *args: calls.append(1) or original(*args))
+    np.testing.assert_allclose(losses(net, device), wanted, rtol=1e-3)
+    assert len(calls) >= STEPS
+    assert device == "numpy" or "test_edited_code.py is your own code" in dl.replay_status()
+
+
+def test_a_mock_counts_every_step():
+    with mock.patch.object(ops, "update", wraps=ops.update) as update:
+        losses(network())
+    assert update.call_count == STEPS
+
+
+def test_a_patch_made_during_training_takes_effect(monkeypatch):
+    calls, update = [], ops.update
+
+    def patch_after_first_epoch(net):
+        monkeypatch.setattr(ops, "update", lambda *args: calls.append(1) or update(*args))
+
+    losses(network(), callbacks=[patch_after_first_epoch])
+    assert len(calls) == STEPS - 10
+
+
+def test_a_setting_that_changes_is_read_at_every_step():
+    def run(device):
+        now = {"alpha": 0.1}
+
+        class Annealed(L.LeakyReLU):
+            alpha = property(lambda self: now["alpha"], lambda self, value: None)
+
+        return losses(network(L.FullyConnected(4), Annealed()), device, callbacks=[lambda _: now.update(alpha=0.9)])
+
+    np.testing.assert_allclose(run("cpu"), run("numpy"), rtol=1e-3)
+
+
+def test_a_block_runs_at_every_step():
+    calls = []
+
+    class Counting(L.Block):
+        def forward(self, x, run):
+            calls.append(1)
+            return run(L.Tanh(), x)
+
+    net = network(Counting())
+    calls.clear()
+    losses(net)
+    assert len(calls) >= STEPS and "Counting.forward" in dl.replay_status()
+
+
+def test_a_patched_constant_or_helper_changes_the_definitions_that_use_it(monkeypatch):
+    x, window = np.ones((1, 2, 2, 1)), ops.Window((2, 2))
+    with ops.using("cpu"):
+        before = ops.activate(x, "tanh_opt")
+        monkeypatch.setattr(ops.activation, "A", 2 * ops.activation.A)
+        np.testing.assert_allclose(ops.activate(x, "tanh_opt"), 2 * before)
+        assert ops.mean_pool(x, window) == 1
+        taps = ops.Window.taps
+        monkeypatch.setattr(ops.Window, "taps", lambda *args: [(u, v, [0], slice(1)) for u, v, *_ in taps(*args)])
+        assert ops.mean_pool(np.arange(4.0).reshape(x.shape), window) == 0
+        monkeypatch.undo()
+        assert ops.is_original(ops.activate) and ops.is_original(ops.mean_pool)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_original"),
+    [
+        ("return y if b is None", "# a remark\n    return  y  if b is None", True),
+        ('"""\n    >>> import numpy', '"""Other words.\n    >>> import numpy', True),
+        ("y = w @ x", "y = 2 * w @ x", False),
+    ],
+)
+def test_only_a_change_of_the_code_itself_is_an_edit(old, new, is_original, tmp_path, monkeypatch):
+    source = inspect.getsource(sys.modules[ops.dense.__module__])
+    assert old in source
+    (tmp_path / "my_dense.py").write_text(source.replace(old, new))
+    monkeypatch.syspath_prepend(tmp_path)
+    copy = importlib.import_module("my_dense")
+    del sys.modules["my_dense"]
+    assert copy.dense.definition.is_original() == is_original
+
+
+def test_an_edit_in_the_package_changes_a_fused_layer(tmp_path):
+    shutil.copytree(originals.PACKAGE, tmp_path / "deeplearn", ignore=shutil.ignore_patterns("__pycache__", "_*s"))
+    file = tmp_path / "deeplearn/ops/activation.py"
+    file.write_text(file.read_text().replace("return np.maximum(x, 0)", "return np.clip(x, 0, 0.25)"))
+    program = """if True:
+        import numpy as np, deeplearn as dl
+        from deeplearn import layers as L
+        net = dl.Network([L.FeatureInput(3), L.BatchNorm(), L.ReLU(), L.Regression()])
+        print(net.predict(np.ones((900, 3)), device="cpu").max())"""
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.strip() == "0.25" and "activate or something that it uses has been edited" in done.stderr
+
+
+class Breakpoints(bdb.Bdb):
+    """A debugger that counts its stops, and goes on."""
+
+    def __init__(self, *functions):
+        super().__init__()
+        self.stops = {function.__name__: 0 for function in functions}
+        for function in functions:
+            code = inspect.unwrap(function).__code__
+            self.set_break(str(Path(code.co_filename)), max(line for *_, line in code.co_lines() if line))
+
+    def user_line(self, frame):
+        if frame.f_code.co_name in self.stops and self.break_here(frame):
+            self.stops[frame.f_code.co_name] += 1
+        self.set_continue()
+
+
+def test_breakpoints_in_steps_and_definitions_fire_each_time():
+    debugger, net, tracer = Breakpoints(ops.dense_backward_weights, L.ReLU.backward), network(), sys.gettrace()
+    with contextlib.ExitStack() as on_exit:
+        on_exit.callback(debugger.clear_all_breaks)
+        on_exit.callback(sys.settrace, tracer)
+        debugger.runcall(losses, net)
+    assert debugger.stops == {"dense_backward_weights": 2 * STEPS, "backward": STEPS}
+    assert "a debugger is attached" in dl.replay_status()
