@@ -28,7 +28,7 @@ from deeplearn.ops.dispatch.devices import (
     using,
 )
 from deeplearn.ops.dispatch.memory import empty
-from deeplearn.ops.dispatch.operation import may_be_skipped, with_stand_in
+from deeplearn.ops.dispatch.operations import may_be_skipped, with_stand_in
 from deeplearn.ops.dispatch.originals import is_original
 from deeplearn.ops.dispatch.replay import Replay
 from deeplearn.ops.dispatch.watching import not_replayable

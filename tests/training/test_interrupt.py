@@ -69,7 +69,7 @@ def test_ctrl_c_at_any_moment_gives_the_network_of_that_run(trainer, later_press
     with pressing_at() as called:
         run()
     scale = 2 if later_presses else 1  # two hooks count each call
-    first_step = called.index("take_steps")
+    first_step = called.index("_steps_until_callback")
     for moment in [*np.linspace(1, 0.99 * len(called), 9, dtype=int), first_step]:
         earlier = stop_an_earlier_run()
         with pytest.raises(KeyboardInterrupt), pressing_at(*(scale * moment + gap for gap in (0, *later_presses))):
@@ -78,7 +78,7 @@ def test_ctrl_c_at_any_moment_gives_the_network_of_that_run(trainer, later_press
         try:
             model = dl.interrupted()
         except RuntimeError as error:
-            assert moment < called.index("fit") and "before it had made a network" in str(error)
+            assert moment < called.index("_start_epoch") and "before it had made a network" in str(error)
             continue
         assert model is not earlier and all(np.isfinite(array).all() for array in stored_arrays(model))
         assert type(model) is type(whole) or moment < first_step

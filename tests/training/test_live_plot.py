@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import deeplearn as dl
-from deeplearn.training.progress import _Stepper
+from deeplearn.training.steps import Stepper
 from tests.training.trainers import QUIET, deepnet, detector, layer_network, nntrain
 
 PLOTTING = [layer_network, nntrain, deepnet, detector]
@@ -18,7 +18,7 @@ def test_a_file_name_gets_the_picture(trainer, tmp_path):
 
 @pytest.mark.parametrize("trainer", PLOTTING)
 def test_a_plot_that_cannot_be_made_is_refused_before_training(trainer, tmp_path, monkeypatch):
-    monkeypatch.delattr(_Stepper, "take_steps")
+    monkeypatch.delattr(Stepper, "take_steps")
     with pytest.raises(FileNotFoundError, match="no folder"):
         trainer(plot=str(tmp_path / "missing" / "progress.png"), **QUIET)()
     for wrong in ("none", "training-progress", "progress.txt", 2, [True]):

@@ -1,6 +1,6 @@
 """The runtime behind `ops`. It decides what runs, and where. It holds no maths.
 
-operation.py   checks an operation's arrays, and calls its definition or the kernel that stands in for it
+operations.py  checks an operation's arrays, and calls its definition or the kernel that stands in for it
 originals.py   tells unedited code from edited code
 devices.py     chooses the back end
 replay.py      repeats a step without its Python
@@ -9,4 +9,4 @@ memory.py      reuses the memory of results
 """
 
 from deeplearn.ops.dispatch.devices import Array
-from deeplearn.ops.dispatch.operation import operation
+from deeplearn.ops.dispatch.operations import operation

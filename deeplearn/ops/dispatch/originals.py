@@ -181,7 +181,7 @@ def _parsed(source: str) -> tuple[dict[int, ast.FunctionDef], list[CodeType]]:
         return {}, []
     nodes = [inner for node in module.body for inner in (node.body if isinstance(node, ast.ClassDef) else [node])]
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    return {min(part.lineno for part in (node, *node.decorator_list)): node for node in functions}, compiled
+    return {(node.decorator_list or [node])[0].lineno: node for node in functions}, compiled
 
 
 def _tree_text(node: Any) -> str:

@@ -1,6 +1,6 @@
 """Gives a run of pytest a simulated GPU:  python -m pytest -p tests.ops.gpu.simulated.plugin -k gpu
 
-The real .cu files, their launchers and the recorder then run on the CPU. stand_in.py takes CuPy's place, with the arrays of
+The real .cu files and their Python then run on the CPU. stand_in.py takes CuPy's place, with the arrays of
 arrays.py, the memory of memory.py and the stream of stream.py. kernels.py compiles and launches; graph.py replays.
 
 That finds wrong indices and formulas, wrong arguments, host arrays mixed with the GPU's, and steps that replay wrongly.
