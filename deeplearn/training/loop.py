@@ -19,7 +19,7 @@ import numpy as np
 from deeplearn import ops
 from deeplearn.ops import Array
 from deeplearn.training.divergence import Diverged, Guard, Trainee
-from deeplearn.training.interrupt import Job, deferring_interrupts, keeps_work
+from deeplearn.training.interrupt import Job, deferring_interrupts
 from deeplearn.training.progress import Callback, Progress, chosen_seed
 from deeplearn.training.samples import Samples
 from deeplearn.training.steps import Stepper, Tick
@@ -167,7 +167,6 @@ class TrainingRun:
         return min((each.every - steps % each.every for each in self.callbacks if each.every), default=2**62)
 
 
-@keeps_work()
 def fit(step: Callable[[Sequence[Array], Tick], Sequence[Array]], samples: Samples, **options: Any) -> Progress:
     """Call `step(batch, tick)`, which returns what it reports, for each batch. The options are `training_run`'s."""
     with training_run(samples, **options) as run:

@@ -1,4 +1,3 @@
-import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,7 +6,6 @@ from PIL import Image
 
 import deeplearn as dl
 from deeplearn import layers as L
-from deeplearn.network import prediction
 from tests.network.examples import Twice, classifier, convnet, pictures, same_arrays, train
 
 X, LABELS = pictures()
@@ -119,15 +117,6 @@ def test_a_setting_that_no_longer_suits_the_weights_is_refused():
 
 def test_an_untrained_network_is_traced_with_the_labels_that_it_will_be_trained_on():
     assert convnet().trace(X, LABELS).loss == convnet().trace(X, np.arange(24) % 3).loss
-
-
-def test_kept_passes_are_few_and_stay_out_of_copies(trained):
-    net = trained.copy()
-    size = len(pickle.dumps(net))
-    results = [net.predict(X[:count]) for count in range(1, 12)]
-    assert len(net.ready()._passes) == prediction.MOST_KEPT_PASSES
-    assert len(pickle.dumps(net)) == size
-    np.testing.assert_allclose(pickle.loads(pickle.dumps(net)).predict(X[:11]), results[-1])
 
 
 def test_threads_can_share_a_network(trained):

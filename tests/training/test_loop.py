@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import deeplearn as dl
 from deeplearn import ops
-from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, fit
+from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, fit, keeps_work
 
 
 class Reader:
@@ -20,6 +20,7 @@ class Reader:
         return self.array[indexes]
 
 
+@keeps_work()
 def count_visits(device, count, wrap=np.asarray, snapshot=None, **options):
     """Samples are one-hot rows, so summing the batches counts their visits. The log has a sum and a random number."""
     with ops.using(device):
