@@ -14,7 +14,7 @@ from deeplearn import detection
 from deeplearn import layers as L
 from deeplearn.detection import digits, learner, targets
 from deeplearn.detection.anchors import anchors
-from deeplearn.detection.boxes import around, centres, clipped, moved
+from deeplearn.detection.boxes import around, centres, clipped, decode_boxes
 from deeplearn.detection.detector import GRID, REGIONS_AT_ONCE
 from deeplearn.detection.images import resized
 from deeplearn.detection.rcnn import CONTEXT
@@ -63,23 +63,23 @@ class RegionDetector(nn.Module):
             return self.nets["head"](self.nets["backbone"](cut_outs))
         return self.nets["head"](roi_align(shared, boxes / stride, GRID))
 
-    def judge_anchors(self, features, size):
+    def run_rpn(self, features, size):
         """The anchors, the proposer's output (6, anchors), and the regions that it proposes."""
         xs, ys = ((np.arange(cells) + 0.5) * self.ours.stride[0] for cells in features.shape[:1:-1])
         boxes, y = anchors(self.ours.shapes, xs, ys), self.nets["proposer"](features).reshape(6, -1)
-        return boxes, y, self.ours.best_anchors(boxes, L.Value(y.detach().numpy()), size)[0]
+        return boxes, y, self.ours.decode_proposals(boxes, L.Value(y.detach().numpy()), size)[0]
 
     @torch.inference_mode()
     def detect(self, image, threshold):
         shared = self.shared(self.pixels(image))
         if "proposer" in self.nets:
-            boxes = self.judge_anchors(shared, image.shape[:2])[2]
+            boxes = self.run_rpn(shared, image.shape[:2])[2]
         else:
             boxes = self.ours.proposed_without_network(image)[0]
         starts = range(0, len(boxes), REGIONS_AT_ONCE)
         y = torch.cat([self.answers(shared, boxes[start : start + REGIONS_AT_ONCE]) for start in starts])
         scores = y[:, :-4].softmax(1)[:, 1:].numpy()
-        refined = clipped(moved(boxes, y[:, -4:].numpy() * targets.UNITS), *image.shape[:2])
+        refined = clipped(decode_boxes(boxes, y[:, -4:].numpy() * targets.UNITS), *image.shape[:2])
         region, place = np.nonzero(scores >= threshold)
         found = detection.Detections(refined[region], scores[region, place], place)
         return found.where(detection.suppress(found.boxes, found.scores, 0.4, labels=place))
@@ -107,7 +107,7 @@ class RegionDetector(nn.Module):
         (true, visible), (proposed, _) = learner.carried(true, where, size), learner.carried(proposed, where, size)
         shared, loss = self.shared(warped(x, where, x[..., : size[0] : 8, : size[1] : 8].mean())), 0
         if "proposer" in self.nets:
-            boxes, y, proposed = self.judge_anchors(shared, size)
+            boxes, y, proposed = self.run_rpn(shared, size)
             wanted = targets.sample(
                 boxes, true, np.ones(len(true)), learner.ANCHORS_DRAWN, learner.ANCHOR_OVERLAPS, rng
             )

@@ -67,7 +67,7 @@ def suppress(boxes: Any, scores: Any, limit: float = 0.5, *, labels: Any = None,
     if not len(order):
         return order
     groups = np.zeros(len(boxes)) if labels is None else np.unique_inverse(one_each("labels", labels, boxes))[1]
-    stays = ops.survivors(boxes[order], groups[order].astype(np.int32), checks.number("limit", limit), over_smaller)
+    stays = ops.nms(boxes[order], groups[order].astype(np.int32), checks.number("limit", limit), over_smaller)
     return order[stays == 1]
 
 
@@ -106,19 +106,19 @@ def clipped(boxes: np.ndarray, height: Any, width: Any) -> np.ndarray:
     return np.concatenate([start, end - start], axis=1)
 
 
-def offsets(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
+def encode_boxes(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
     """What box regression learns: ((gx - px) / pw, (gy - py) / ph, ln(gw / pw), ln(gh / ph)), with x and y the centres
     of the proposed box p and the true box g.
 
-    >>> offsets(np.array([[0.0, 0, 10, 10]]), np.array([[5.0, 0, 10, 10]]))
+    >>> encode_boxes(np.array([[0.0, 0, 10, 10]]), np.array([[5.0, 0, 10, 10]]))
     array([[0.5, 0. , 0. , 0. ]])
     """
     shift = (centres(true) - centres(proposed)) / proposed[:, 2:]
     return np.concatenate([shift, np.log(true[:, 2:] / proposed[:, 2:])], axis=1)
 
 
-def moved(proposed: np.ndarray, by: np.ndarray) -> np.ndarray:
-    """The inverse: moved(p, offsets(p, g)) is g."""
+def decode_boxes(proposed: np.ndarray, by: np.ndarray) -> np.ndarray:
+    """The inverse: decode_boxes(p, encode_boxes(p, g)) is g."""
     growth = np.exp(np.minimum(by[:, 2:], MOST_GROWTH))
     return around(centres(proposed) + by[:, :2] * proposed[:, 2:], proposed[:, 2:] * growth)
 
@@ -126,4 +126,4 @@ def moved(proposed: np.ndarray, by: np.ndarray) -> np.ndarray:
 def jittered(boxes: np.ndarray, shift: float, growth: float, rng: np.random.Generator) -> np.ndarray:
     """Each box moved by up to `shift` of its size, and scaled by up to e^growth either way."""
     shifts, growths = rng.uniform(-shift, shift, (len(boxes), 2)), rng.uniform(-growth, growth, (len(boxes), 1))
-    return moved(boxes, np.concatenate([shifts, growths, growths], axis=1))
+    return decode_boxes(boxes, np.concatenate([shifts, growths, growths], axis=1))

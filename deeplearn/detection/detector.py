@@ -13,7 +13,7 @@ from deeplearn import checks, ops
 from deeplearn import layers as L
 from deeplearn.data.labels import label_array
 from deeplearn.detection.backbone import NetworkTape, map_geometry
-from deeplearn.detection.boxes import Detections, as_boxes, as_shapes, clipped, moved, one_each, suppress
+from deeplearn.detection.boxes import Detections, as_boxes, as_shapes, clipped, decode_boxes, one_each, suppress
 from deeplearn.detection.images import as_image, resized
 from deeplearn.detection.proposals import propose_regions
 from deeplearn.detection.targets import UNITS
@@ -92,7 +92,7 @@ class RegionDetector:
                 columns.append(ops.to_numpy(detector.answers(look.shared, part, look.tape).array))
         y = np.concatenate(columns, axis=1)  # (1 + classes + 4, R)
         scores = ops.softmax(y[:-4]) if len(boxes) else y[:-4]
-        return Regions(boxes, scores.T, clipped(moved(boxes, y[-4:].T * UNITS), *look.image.shape[:2]))
+        return Regions(boxes, scores.T, clipped(decode_boxes(boxes, y[-4:].T * UNITS), *look.image.shape[:2]))
 
     def __repr__(self) -> str:
         parameters = sum(net.parameter_count for net in self.networks.values())

@@ -15,7 +15,7 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
-from deeplearn.detection.boxes import around, jittered, offsets, overlap
+from deeplearn.detection.boxes import around, encode_boxes, jittered, overlap
 from deeplearn.detection.digits import FRAMER_UNIT, NONE, WINDOW, DigitDetector, cut_windows, squares, standardised
 from deeplearn.detection.scenes import digit_scenes, pen_strokes
 from deeplearn.detection.truth import GroundTruth
@@ -191,7 +191,7 @@ def _near_misses(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _framer_examples(page: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> Examples:
     seen = np.concatenate([jittered(squares(boxes), 0.22, 0.33, rng), jittered(squares(boxes), 0.08, 0.12, rng)])
-    return standardised(cut_windows(page, seen)), offsets(seen, np.tile(boxes, (2, 1))) / FRAMER_UNIT
+    return standardised(cut_windows(page, seen)), encode_boxes(seen, np.tile(boxes, (2, 1))) / FRAMER_UNIT
 
 
 def _digit_examples(page: np.ndarray, boxes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> Examples:

@@ -15,7 +15,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.bundled import bundled
 from deeplearn.data.scale import PIXELS
-from deeplearn.detection.boxes import Detections, around, centres, clipped, moved, suppress
+from deeplearn.detection.boxes import Detections, around, centres, clipped, decode_boxes, suppress
 from deeplearn.detection.images import as_bytes, as_image, resized
 from deeplearn.detection.scanning import Scan, pyramid, scan
 from deeplearn.io import store
@@ -70,7 +70,7 @@ class DigitDetector:
         """Boxes that may hold digits. The framer looks twice, since it is more exact when its window is centred."""
         boxes = self.likely_squares(page, device)
         for _ in range(2 if len(boxes) else 0):
-            boxes = moved(squares(boxes), FRAMER_UNIT * self.answers(self.framer, page, boxes, device))
+            boxes = decode_boxes(squares(boxes), FRAMER_UNIT * self.answers(self.framer, page, boxes, device))
         return boxes[suppress(boxes, np.zeros(len(boxes)), 0.8)]
 
     def read(self, page: np.ndarray, boxes: np.ndarray, device: str = "auto") -> np.ndarray:

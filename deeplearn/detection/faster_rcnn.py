@@ -12,7 +12,7 @@ from deeplearn import layers as L
 from deeplearn import ops
 from deeplearn.detection.anchors import anchors
 from deeplearn.detection.backbone import NetworkTape
-from deeplearn.detection.boxes import clipped, moved, suppress
+from deeplearn.detection.boxes import clipped, decode_boxes, suppress
 from deeplearn.detection.detector import Look
 from deeplearn.detection.fast_rcnn import FastRCNN
 from deeplearn.detection.targets import UNITS
@@ -30,11 +30,11 @@ class FasterRCNN(FastRCNN):
     REGIONS = 300
 
     def proposed(self, look: Look) -> tuple[np.ndarray, np.ndarray]:
-        all_anchors, y = self.judge_anchors(look.shared, look.tape)
-        boxes, scores = self.best_anchors(all_anchors, y, np.array(look.image.shape[:2]) * look.factors[1::-1])
+        all_anchors, y = self.run_rpn(look.shared, look.tape)
+        boxes, scores = self.decode_proposals(all_anchors, y, np.array(look.image.shape[:2]) * look.factors[1::-1])
         return boxes / look.factors, scores
 
-    def judge_anchors(self, features: L.Value, tape: NetworkTape) -> tuple[np.ndarray, L.Value]:
+    def run_rpn(self, features: L.Value, tape: NetworkTape) -> tuple[np.ndarray, L.Value]:
         """The anchors, and the proposer's output, which is (6, anchors) once reshaped."""
         xs, ys = (
             (np.arange(cells) + 0.5) * stride + lacking / 2
@@ -42,12 +42,12 @@ class FasterRCNN(FastRCNN):
         )
         return anchors(self.shapes, xs, ys), tape.run(self.networks["proposer"].layers[1:], features)
 
-    def best_anchors(self, all_anchors: np.ndarray, output: L.Value, size: Any) -> tuple[np.ndarray, np.ndarray]:
+    def decode_proposals(self, all_anchors: np.ndarray, output: L.Value, size: Any) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest anchors, moved onto their objects and cut to the image's size, less those that overlap."""
         y = ops.to_numpy(output.array).reshape(OUTPUTS, -1)
         scores = ops.softmax(y[:2])[1]
         best = np.argsort(-scores)[: CONSIDERED * self.regions]
-        boxes = clipped(moved(all_anchors[best], np.nan_to_num(y[2:, best].T) * UNITS), *size)
+        boxes = clipped(decode_boxes(all_anchors[best], np.nan_to_num(y[2:, best].T) * UNITS), *size)
         usable = boxes[:, 2:].min(axis=1) >= 1
         boxes, scores = boxes[usable], scores[best][usable]
         kept = suppress(boxes, scores, PROPOSAL_OVERLAP)[: self.regions]

@@ -10,7 +10,7 @@ from deeplearn import ops
 from deeplearn.data.scale import white_of
 from deeplearn.detection import targets
 from deeplearn.detection.backbone import NetworkTape
-from deeplearn.detection.boxes import around, centres, clipped, moved
+from deeplearn.detection.boxes import around, centres, clipped, decode_boxes
 from deeplearn.detection.detector import RegionDetector
 from deeplearn.detection.faster_rcnn import OUTPUTS, FasterRCNN
 from deeplearn.ops import Array
@@ -79,11 +79,11 @@ class Learner:
 
         proposal_losses = []
         if isinstance(detector, FasterRCNN):
-            anchors, y = detector.judge_anchors(shared, tape)
+            anchors, y = detector.run_rpn(shared, tape)
             wanted = targets.sample(anchors, true, np.ones(len(true)), ANCHORS_DRAWN, ANCHOR_OVERLAPS, rng)
             proposal_losses = _start_backward(tape, y, OUTPUTS, wanted.chosen, wanted)
             if np.isfinite(proposal_losses).all():  # otherwise the loop will report divergence
-                proposed, _ = detector.best_anchors(anchors, y, scene.image.shape[:2])
+                proposed, _ = detector.decode_proposals(anchors, y, scene.image.shape[:2])
 
         boxes = with_sure_boxes(proposed, true, scene.image.shape[:2], rng)
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
@@ -115,7 +115,7 @@ def with_sure_boxes(
 ) -> np.ndarray:
     """Adds two boxes near each object, to learn from while the proposals are poor, and the whole image."""
     near = np.repeat(true, 2, axis=0)
-    near = moved(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8)
+    near = decode_boxes(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8)
     return np.concatenate([proposed, near, [[0, 0, *size[::-1]]]])
 
 

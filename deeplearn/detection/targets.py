@@ -6,7 +6,7 @@ which P hold objects,
     L = cross-entropy of softmax(z) + (1/P) sum over those P, and their four offsets, of smooth_l1(b - t)
     smooth_l1(e) = e^2 / 2 if |e| < 1, else |e| - 1/2              its slope is e, clipped to -1..1
 
-The target t is `boxes.offsets` over UNITS, which makes it about 1 in size. Source: Girshick (2015), "Fast R-CNN".
+The target t is `boxes.encode_boxes` over UNITS, which makes it about 1 in size. Source: Girshick (2015), "Fast R-CNN".
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.detection.boxes import offsets, overlap
+from deeplearn.detection.boxes import encode_boxes, overlap
 
 UNITS = np.array([0.1, 0.1, 0.2, 0.2])
 BOX_WEIGHT = 0.25  # the mean over the four offsets
@@ -54,7 +54,7 @@ def sample(
     return Sample(
         np.concatenate([positives, negatives]),
         np.pad(classes[owner[positives]], (0, len(negatives))).astype(np.int32),
-        np.pad(offsets(boxes[positives], true[owner[positives]]) / UNITS, ((0, len(negatives)), (0, 0))),
+        np.pad(encode_boxes(boxes[positives], true[owner[positives]]) / UNITS, ((0, len(negatives)), (0, 0))),
     )
 
 

@@ -114,7 +114,7 @@ def losses(draw: Draw, classes: int = 10, samples: int = 37) -> Iterator[Any]:
     yield ops.softmax_cross_entropy(z, labels, weights)
     yield ops.cross_entropy(p, labels)
     yield ops.squared_error(z, p, samples)
-    yield ops.target_entropy(z, draw.positive(classes, samples)), ops.sparsity_slope(p[:, 0], 0.05, 3)
+    yield ops.soft_cross_entropy(z, draw.positive(classes, samples)), ops.sparsity_slope(p[:, 0], 0.05, 3)
 
 
 def arithmetic(draw: Draw, rows: int = 6, columns: int = 20) -> Iterator[Any]:
@@ -166,7 +166,7 @@ def regions(draw: Draw, shape: tuple[int, int, int] = (3, 6, 7), count: int = 9)
     boxes = ops.combine(draw.positive(count, 4), 5)
     yield (y := ops.roi_pool(draw(*shape), boxes, (2, 3)))
     yield ops.roi_pool_backward(draw(*y.shape), boxes, shape[1:])
-    yield ops.overlap(boxes, boxes[:4]), ops.survivors(boxes, draw.whole(count, below=2), 0.1)
+    yield ops.overlap(boxes, boxes[:4]), ops.nms(boxes, draw.whole(count, below=2), 0.1)
 
 
 def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:

@@ -38,12 +38,12 @@ from deeplearn.ops.gru import gru, gru_backward
 from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
 from deeplearn.ops.lstm import lstm, lstm_backward
 from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
-from deeplearn.ops.overlap import overlap, survivors
+from deeplearn.ops.overlap import nms, overlap
 from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
 from deeplearn.ops.roi_pool import roi_pool, roi_pool_backward
+from deeplearn.ops.soft_cross_entropy import soft_cross_entropy
 from deeplearn.ops.sparsity import sparsity_slope
-from deeplearn.ops.target_entropy import target_entropy
 from deeplearn.ops.update import Rule, Slot, clip_gradients, update
 from deeplearn.ops.warp import warp
-from deeplearn.ops.window import Window, fold, unfold
+from deeplearn.ops.window import Window, col2im, im2col

@@ -11,7 +11,7 @@ Kernels with fewer channels than x cut channels and filters into G groups; a fil
 """
 
 from deeplearn.ops.dispatch import Array, operation
-from deeplearn.ops.window import Window, fold, unfold
+from deeplearn.ops.window import Window, col2im, im2col
 
 
 def _check_fit(x_shape: tuple[int, ...], w: Array, window: Window, dy: Array | None = None) -> None:
@@ -48,7 +48,7 @@ def conv_backward_input(dy: Array, w: Array, x_shape: tuple[int, ...], window: W
     groups = C // w.shape[2]
     dX = _filter_rows(w, groups).swapaxes(1, 2) @ dy.reshape(groups, F // groups, -1)  # (G, c h w, Ho Wo N)
     patches = dX.reshape(C, *window.size, Ho, Wo, N).transpose(1, 2, 0, 3, 4, 5)  # (h, w, C, Ho, Wo, N)
-    return fold(patches, x_shape, window)
+    return col2im(patches, x_shape, window)
 
 
 @operation(lambda x, dy, w, window, scale: _check_fit(x.shape, w, window, dy), x="C H W N", dy="F Ho Wo N", w="h w c F")
@@ -68,5 +68,5 @@ def _filter_rows(w: Array, groups: int) -> Array:
 
 def _patch_columns(x: Array, window: Window, groups: int) -> Array:
     """X, one patch a column: (C, H, W, N) -> (G, c h w, Ho Wo N)."""
-    patches = unfold(x, window).transpose(2, 0, 1, 3, 4, 5)  # (C, h, w, Ho, Wo, N)
+    patches = im2col(x, window).transpose(2, 0, 1, 3, 4, 5)  # (C, h, w, Ho, Wo, N)
     return patches.reshape(groups, -1, patches[0, 0, 0].size)

@@ -27,7 +27,7 @@ def overlap(a: Array, b: Array, over_smaller: bool = False) -> Array:
 
 
 @operation(lambda boxes, groups, limit, over_smaller: _check(boxes), boxes="M four", groups="int32: M")
-def survivors(boxes: Array, groups: Array, limit: float, over_smaller: bool = False) -> Array:
+def nms(boxes: Array, groups: Array, limit: float, over_smaller: bool = False) -> Array:
     """1 for each box that stays, else 0. In turn, a box that stays removes the later ones of its group that it
     overlaps by more than `limit`."""
     stays = np.ones_like(groups)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from deeplearn.ops.dispatch import Array, operation
-from deeplearn.ops.window import Window, fold, unfold
+from deeplearn.ops.window import Window, col2im, im2col
 
 
 def _check_fit(x_shape: tuple[int, ...], window: Window, dy: Array | None = None) -> None:
@@ -23,14 +23,14 @@ def _check_fit(x_shape: tuple[int, ...], window: Window, dy: Array | None = None
 @operation(lambda x, window: _check_fit(x.shape, window), x="C H W N")
 def mean_pool(x: Array, window: Window) -> Array:
     """y = the mean of the h*w values in the window. Padded zeros count."""
-    return unfold(x, window).mean(axis=(0, 1))
+    return im2col(x, window).mean(axis=(0, 1))
 
 
 @operation(lambda dy, x_shape, window: _check_fit(x_shape, window, dy), dy="C Ho Wo N")
 def mean_pool_backward(dy: Array, x_shape: tuple[int, ...], window: Window) -> Array:
     """Each value in the window gets dy / (h*w)."""
     share = dy / math.prod(window.size)
-    return fold(np.broadcast_to(share, (*window.size, *dy.shape)), x_shape, window)
+    return col2im(np.broadcast_to(share, (*window.size, *dy.shape)), x_shape, window)
 
 
 @operation(lambda x, window: _check_fit(x.shape, window), x="C H W N")
@@ -43,7 +43,7 @@ def max_pool(x: Array, window: Window) -> tuple[Array, Array]:
     >>> y.item(), winner.item()
     (7.0, 2)
     """
-    patches = unfold(x, window, fill=-np.inf).swapaxes(0, 1)  # (w, h, C, Ho, Wo, N)
+    patches = im2col(x, window, fill=-np.inf).swapaxes(0, 1)  # (w, h, C, Ho, Wo, N)
     candidates = patches.reshape(-1, *patches.shape[2:])  # (w h, C, Ho, Wo, N)
     return candidates.max(axis=0), candidates.argmax(axis=0).astype(np.int32)
 
@@ -57,4 +57,4 @@ def max_pool_backward(dy: Array, winner: Array, x_shape: tuple[int, ...], window
     patches = np.empty_like(dy, shape=(h, w, *dy.shape), order="C")
     for u, v in np.ndindex(h, w):
         patches[u, v] = np.where(winner == u + h * v, dy, 0)
-    return fold(patches, x_shape, window)
+    return col2im(patches, x_shape, window)

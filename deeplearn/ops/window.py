@@ -63,7 +63,7 @@ class Window:
             raise ValueError(f"For an input of {input_shape}, {name} must have the shape {expected}, not {shape}.")
 
 
-def unfold(x: Array, window: Window, fill: float = 0) -> Array:
+def im2col(x: Array, window: Window, fill: float = 0) -> Array:
     """patches[u, v, c, i, j, n] is what tap (u, v) reads of channel c at output position (i, j).
 
     (C, H, W, N) -> (h, w, C, Ho, Wo, N). The padding holds `fill`.
@@ -78,8 +78,8 @@ def unfold(x: Array, window: Window, fill: float = 0) -> Array:
     return patches
 
 
-def fold(patches: Array, x_shape: tuple[int, ...], window: Window) -> Array:
-    """The adjoint of `unfold`: add each entry to the place it was read from. (h, w, C, Ho, Wo, N) -> (C, H, W, N)."""
+def col2im(patches: Array, x_shape: tuple[int, ...], window: Window) -> Array:
+    """The adjoint of `im2col`: add each entry to the place it was read from. (h, w, C, Ho, Wo, N) -> (C, H, W, N)."""
     C, H, W, N = x_shape
     top, bottom, left, right = window.padding
     padded = np.zeros_like(patches, shape=(C, top + H + bottom, left + W + right, N), order="C")

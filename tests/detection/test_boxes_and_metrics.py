@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from deeplearn.detection import Detections, GroundTruth, annotate, evaluate, match, overlap, suppress
-from deeplearn.detection.boxes import moved, offsets
+from deeplearn.detection.boxes import decode_boxes, encode_boxes
 from tests.ops.support import generators
 
 BLANK = np.zeros((100, 100), np.uint8)
@@ -53,7 +53,7 @@ def test_suppression_keeps_a_box_unless_a_surer_survivor_of_its_label_covers_it(
 @given(generators)
 def test_moving_a_box_by_its_offsets_gives_the_true_box(rng):
     proposed, true = random_boxes(rng, 5), random_boxes(rng, 5)
-    np.testing.assert_allclose(moved(proposed, offsets(proposed, true)), true, atol=1e-9)
+    np.testing.assert_allclose(decode_boxes(proposed, encode_boxes(proposed, true)), true, atol=1e-9)
 
 
 def test_reading_order_follows_crooked_lines():

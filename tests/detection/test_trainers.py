@@ -95,7 +95,9 @@ def test_every_back_end_takes_the_same_steps(trainer, device):
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_whole_step_has_the_gradient_of_finite_differences(trainer, monkeypatch):
     """The proposals are held still, since no gradient flows through a box. At a rate of 1, the first step is dw."""
-    monkeypatch.setattr(dl.detection.FasterRCNN, "best_anchors", lambda self, anchors, y, size: (anchors[::9], None))
+    monkeypatch.setattr(
+        dl.detection.FasterRCNN, "decode_proposals", lambda self, anchors, y, size: (anchors[::9], None)
+    )
     options = QUICK | {"epochs": 1, "solver": "sgdm", "l2": 0, "augment": None, "device": "numpy"}
     truth, rng = shapes(1, seed=0), np.random.default_rng(0)
     start = trainer(truth, tiny_network(dtype=np.float64), learn_rate=0, **options)

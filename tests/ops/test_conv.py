@@ -89,11 +89,11 @@ def test_it_is_a_correlation(device):
 
 
 @given(generators, windows())
-def test_folding_is_the_adjoint_of_unfolding(rng, fit):
+def test_col2im_is_the_adjoint_of_im2col(rng, fit):
     window, H, W = fit
     x = normal(rng, (2, H, W, 3))
-    patches = normal(rng, ops.unfold(x, window).shape)
-    assert np.sum(patches * ops.unfold(x, window)) == pytest.approx(np.sum(ops.fold(patches, x.shape, window) * x))
+    patches = normal(rng, ops.im2col(x, window).shape)
+    assert np.sum(patches * ops.im2col(x, window)) == pytest.approx(np.sum(ops.col2im(patches, x.shape, window) * x))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def overlap(a: np.ndarray, b: np.ndarray, over_smaller: bool) -> np.ndarray:
     return ratios
 
 
-def survivors(boxes: np.ndarray, groups: np.ndarray, limit: float, over_smaller: bool) -> np.ndarray:
+def nms(boxes: np.ndarray, groups: np.ndarray, limit: float, over_smaller: bool) -> np.ndarray:
     not_replayable("the number of boxes depends on the data")
     M, side = len(boxes), math.isqrt(len(boxes)) + 1
     x, y, w, h = np.nan_to_num(boxes.T.astype(float), posinf=0, neginf=0)

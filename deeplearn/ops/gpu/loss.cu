@@ -90,7 +90,7 @@ KERNEL cross_entropy(const T* p, const int* labels, const T* class_weights, T* p
     });
 }
 
-KERNEL target_entropy(const T* z, const T* t, T* partial, int M) {
+KERNEL soft_cross_entropy(const T* z, const T* t, T* partial, int M) {
     wait_for_turn();
     const int m = thread_number();
     T sum[1] = {};

@@ -43,5 +43,5 @@ def nnff(nn: NN, x: ops.Array, y: ops.Array = None, masks: Masks = None) -> NN:
         nn.dropOutMask = masks
     if y is not None:
         squared, e = ops.squared_error(y.T, a[-1], N)
-        nn.e, nn.L = e.T, ops.target_entropy(z, y.T) if nn.output == "softmax" else squared
+        nn.e, nn.L = e.T, ops.soft_cross_entropy(z, y.T) if nn.output == "softmax" else squared
     return nn

@@ -147,7 +147,7 @@ def wild_indexes(draw):
         yield ops.warp(draw(9, 2, 5, 4), ops.Rows.of([1, 2]), real(2, 3, 2), draw(2))
         for boxes in real(3, 4), ops.multiply(real(3, 4), draw(3, 4)):
             yield ops.roi_pool(draw(2, 5, 4), boxes, (2, 2)), ops.roi_pool_backward(draw(2, 2, 2, 3), boxes, (5, 4))
-            yield ops.overlap(boxes, boxes), ops.survivors(boxes, draw.whole(3, below=2), 0.1)
+            yield ops.overlap(boxes, boxes), ops.nms(boxes, draw.whole(3, below=2), 0.1)
 
 
 CASES = [*back_ends.CASES, large_batches, wild_indexes]

@@ -10,14 +10,16 @@ from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, sto
 from deeplearn.ops.dispatch.memory import empty
 
 
-def target_entropy(z: np.ndarray, t: np.ndarray) -> np.ndarray:
+def soft_cross_entropy(z: np.ndarray, t: np.ndarray) -> np.ndarray:
     loss = empty((1,), z.dtype)
-    _target_entropy(z, t, loss, *z.shape, work=z.size + 40 * z.shape[1], parts=1)
+    _soft_cross_entropy(z, t, loss, *z.shape, work=z.size + 40 * z.shape[1], parts=1)
     return loss[0, ...]
 
 
 @kernel
-def _target_entropy(part: int, parts: int, z: Pointer, t: Pointer, loss: Pointer, classes: int, columns: int) -> None:
+def _soft_cross_entropy(
+    part: int, parts: int, z: Pointer, t: Pointer, loss: Pointer, classes: int, columns: int
+) -> None:
     """Each sample adds (sum of t) ln(sum of e^s) - sum of t s, for s = z - the largest z."""
     added, width, kept = 0.0, COLUMNS * lanes(z), scratch(z)
     for start in range(0, columns, width):

@@ -7,9 +7,9 @@ from deeplearn.ops.gpu.sizes import THREADS, pieces
 from deeplearn.ops.gpu.sums import finished
 
 
-def target_entropy(z: Array, t: Array) -> Array:
+def soft_cross_entropy(z: Array, t: Array) -> Array:
     K, N = z.shape
     partial = empty((1, pieces(N, THREADS)), z.dtype)
     reads = contiguous(z), contiguous(t)
-    Kernels("loss.cu", z.dtype, K=K).launch("target_entropy", partial.size, THREADS, reads, (partial,), (N,))
+    Kernels("loss.cu", z.dtype, K=K).launch("soft_cross_entropy", partial.size, THREADS, reads, (partial,), (N,))
     return finished(partial)[0, ...]
