@@ -10,7 +10,21 @@ An operation returns new arrays and leaves its arguments alone, except for `assi
 """
 
 from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward
-from deeplearn.ops.arithmetic import add, assign, combine, concatenate, copy, multiply, reshape, row_sums
+from deeplearn.ops.arithmetic import (
+    add,
+    add_scaled,
+    assign,
+    combine,
+    concatenate,
+    copy,
+    moving_average,
+    multiply,
+    reshape,
+    row_means,
+    row_sums,
+    scale,
+    subtract,
+)
 from deeplearn.ops.batch import Rows, take, tally
 from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
 from deeplearn.ops.conv import conv, conv_backward_input, conv_backward_weights

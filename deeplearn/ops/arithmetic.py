@@ -1,4 +1,7 @@
-"""Sums, products and copies of whole arrays. Steps use these in place of NumPy's, so that they can be replayed."""
+"""Elementwise arithmetic, sums and copies. The library's layers use these in place of NumPy's operators.
+
+The short functions are names for special cases of `combine` and `row_sums`, and each runs as one kernel.
+"""
 
 import numpy as np
 
@@ -7,12 +10,33 @@ from deeplearn.ops.dispatch import Array, operation
 
 @operation(a="...", b="...")
 def combine(a: Array, alpha: float, b: Array | None = None, beta: float = 1) -> Array:
-    """alpha a + beta b, or alpha a alone."""
+    """The linear combination alpha a + beta b, or alpha a alone."""
     return alpha * a if b is None else alpha * a + beta * b
 
 
 def add(a: Array, b: Array) -> Array:
+    """a + b."""
     return combine(a, 1, b, 1)
+
+
+def subtract(a: Array, b: Array) -> Array:
+    """a - b."""
+    return combine(a, 1, b, -1)
+
+
+def scale(a: Array, factor: float) -> Array:
+    """factor a."""
+    return combine(a, factor)
+
+
+def add_scaled(a: Array, factor: float, b: Array) -> Array:
+    """a + factor b."""
+    return combine(a, 1, b, factor)
+
+
+def moving_average(average: Array, value: Array, rate: float) -> Array:
+    """The exponential moving average after one more value: (1 - rate) average + rate value."""
+    return combine(average, 1 - rate, value, rate)
 
 
 @operation(a="...", b="...")
@@ -24,6 +48,11 @@ def multiply(a: Array, b: Array) -> Array:
 def row_sums(x: Array, scale: float = 1) -> Array:
     """`scale` times the sum over every axis but the first."""
     return scale * x.reshape(len(x), -1).sum(axis=1)
+
+
+def row_means(x: Array) -> Array:
+    """The mean over every axis but the first. For features (F, N), that is the mean over the samples."""
+    return row_sums(x, len(x) / x.size)
 
 
 def _check_target(target: Array, source: Array) -> None:
