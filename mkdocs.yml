@@ -60,7 +60,8 @@ nav:
       - Command line: command-line.md
       - MATLAB and perClass names: names.md
       - The GPU: gpu.md
-      - Speed and accuracy: speed.md
+      - Speed: speed.md
+      - Accuracy: accuracy.md
       - Limits: limits.md
       - API: api.md
       - Architecture: architecture.md

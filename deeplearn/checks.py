@@ -137,9 +137,13 @@ def _out_of_container(name: str, value: Any) -> np.ndarray:
 
 def _unwrapped(name: str, value: Any) -> Any:
     refuse_masked(name, value)
-    if hasattr(value, "getbands") and value.mode not in PLAIN_MODES:
-        return value.convert("RGBA" if value.has_transparency_data else "RGB")
-    return value
+    if not hasattr(value, "getbands"):
+        return value
+    from PIL import ExifTags, ImageOps
+
+    if value.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # it is read upright, as its file would be
+        value = ImageOps.exif_transpose(value)
+    return value if value.mode in PLAIN_MODES else value.convert("RGBA" if value.has_transparency_data else "RGB")
 
 
 def refuse_masked(name: str, value: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.data.columns import column_names, matched_columns, read_columns
 from deeplearn.data.layouts import require_samples_first
-from deeplearn.data.scale import Scale, as_floats, checked_kind
+from deeplearn.data.scale import Scale, as_counts, as_floats, checked_kind
 
 
 class Features(NamedTuple):
@@ -24,6 +24,7 @@ class Features(NamedTuple):
         """The features of training data, and its rows."""
         x, names = read_columns(x, None, training=True)
         array = checks.numeric_array("x", x)
+        array = as_counts(array) if hasattr(x, "iloc") else array  # a data frame holds measurements
         if array.ndim == 0:
             raise ValueError(f"x must hold one row for each sample, but it is the single number {array}.")
         require_samples_first("x", array)

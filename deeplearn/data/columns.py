@@ -42,8 +42,9 @@ class NamedColumns(np.ndarray):
     def reshape(self, *args: Any, **options: Any) -> Any:
         return self._alike(np.asarray(self).reshape(*args, **options))
 
-    def round(self, *args: Any, **options: Any) -> Any:
-        return self._alike(np.asarray(self).round(*args, **options))
+    def take(self, indices: Any, axis: Any = None, *args: Any, **options: Any) -> Any:
+        part = np.asarray(self).take(indices, axis, *args, **options)
+        return self._alike(part) if self.ndim == 2 and axis == 0 else part
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -54,25 +55,38 @@ class NamedColumns(np.ndarray):
     def __reduce_ex__(self, protocol: Any) -> Any:
         return named, (np.asarray(self), self.columns)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """NumPy passes the result of arithmetic through this. Sums and matrix products have other columns."""
-        if return_scalar:
-            return array[()]
-        is_elementwise = context is not None and context[0].signature is None
-        return self._alike(np.asarray(array)) if is_elementwise else np.asarray(array)
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """Arithmetic pairs columns by name. The result keeps the names, unless it has combined several columns."""
+        outputs = options.pop("out", None)
+        if outputs:
+            options["out"] = tuple(map(np.asarray, outputs))
+        if isinstance(options.get("where"), NamedColumns):
+            options["where"] = self._aligned(options["where"])
+        if ufunc.signature is not None:  # a matrix product
+            return getattr(ufunc, method)(*map(np.asarray, inputs), **options)
+        result = getattr(ufunc, method)(*map(self._aligned, inputs), **options)
+        keeps_columns = method == "__call__" or (method == "reduce" and self.ndim == 2 and options.get("axis", 0) == 0)
+        return outputs[0] if outputs else self._alike(result) if keeps_columns else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         if function in (np.concatenate, np.vstack, np.stack):
             tables, axis = list(args[0]), args[1] if len(args) > 1 else options.get("axis", 0)
             if axis == 0 and all(set(column_names(table) or ()) == set(self.columns) for table in tables):
-                tables = [np.asarray(matched_columns(table, self.columns)) for table in tables]
-                return self._alike(function(tables, *args[1:], **options))
-        result = super().__array_function__(function, types, args, options)
-        return self._alike(np.asarray(result)) if function in (np.nan_to_num, np.delete, np.copy) else result
+                return self._alike(function(list(map(self._aligned, tables)), *args[1:], **options))
+        if function in (np.where, np.nan_to_num, np.delete, np.copy, np.round):
+            return self._alike(function(*map(self._aligned, args), **options))
+        return super().__array_function__(function, types, args, options)
 
-    def _alike(self, array: np.ndarray) -> np.ndarray:
+    def _aligned(self, other: Any) -> Any:
+        """`other` without names. If it has the same columns as this table, they are first put in the same order."""
+        if set(column_names(other) or ()) == set(self.columns):
+            other = matched_columns(other, self.columns)
+        return np.asarray(other) if isinstance(other, NamedColumns) else other
+
+    def _alike(self, array: Any) -> Any:
         """`array` with these names, if it still has one column for each."""
-        return named(array, self.columns) if array.ndim in (1, 2) and array.shape[-1] == len(self.columns) else array
+        fits = isinstance(array, np.ndarray) and array.ndim in (1, 2) and array.shape[-1] == len(self.columns)
+        return named(array, self.columns) if fits else array
 
 
 def named(array: np.ndarray, names: Sequence[str] | None) -> np.ndarray:

@@ -17,8 +17,9 @@ import numpy as np
 from deeplearn import checks
 
 WHITE = 255
-LEAST_BRIGHTEST_PICTURE = 32  # a set of pictures that stays below this holds counts or masks
-LEAST_BRIGHTEST_TABLE = 128  # a table that stays below this holds measurements, not rows of pixels
+MIN_BRIGHTEST_PICTURE = 32  # a set of pictures that stays below this holds counts or masks
+MIN_BRIGHTEST_TABLE = 128  # a narrow table that stays below this holds measurements, not colours
+MIN_ROW_OF_PIXELS = 64  # rows of this many values may be flattened pictures, and are judged as those
 MAX_NOISY_PIXEL = 2  # pixels in 0..1 may have had noise added
 GROSSLY_LARGER = 30  # data that is this many times as large as the training data is on another scale
 
@@ -37,7 +38,11 @@ def are_pixels(x: np.ndarray, *, pictures: bool) -> bool:
     >>> are_pixels(np.uint8([0, 90, 255]), pictures=False), are_pixels(np.uint8([0, 1, 1]), pictures=False)
     (True, False)
     """
-    return x.dtype == np.uint8 and _is_bright(x.max(), pictures)
+    return x.dtype == np.uint8 and _is_bright(x.max(), pictures or has_wide_rows(x))
+
+
+def has_wide_rows(x: Any) -> bool:
+    return x.shape[-1] >= MIN_ROW_OF_PIXELS if len(x.shape) == 2 else False
 
 
 def white_of(x: Any) -> int:
@@ -62,12 +67,9 @@ def as_counts(x: Any) -> Any:
     return x.astype(np.float32) if isinstance(x, np.ndarray) else _FileBytes(x)
 
 
-def read_targets(targets: np.ndarray, *, pictures: bool, inputs: Any = None) -> np.ndarray:
-    """uint8 targets stay uint8 if they are pixels: pictures, or rows to rebuild from `inputs` that are pixels too."""
-    rebuilds_rows = inputs is not None and inputs.dtype == np.uint8 and inputs.shape == targets.shape
-    if (pictures or rebuilds_rows) and are_pixels(targets, pictures=pictures):
-        return targets
-    return as_counts(targets)
+def read_targets(targets: np.ndarray, *, may_be_pixels: bool) -> np.ndarray:
+    """uint8 targets stay uint8 only if they are pixels, and not a mask or other small numbers."""
+    return targets if may_be_pixels and are_pixels(targets, pictures=True) else as_counts(targets)
 
 
 def checked_kind(name: str, kind: Any) -> str | None:
@@ -94,22 +96,25 @@ class Scale(NamedTuple):
         low, high = (0, WHITE) if from_files else _range(name, x)
         magnitude = max(-low, high)
         kind = self.kind or (_kind_of_floats(0, self.largest) if self.largest else None)
+        like_pictures = pictures or has_wide_rows(x)
         if kind is None and training:
-            kind = _kind_of_data(x, low, high, pictures)
+            kind = _kind_of_data(x, low, high, like_pictures)
 
-        if x.dtype != np.uint8:
-            self._check_floats(name, x, magnitude, kind, pictures)
-        elif kind == "numbers":
-            x = as_counts(x)
-            self._check_counts(name, magnitude, pictures)
-        else:
-            self._check_pixels(name, magnitude, kind, pictures)
+        if x.dtype == np.uint8 and kind != "numbers":
+            self._check_pixels(name, magnitude, kind, like_pictures)
+        elif self.largest:
+            if x.dtype == np.uint8 and magnitude > (4 if pictures else GROSSLY_LARGER) * self.largest:
+                fix = "Those were not pixels in 0..1, so uint8 data and files are not divided by 255 for you."
+                raise self._error(name, magnitude, f"{fix} Scale them as the training data was scaled.")
+            self._check_not_larger(name, x, magnitude, self.largest, kind, pictures)
+            self._check_not_smaller(name, x, magnitude, self.largest, pictures)
+        x = as_counts(x) if kind == "numbers" else x
         return x, Scale(max(magnitude / white_of(x), self.largest or 0), kind)
 
-    def _check_pixels(self, name: str, brightest: float, kind: str | None, pictures: bool) -> None:
+    def _check_pixels(self, name: str, brightest: float, kind: str | None, like_pictures: bool) -> None:
         """Refuse uint8 data whose values would also make sense as they are."""
-        if kind is None and not pictures:
-            ambiguous = 0 < brightest < LEAST_BRIGHTEST_PICTURE
+        if kind in (None, "fractions") and not like_pictures:
+            ambiguous = 0 < brightest < MIN_BRIGHTEST_PICTURE
         else:
             ambiguous = 0 < brightest <= max(1, self.largest or 0) and kind != "unrecorded"
         if ambiguous:
@@ -121,28 +126,28 @@ class Scale(NamedTuple):
         if self.largest and brightest / WHITE > GROSSLY_LARGER * self.largest:
             raise self._error(name, brightest / WHITE, "Scale it as the training data was scaled.")
 
-    def _check_counts(self, name: str, magnitude: float, pictures: bool) -> None:
-        """Refuse pixels from 0 to 255 after training on, for example, standardised ones."""
-        if self.largest and magnitude > (4 if pictures else GROSSLY_LARGER) * self.largest:
-            fix = "Those were not pixels in 0..1, so uint8 data and files are not divided by 255 for you."
-            raise self._error(name, magnitude, f"{fix} Scale them as the training data was scaled.")
-
-    def _check_floats(self, name: str, x: np.ndarray, magnitude: float, kind: str | None, pictures: bool) -> None:
-        """A table may hold an outlier or a row of small numbers, so there only a mix-up of pixel scales is refused."""
-        if not self.largest:
-            return
-        if magnitude > GROSSLY_LARGER * self.largest and (pictures or self.largest <= MAX_NOISY_PIXEL < magnitude):
-            raise self._error(name, magnitude, "Divide by 255 if it holds pixels, or else scale it as in training.")
+    def _check_not_larger(
+        self, name: str, x: np.ndarray, magnitude: float, trained_on: float, kind: str | None, pictures: bool
+    ) -> None:
+        """Refuse data such as pixels in 0..255 after training on 0..1. A table may hold a few outliers."""
+        limit = GROSSLY_LARGER * trained_on
+        if magnitude > limit:
+            is_comparable = has_wide_rows(x) or trained_on <= MAX_NOISY_PIXEL < magnitude
+            if pictures or (is_comparable and np.mean(abs(x).max(axis=-1) > limit) > 0.5):
+                raise self._error(name, magnitude, "Divide by 255 if it holds pixels, or else scale it as in training.")
         trained_on_pixels = kind == "bytes" or (pictures and kind != "numbers")
-        if trained_on_pixels and magnitude > max(MAX_NOISY_PIXEL, self.largest) and _are_whole(x):
-            raise self._error(name, magnitude, "Divide by 255, or pass uint8 pixels.")
+        if trained_on_pixels and magnitude > max(MAX_NOISY_PIXEL, trained_on) and _are_whole(x):
+            raise self._error(name, magnitude, "Divide by 255, or pass uint8 as in training: uint8 means value/255.")
 
-        trained_on_0_to_255 = LEAST_BRIGHTEST_TABLE <= self.largest <= WHITE and x.size >= 100
-        if 0 < magnitude <= min(1, self.largest / 100) and (pictures or (trained_on_0_to_255 and not _are_whole(x))):
-            if self.largest > MAX_NOISY_PIXEL:
-                raise self._error(name, magnitude, "Do not divide it by 255, since the training data was not.")
-            if 0.9 < self.largest <= 1 and 0.9 < WHITE * magnitude < 1.001:
-                raise self._error(name, magnitude, "It seems to have been divided by 255 twice.")
+    def _check_not_smaller(self, name: str, x: np.ndarray, magnitude: float, trained_on: float, pictures: bool) -> None:
+        """Refuse pixels that were divided by 255 once too often. A row of a table may simply hold small numbers."""
+        if not 0 < magnitude <= min(1, trained_on / 100):
+            return
+        are_rows_of_pixels = has_wide_rows(x) and trained_on <= WHITE and (x.dtype == bool or not _are_whole(x))
+        if (pictures or are_rows_of_pixels) and trained_on > MAX_NOISY_PIXEL:
+            raise self._error(name, magnitude, "Do not divide it by 255, since the training data was not.")
+        if (pictures or are_rows_of_pixels) and 0.9 < trained_on <= 1 and 0.9 < WHITE * magnitude < 1.001:
+            raise self._error(name, magnitude, "It seems to have been divided by 255 twice.")
 
     def _error(self, name: str, magnitude: float, fix: str) -> ValueError:
         return ValueError(
@@ -159,7 +164,7 @@ def _range(name: str, x: np.ndarray) -> tuple[float, float]:
 
 
 def _is_bright(brightest: float, pictures: bool) -> bool:
-    return bool(brightest >= (LEAST_BRIGHTEST_PICTURE if pictures else LEAST_BRIGHTEST_TABLE))
+    return bool(brightest >= (MIN_BRIGHTEST_PICTURE if pictures else MIN_BRIGHTEST_TABLE))
 
 
 def _kind_of_data(x: Any, low: float, high: float, pictures: bool) -> str:

@@ -10,7 +10,7 @@ from deeplearn import ops
 from deeplearn.data import as_folder
 from deeplearn.data.scale import read_targets
 from deeplearn.data.sequences import Sequences
-from deeplearn.layers import Classification, ImageInput
+from deeplearn.layers import Classification, ImageInput, Sigmoid
 from deeplearn.network import sequence_data
 from deeplearn.network.graph import Graph
 from deeplearn.network.shapes import Extent
@@ -60,8 +60,9 @@ class Data(NamedTuple):
                 if data.sequences:
                     sequence_data.require_one_each(name, data.sequences, given)
                 raise
-            rows = None if data.sequences else data.columns[0].data
-            values = read_targets(column.data, pictures=len(shape) == 3 and shape[1:] != (1, 1), inputs=rows)
+            is_picture = len(shape) == 3 and shape[1:] != (1, 1)
+            is_in_0_to_1 = isinstance(graph.layers[graph.feeding(name)[0].layer], Sigmoid)
+            values = read_targets(column.data, may_be_pixels=is_picture or is_in_0_to_1)
             targets[name] = dataclasses.replace(column, data=values)
         if training and len(graph.inputs) == len(layers) == 1:
             [(name, start)], [end] = graph.inputs.items(), layers.values()

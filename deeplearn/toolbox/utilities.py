@@ -9,7 +9,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data.columns import column_names, matched_columns, named
-from deeplearn.data.scale import GROSSLY_LARGER, LEAST_BRIGHTEST_TABLE, Scale, are_pixels, as_floats
+from deeplearn.data.scale import GROSSLY_LARGER, MIN_BRIGHTEST_TABLE, Scale, are_pixels, as_floats
 from deeplearn.toolbox.by_hand import floats
 
 
@@ -42,7 +42,7 @@ def normalize(x: Any, mu: Any, sigma: Any) -> np.ndarray:
     if x.dtype == np.uint8 and may_be_of_pixels:
         x = as_floats(Scale().read("x", x, pictures=False)[0])
     z = (floats("x", x) - mu) / sigma
-    if may_be_of_pixels and x.max() >= LEAST_BRIGHTEST_TABLE and z.mean() > GROSSLY_LARGER:
+    if may_be_of_pixels and x.max() >= MIN_BRIGHTEST_TABLE and z.mean() > GROSSLY_LARGER:
         raise ValueError(f"mu and sigma are those of pixels in 0..1, but x reaches {x.max():g}. Divide x by 255.")
     return named(z, names)
 

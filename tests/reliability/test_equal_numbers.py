@@ -103,6 +103,8 @@ def test_uint8_pixels_mean_value_over_255_in_every_batch(train, predict):
         (PIXELS, PIXELS.astype(int) // 20, "Divide by 255"),
         (PIXELS / 255, PIXELS.astype(float), "Divide by 255"),
         (PIXELS.astype(float), PIXELS / 255, "Do not divide"),
+        (PIXELS.astype(float), PIXELS > 127, "Do not divide"),
+        (PIXELS / 64 - 2, PIXELS.astype(float), "as in training"),
         (PIXELS / 127.5 - 1, PIXELS, "Scale them as the training data"),
         (PIXELS / 64 - 2, PIXELS, "Scale them as the training data"),
     ],
@@ -183,14 +185,42 @@ def test_uint8_targets_are_pixels_unless_they_are_masks(targets, white):
     assert net.trace(PIXELS, targets).loss == pytest.approx(net.trace(PIXELS, targets / white).loss)
 
 
-def test_uint8_rows_to_rebuild_are_pixels_and_other_responses_are_not():
+def test_uint8_rows_for_a_sigmoid_to_rebuild_are_pixels_and_other_responses_are_not():
     x = rows(PIXELS)
-    net = dl.Network([L.FeatureInput(64), L.FullyConnected(64), L.Regression()], seed=0)
-    assert net.trace(x, x.copy()).loss == pytest.approx(net.trace(x / 255, x / 255).loss)
+    net = dl.Network([L.FeatureInput(64), L.FullyConnected(64), L.Sigmoid(), L.Regression()], seed=0)
+    assert net.trace(x / 255, x).loss == pytest.approx(net.trace(x / 255, x / 255).loss)
     nn = dl.nnsetup([64, 64], seed=0)
-    assert pytest.approx(dl.nnff(nn, x / 255, x / 255).L) == dl.nnff(nn, x, x.copy()).L
-    net = dl.Network([L.FeatureInput(64), L.FullyConnected(2), L.Regression()], seed=0)
-    assert net.trace(x, x[:, :2]).loss == pytest.approx(net.trace(x, x[:, :2].astype(float)).loss)
+    assert pytest.approx(dl.nnff(nn, x / 255, x / 255).L) == dl.nnff(nn, x / 255, x).L
+    pair = x[:, :2]
+    net = dl.Network([L.FeatureInput(2), L.FullyConnected(2), L.Regression()], seed=0)
+    assert net.trace(pair, pair.copy()).loss == pytest.approx(net.trace(pair, pair.astype(float)).loss)
+    nn = dl.nnsetup([2, 2], output="linear", seed=0)
+    assert pytest.approx(dl.nnff(nn, pair, pair.astype(float)).L) == dl.nnff(nn, pair, pair.copy()).L
+
+
+@every_door
+def test_dim_pictures_are_pixels_also_as_rows(train, predict):
+    assert_close(predict(train(PIXELS // 4), PIXELS // 4 / 255), predict(train(PIXELS // 4 / 255), PIXELS // 4))
+
+
+def test_a_table_may_hold_an_outlier_and_a_frame_of_uint8_holds_measurements():
+    x = RNG.random((40, 3))
+    p = dl.nnrbf(x, LABELS, 2, **QUIET)
+    assert_close(p.predict(np.vstack([x, [35, 0, 0]]))[:-1], p.predict(x))
+    with pytest.raises(ValueError, match="astype"):
+        p.predict(np.uint8([[2, 0, 3]]))
+    frame = pd.DataFrame(rows(PIXELS)[:, :2], columns=["a", "b"])
+    p = dl.nnrbf(frame, LABELS, 2, **QUIET)
+    assert_close(p.predict(frame.astype({"a": int})), p.predict(frame))
+
+
+def test_a_pillow_picture_is_turned_upright_as_its_file_is(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(PIXELS[0]).save(file := tmp_path / "a.png", exif=exif)
+    net = train_layers(L.ImageInput((8, 8)), PIXELS)
+    with Image.open(file) as picture:
+        assert_close(net.activations([picture], 0), net.activations(file, 0))
 
 
 def test_zscore_and_normalize_agree_across_types():
@@ -224,6 +254,9 @@ WAYS_TO_ROW_7 = {
     "pickle": lambda t: pickle.loads(pickle.dumps(t[7:8])),
     "astype": lambda t: t.astype(np.float32)[7:8],
     "arithmetic": lambda t: np.nan_to_num(2 * t[7:8] / 2),
+    "take": lambda t: np.take(t, [7], axis=0),
+    "where": lambda t: np.where(t > -1, t, 0)[7],
+    "standardised": lambda t: ((t - t[:, ::-1].mean(0)) / t[:, ::-1].std(0) * t.std(0) + t.mean(0))[7],
     "stacked": lambda t: np.vstack([t[:2, ::-1], t[7:9]])[2],
     "list of rows": lambda t: [t[7]],
     "row of a frame": lambda t: pd.DataFrame(t, columns=t.columns).assign(note="text").iloc[7],

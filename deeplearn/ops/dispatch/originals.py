@@ -181,7 +181,11 @@ def _parsed(source: str) -> tuple[dict[int, ast.FunctionDef], list[CodeType]]:
         return {}, []
     nodes = [inner for node in module.body for inner in (node.body if isinstance(node, ast.ClassDef) else [node])]
     functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
-    return {(node.decorator_list or [node])[0].lineno: node for node in functions}, compiled
+    return {_first_line(node): node for node in functions}, compiled
+
+
+def _first_line(node: ast.FunctionDef) -> int:
+    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
 
 
 def _tree_text(node: Any) -> str:

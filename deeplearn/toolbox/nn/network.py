@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.data.scale import as_floats, read_targets
+from deeplearn.data.scale import as_floats, has_wide_rows, read_targets
 from deeplearn.toolbox import inputs
 from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, plots, sizes, weights
 from deeplearn.toolbox.pictures import Size, weights_picture
@@ -116,7 +116,9 @@ class NN(Model):
             return rows, None
         if y is x and self.size[0] == self.size[-1] and self.output != "softmax":
             return rows, rows
-        y = read_targets(checks.numeric_array("y", y), pictures=False, inputs=rows)
+        y = checks.numeric_array("y", y)
+        rebuilds_pixels = self.output == "sigm" or (rows.dtype == np.uint8 and has_wide_rows(rows))
+        y = read_targets(y, may_be_pixels=y.shape == rows.shape and rebuilds_pixels)
         y = as_floats(y, np.float32) if y.dtype == np.uint8 else y
         wanted = inputs.targets(y, len(rows), self.size[-1], samples_last=False)
         if self.output == "softmax" and not np.allclose(wanted @ np.ones(self.size[-1], wanted.dtype), 1, atol=1e-3):
