@@ -69,28 +69,31 @@ class Recurrent(Layer):
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, dict[str, Any]]:
         (F, T, N), D, H = x.shape, self.directions, self.units
-        rows = ops.reshape(x, (F, T * N)).T  # (T N, F)
-        z = ops.reshape(ops.dense(self.input_weights.T, rows), (T, N, D, -1))
-        saved = {"rows": rows, "R": self.recurrent_weights.reshape(D, -1, H), "lengths": lengths_of(x, ctx)}
-        h_last = self._recur(z, self.bias.reshape(D, -1), saved, ctx)  # (N, D, H)
+        W, R, b = self.input_weights, self.recurrent_weights.reshape(D, -1, H), self.bias.reshape(D, -1)
+        rows = ops.reshape(x, (F, T * N)).T  # (T N, F): x at each step of each sequence
+        z = ops.reshape(ops.matmul(rows, W.T), (T, N, D, -1))  # z = W x
+        saved = {"rows": rows, "R": R, "lengths": lengths_of(x, ctx)}
+        h_last = self._forward_through_time(z, b, saved, ctx)  # (N, D, H)
         ctx.write(self, hidden_state=h_last[:, 0].T)
-        y = h_last.reshape(N, D * H).T if self.output == "last" else saved["hs"].reshape(T, N, -1).transpose(2, 0, 1)
-        return y, saved | {"wanted": ctx.wanted}
+        saved["wanted"] = ctx.wanted
+        if self.output == "last":
+            return h_last.reshape(N, D * H).T, saved  # (D H, N)
+        return saved["hs"].reshape(T, N, D * H).transpose(2, 0, 1), saved  # (D H, T, N)
 
     def backward(self, saved: dict[str, Any], dy: Array) -> tuple[Array, Arrays]:
         T, N, D, H = saved["hs"].shape
-        dz, dq, db = self._recur_backward(saved, *self._arriving(dy))
-        dz, dq, hs_before = dz.reshape(T * N, -1), dq.reshape(T * N, D, -1), saved["hs_before"].reshape(T * N, D, H)
-        gradients = {}
-        if saved["wanted"].parameters:
-            # ops.dense(a, b) is the matrix product b @ a, and each row here is one step of one sequence.
-            dR = [ops.dense(dq[:, d], hs_before[:, d].T).T for d in range(D)]
+        dz, dq, db = self._backward_through_time(saved, *self._hidden_gradients(dy))
+        dz, dq = dz.reshape(T * N, -1), dq.reshape(T * N, D, -1)  # a row for each step of each sequence
+        x, h_before = saved["rows"], saved["hs_before"].reshape(T * N, D, H)
+        dx, gradients = None, {}
+        if saved["wanted"].parameters:  # a product over the rows is the sum over the steps
+            dR = [ops.matmul(h_before[:, d].T, dq[:, d]).T for d in range(D)]  # dR = sum of dq h'^T
             gradients["recurrent_weights"] = ops.concatenate(dR[0], tuple(dR[1:]))
-            gradients["input_weights"] = ops.copy(ops.dense(dz, saved["rows"].T).T)
+            gradients["input_weights"] = ops.copy(ops.matmul(x.T, dz).T)  # dW = sum of dz x^T
             gradients["bias"] = db.reshape(-1)
-        if not saved["wanted"].dx:
-            return None, gradients
-        return ops.reshape(ops.dense(self.input_weights, dz).T, (-1, T, N)), gradients
+        if saved["wanted"].dx:
+            dx = ops.reshape(ops.matmul(dz, self.input_weights).T, (-1, T, N))  # dx = W^T dz
+        return dx, gradients
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         features = self.directions * self.units
@@ -105,12 +108,12 @@ class Recurrent(Layer):
         values = dict(zip(self.gate_names, gates, strict=True)) | {"hidden": saved["hs"]}
         values |= {"cell": saved["cs"]} if "cs" in saved else {}
         if dy is not None:
-            dz, states = self._gradients_by_step(saved, *self._arriving(dy))
+            dz, states = self._gradients_by_step(saved, *self._hidden_gradients(dy))
             values |= states | {f"d_{n}": d for n, d in zip(self.gate_names, np.split(dz, len(gates), -1), strict=True)}
         return {name: value.reshape(*value.shape[:2], -1).swapaxes(0, 1) for name, value in values.items()}
 
-    def _arriving(self, dy: Array) -> tuple[Array | None, Array | None]:
-        """dy as the gradient of every step's h, or of the final h."""
+    def _hidden_gradients(self, dy: Array) -> tuple[Array | None, Array | None]:
+        """Return the gradients with respect to every step's h and to the final h. One is dy, and the other None."""
         dy = ops.reshape(dy.T if dy.ndim == 2 else dy.transpose(1, 2, 0), (*dy.shape[1:], self.directions, self.units))
         return (None, dy) if self.output == "last" else (dy, None)
 
@@ -129,16 +132,16 @@ class Recurrent(Layer):
             state = ops.concatenate(state, (ops.combine(state, 0),))
         return ops.reshape(state.T, (N, self.directions, self.units))
 
-    def _recur(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
-        """Run the cell over time, add what backward needs to `saved`, and give the final h."""
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
+        """Run the cell over time, add what backward needs to `saved`, and return the final h."""
         raise NotImplementedError
 
-    def _recur_backward(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        """dz, dq and db."""
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
+        """Backpropagate through time, and return dz, dq and db."""
         raise NotImplementedError
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        """dz, and the states' gradients by name."""
+        """Return dz, and the gradients with respect to the states by name."""
         raise NotImplementedError
 
 
@@ -153,23 +156,23 @@ class LSTM(Recurrent):
     carries = ("hidden_state", "cell_state")
     cell_state: Array | None = None
 
-    def _recur(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
         h0, c0 = (self._first_state(ctx, name, z.shape[1]) for name in ("hidden_state", "cell_state"))
         hs, hs_before, gates, cs, h_last, c_last = ops.lstm(z, saved["R"], b, saved["lengths"], h0, c0)
         saved.update(hs=hs, hs_before=hs_before, gates=gates, cs=cs, c0=c0)
         ctx.write(self, cell_state=c_last[:, 0].T)
         return h_last
 
-    def _recur_backward(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        dz, db = ops.lstm_backward(*self._kept(saved), *dh)
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
+        dz, db = ops.lstm_backward(*self._backward_inputs(saved), *dh)
         return dz, dz, db
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        dz, dhs, dcs = lstm_through_time(*self._kept(saved), *dh)
+        dz, dhs, dcs = lstm_through_time(*self._backward_inputs(saved), *dh)
         return dz, {"d_hidden": dhs, "d_cell": dcs}
 
     @staticmethod
-    def _kept(saved: dict[str, Any]) -> list[Array]:
+    def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "cs", "R", "lengths", "c0")]
 
 
@@ -192,19 +195,19 @@ class GRU(Recurrent):
     explain = arithmetic.gru
     carries = ("hidden_state",)
 
-    def _recur(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
         h0 = self._first_state(ctx, "hidden_state", z.shape[1])
         hs, hs_before, gates, qs, h_last = ops.gru(z, saved["R"], b, saved["lengths"], h0)
         saved.update(hs=hs, hs_before=hs_before, gates=gates, qs=qs)
         return h_last
 
-    def _recur_backward(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        return ops.gru_backward(*self._kept(saved), *dh)
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
+        return ops.gru_backward(*self._backward_inputs(saved), *dh)
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        dz, _, dhs = gru_through_time(*self._kept(saved), *dh)
+        dz, _, dhs = gru_through_time(*self._backward_inputs(saved), *dh)
         return dz, {"d_hidden": dhs}
 
     @staticmethod
-    def _kept(saved: dict[str, Any]) -> list[Array]:
+    def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "qs", "hs_before", "R", "lengths")]

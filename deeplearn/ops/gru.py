@@ -1,13 +1,13 @@
-"""The gated recurrent unit, and backpropagation through time. Source: Cho and others (2014), with the reset gate
-applied after the product with R, as MATLAB and PyTorch do.
+"""The gated recurrent unit (GRU), and backpropagation through time. Source: Cho and others (2014), with the reset
+gate applied after the product with R, as MATLAB and PyTorch do.
 
-At step t, with h' the state that the step before left, and z = W x:
+At step t, with h' the hidden state of the previous step, and z = W x:
 
     a = z + b           q = R h'           three blocks of H rows each: reset gate, update gate, candidate
     r = sigmoid(a_r + q_r)      u = sigmoid(a_u + q_u)      g = tanh(a_g + r q_g)
     h = (1 - u) g + u h'
 
-Backward visits the steps in the opposite order. dh arrives from the step after, and dy from the next layer:
+Backward visits the steps in the opposite order. dh arrives from the next step, and dy from the next layer:
 
     dh += dy
     da_g = dh (1 - u) (1 - g^2)      da_u = dh (h' - g) u (1 - u)      da_r = da_g q_g r (1 - r)
@@ -21,16 +21,22 @@ see recurrence.py.
 import numpy as np
 
 from deeplearn.ops.dispatch import Array, operation
-from deeplearn.ops.recurrence import check_weights, copy_or_zeros, sigmoid, visits, zeros
+from deeplearn.ops.recurrence import (
+    check_weights,
+    final_state,
+    initial_state,
+    matvec,
+    output_gradient,
+    reorder,
+    sigmoid,
+)
 
 
 @operation(
     lambda z, R, *_: check_weights("gru", R, 3), z="T N D 3H", R="D 3H H", b="D 3H", lengths="int32: N", h0="N D H"
 )
-def gru(
-    z: Array, R: Array, b: Array, lengths: Array, h0: Array | None = None
-) -> tuple[Array, Array, Array, Array, Array]:
-    """For every step: h, h', the gates [r, u, g] and q_g. Then the final h, which is (N, D, H).
+def gru(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None = None) -> tuple[Array, ...]:
+    """Return h, h', the gates [r, u, g] and q_g at every step, and then the final h, which is (N, D, H).
 
     With no weights, every gate is half open and the candidate is 0, so the state halves at each step:
 
@@ -38,20 +44,21 @@ def gru(
     >>> gru(z, R, b, np.array([3], np.int32), h0=np.ones((1, 1, 1)))[0].ravel()
     array([0.5  , 0.25 , 0.125])
     """
-    (T, N, D, _), H = z.shape, R.shape[2]
-    hs, hs_before, gates, qs = zeros(z, T, N, D, H), zeros(z, T, N, D, H), zeros(z, *z.shape), zeros(z, T, N, D, H)
-    h_now = copy_or_zeros(h0, z, N, D, H)
-    for d, t, real in visits(lengths, T, D):
-        a_r, a_u, a_g = np.split(z[t, :, d] + b[d], 3, axis=1)  # each (N, H)
-        q_r, q_u, q_g = np.split(h_now[:, d] @ R[d].T, 3, axis=1)
-        r, u = sigmoid(a_r + q_r), sigmoid(a_u + q_u)
-        g = np.tanh(a_g + r * q_g)
-        h = (1 - u) * g + u * h_now[:, d]
+    h = initial_state(h0, z, R.shape[2])
+    hs, gates, qs = [h], [], []
+    for z_t in reorder(z, lengths):
+        a_r, a_u, a_g = np.split(z_t + b, 3, axis=-1)  # each (N, D, H)
+        q_r, q_u, q_g = np.split(matvec(R, h), 3, axis=-1)
+        r = sigmoid(a_r + q_r)  # reset gate
+        u = sigmoid(a_u + q_u)  # update gate
+        g = np.tanh(a_g + r * q_g)  # candidate
+        h = (1 - u) * g + u * h
 
-        for kept, value in ((hs, h), (hs_before, h_now[:, d]), (gates, np.hstack([r, u, g])), (qs, q_g)):
-            kept[t, :, d] = np.where(real, value, 0)
-        h_now[:, d] = np.where(real, h, h_now[:, d])
-    return hs, hs_before, gates, qs, h_now
+        hs.append(h)
+        qs.append(q_g)
+        gates.append(np.concatenate([r, u, g], axis=-1))
+    by_step = [reorder(np.stack(steps), lengths) for steps in (hs[1:], hs[:-1], gates, qs)]
+    return *by_step, final_state(hs, lengths)
 
 
 @operation(
@@ -67,28 +74,30 @@ def gru(
 def gru_backward(
     gates: Array, qs: Array, hs_before: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None
 ) -> tuple[Array, Array, Array]:
-    """dz and dq (T, N, D, 3H) and db (D, 3H), from the gradients of every step's h and of the final h, or None."""
+    """Return dz, dq (T, N, D, 3H) and db (D, 3H). dy is the gradient of every step's h, and dh_last of the final h."""
     dz, dq, _ = through_time(gates, qs, hs_before, R, lengths, dy, dh_last)
     return dz, dq, dz.sum(axis=(0, 1))
 
 
 def through_time(
     gates: Array, qs: Array, hs_before: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None
-) -> tuple[Array, Array, Array]:
-    """dz, dq and dh at every step. A trace shows dh too."""
-    T, N, D, H = qs.shape
-    dz, dqs, dhs = zeros(qs, *gates.shape), zeros(qs, *gates.shape), zeros(qs, *qs.shape)
-    dh_now = copy_or_zeros(dh_last, qs, N, D, H)
-    for d, t, real in visits(lengths, T, D, backward=True):
-        r, u, g = np.split(gates[t, :, d], 3, axis=1)
+) -> list[Array]:
+    """Backpropagate through time, and return dz, dq and dh at every step. dy or dh_last may be None, for zeros."""
+    gates, qs, hs_before = reorder(gates, lengths), reorder(qs, lengths), reorder(hs_before, lengths)
+    dy = output_gradient(dy, dh_last, qs, lengths)
+    dz, dq, dhs = np.zeros_like(gates), np.zeros_like(gates), np.zeros_like(qs)
+    dh = np.zeros_like(qs[0])
+    for t in reversed(range(len(gates))):
+        r, u, g = np.split(gates[t], 3, axis=-1)
+        h_before, q_g = hs_before[t], qs[t]
 
-        dh = dh_now[:, d] if dy is None else dh_now[:, d] + dy[t, :, d]
+        dh = dh + dy[t]
         da_g = dh * (1 - u) * (1 - g**2)
-        da_u = dh * (hs_before[t, :, d] - g) * u * (1 - u)
-        da_r = da_g * qs[t, :, d] * r * (1 - r)
-        dq = np.hstack([da_r, da_u, da_g * r])
+        da_u = dh * (h_before - g) * u * (1 - u)
+        da_r = da_g * q_g * r * (1 - r)
+        dz[t] = np.concatenate([da_r, da_u, da_g], axis=-1)
+        dq[t] = np.concatenate([da_r, da_u, da_g * r], axis=-1)
+        dhs[t] = dh
 
-        for kept, value in ((dz, np.hstack([da_r, da_u, da_g])), (dqs, dq), (dhs, dh)):
-            kept[t, :, d] = np.where(real, value, 0)
-        dh_now[:, d] = np.where(real, dh * u + dq @ R[d], dh_now[:, d])
-    return dz, dqs, dhs
+        dh = dh * u + matvec(R.swapaxes(1, 2), dq[t])  # dh' = dh u + R^T dq
+    return [reorder(steps, lengths) for steps in (dz, dq, dhs)]

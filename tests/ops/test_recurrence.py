@@ -1,8 +1,13 @@
+import inspect
+import runpy
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import deeplearn as dl
+from deeplearn import layers as L
 from deeplearn import ops
 from tests.ops.support import assert_agrees, assert_gradient, dtypes, generators, layouts, normal
 
@@ -105,3 +110,28 @@ def test_embedding_is_a_product_with_one_hot_columns(device, rng, size, dtype, l
     )
     np.testing.assert_allclose(y, np.einsum("ev,vtn->etn", w, one_hot))
     np.testing.assert_allclose(dw, np.einsum("etn,vtn->ev", dy, one_hot), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("layer", "line", "edited_line", "gate"),
+    [
+        (L.LSTM, "f = sigmoid(a_f)", "f = np.zeros_like(a_f)", "forget"),
+        (L.GRU, "u = sigmoid(a_u + q_u)", "u = np.zeros_like(a_u)", "update"),
+    ],
+)
+def test_an_edit_to_the_line_of_a_gate_takes_effect(layer, line, edited_line, gate, tmp_path, monkeypatch):
+    """A gate that is closed in the source gives what the kernel gives when a bias closes that gate."""
+    name = layer.__name__.lower()
+    operation = getattr(ops, name)
+    source = inspect.getsource(inspect.getmodule(operation))
+    assert source.count(f"{line}  #") == 1
+    (tmp_path / "edited.py").write_text(source.replace(f"{line}  #", f"{edited_line}  #"))
+    edited = inspect.unwrap(runpy.run_path(str(tmp_path / "edited.py"))[name])
+
+    x = np.random.default_rng(0).normal(size=(5, 6, 2))
+    net, closed = (dl.Network([L.SequenceInput(2), layer(3), L.Regression()], seed=0) for _ in range(2))
+    closed[1].bias = np.repeat([-100.0 * (each == gate) for each in layer.gate_names], 3).astype(np.float32)
+    before, wanted = net.predict(x, device="cpu"), closed.predict(x, device="cpu")
+    monkeypatch.setattr(inspect.unwrap(operation), "__code__", edited.__code__)
+    np.testing.assert_allclose(net.predict(x, device="cpu"), wanted, atol=1e-6)
+    assert not np.allclose(before, wanted, atol=1e-2)

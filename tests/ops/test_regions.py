@@ -54,7 +54,7 @@ def test_a_wild_box_stays_within_memory(bad):
 def test_overlap_and_suppression_equal_the_plain_definitions(device, M, K, over_smaller, dtype, rng):
     a, b = random_boxes(rng, M, dtype), random_boxes(rng, K, dtype)
     assert_agrees(device, dtype, ops.overlap, a, b, over_smaller)
-    assert_agrees(device, dtype, ops.survivors, a, rng.integers(2, size=M, dtype=np.int32), 0.3, over_smaller)
+    assert_agrees(device, dtype, ops.nms, a, rng.integers(2, size=M, dtype=np.int32), 0.3, over_smaller)
 
 
 def test_boxes_need_four_numbers():
