@@ -5,7 +5,8 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from deeplearn.training import (
     Samples,
     Tick,
     Trainee,
-    fit,
+    TrainingRun,
     keeps_work,
+    training_run,
 )
 
 M = TypeVar("M", bound=Model)
@@ -33,7 +35,7 @@ BATCH_WORK = 6e7  # operations in one batch of scoring: enough to hide its Pytho
 
 
 def trainer(function: Callable[P, T]) -> Callable[P, T]:
-    """Keep the work of a run that is stopped. Explain a mistyped option, and options that come as one struct."""
+    """Decorate a trainer so that `dl.interrupted` works for it, and so that wrong options get a helpful error."""
 
     @functools.wraps(function)
     def checked(*args: P.args, **options: P.kwargs) -> T:
@@ -45,72 +47,74 @@ def trainer(function: Callable[P, T]) -> Callable[P, T]:
     return keeps_work(start=network)(checks.suggests_options(checked))
 
 
-def train(
-    net: M,
-    one_batch: Callable[[M, Sequence[Array], Tick], tuple[M, Array]],
-    columns: Sequence[Column],
-    *,
-    batchsize: int,
-    numepochs: int,
-    seed: int | None,
-    shuffle: bool,
-    verbose: bool,
-    rate_name: str,
-    after_epoch: Callable[[M, dict[str, str]], None] | None = None,
-    note_losses: Callable[[M, np.ndarray], None] | None = None,
-    most_steps: int | None = None,
-    squashed: bool = True,
-) -> tuple[M, np.ndarray]:
-    """Train the working copy `net`, and return it finished, with the loss of each batch.
+class Training(Callback, Generic[M]):
+    """The bookkeeping around a trainer's loop: its losses, its progress bar and the network that it returns.
 
-    `one_batch` updates the weights in place and returns the network and its loss. `after_epoch` also gets the
-    notes of the progress bar. `note_losses` stores a record of the losses in the finished network, also in that of a
-    run that was stopped. `squashed` says that the outputs are bounded, so that huge weights mean divergence.
+    current       returns the working copy as it is now
+    loss          loss(net, batch, tick) computes a batch's loss, for the check that training has not diverged
+    note_losses   stores the losses in the network that is returned, also if the run was stopped
+    max_steps     ends the run after this many batches
     """
-    losses: list[np.ndarray] = []
-    bar = ProgressBar()
 
-    def step(batch: Sequence[Array], tick: Tick) -> list[Array]:
-        nonlocal net
-        stepped, loss = one_batch(net.without_results(), batch, tick)
-        net = stepped.without_results()
-        return [np.asarray(loss, net.dtype) if np.isscalar(loss) else loss]
+    def __init__(
+        self,
+        current: Callable[[], M],
+        loss: Callable[[M, Sequence[Array], Tick], Array],
+        note_losses: Callable[[M, np.ndarray], None] | None = None,
+        max_steps: int | None = None,
+    ) -> None:
+        self.current, self.loss, self.note_losses, self.every = current, loss, note_losses, max_steps
+        self.losses: list[float] = []
+        self.bar = ProgressBar()
 
-    def loss_alone(batch: Sequence[Array], tick: Tick) -> Array:
-        copy = net.mapped(lambda array: array.copy(), working=net.dtype)
-        loss = one_batch(copy, batch, tick)[1]
-        return np.asarray(loss) if np.isscalar(loss) else loss
+    def run(
+        self,
+        columns: Sequence[Column],
+        batchsize: int,
+        numepochs: int,
+        shuffle: bool,
+        seed: int | None,
+        verbose: bool,
+        rate_name: str = "alpha",
+        bounded: bool = True,
+    ) -> AbstractContextManager[TrainingRun]:
+        """`training_run` with the toolbox's options. `bounded` says that the outputs lie in a fixed range."""
+        return training_run(
+            Samples(*columns),
+            epochs=checks.whole_number("numepochs", numepochs),
+            batch_size=checks.whole_number("batchsize", batchsize),
+            seed=seed,
+            shuffle=shuffle,
+            snapshot=self.result,
+            callbacks=[self, self.bar] if verbose else [self],
+            trainee=Trainee(self._weights, self._loss_of_copy, self._other_arrays, bounded),
+            remedy=f"Lower {rate_name}, or scale the data.",
+        )
 
-    def finished() -> M:
-        result = net.without_results().finished()
-        if note_losses and losses:
-            note_losses(result, np.concatenate(losses))
-        return result
+    def after_steps(self, progress: Progress, log: np.ndarray) -> None:
+        self.losses += log[:, 0].tolist()
+        progress.stop = progress.steps == self.every
 
-    class Watch(Callback):
-        every = most_steps
+    def result(self) -> M:
+        """The network as trained so far, with NumPy arrays."""
+        net = self.current().without_results().finished()
+        if self.note_losses and self.losses:
+            self.note_losses(net, np.array(self.losses))
+        return net
 
-        def after_steps(self, progress: Progress, log: np.ndarray) -> None:
-            losses.append(log[:, 0])
-            progress.stop = progress.steps == most_steps
+    def _loss_of_copy(self, batch: Sequence[Array], tick: Tick) -> Array:
+        net = self.current()
+        return self.loss(net.mapped(lambda array: array.copy(), results=False, working=net.dtype), batch, tick)
 
-        def after_epoch(self, progress: Progress) -> None:
-            if after_epoch:
-                after_epoch(net, bar.notes)
+    def _weights(self) -> list[Array]:
+        return [parameter.get() for parameter in self.current().parameters()]
 
-    progress = fit(
-        step,
-        Samples(*columns),
-        epochs=checks.whole_number("numepochs", numepochs),
-        batch_size=checks.whole_number("batchsize", batchsize),
-        seed=seed,
-        shuffle=shuffle,
-        snapshot=finished,
-        callbacks=[Watch(), bar] if verbose else [Watch()],
-        trainee=Trainee(lambda: [w.get() for w in net.parameters()], loss_alone, lambda: _state(net), squashed),
-        remedy=f"Lower {rate_name}, or scale the data.",
-    )
-    return finished(), progress.log[:, 0]
+    def _other_arrays(self) -> list[Array]:
+        """The arrays other than the weights that a step may change, such as the velocities."""
+        arrays: list[Array] = []
+        self.current().mapped(arrays.append, results=False)
+        weights = {id(w) for w in self._weights()}
+        return [array for array in arrays if array.ndim and id(array) not in weights]
 
 
 def masked(x: Array, fraction: float, tick: Tick) -> Array:
@@ -121,12 +125,12 @@ def masked(x: Array, fraction: float, tick: Tick) -> Array:
 
 
 def evaluator(net: M, function: Callable[..., Sequence[Array]], *columns: Column) -> Evaluator:
-    """Applies function(net, *batch) to the data in pieces that suit the device."""
+    """An evaluator that applies function(net, *batch) to the data, in batches that suit the device."""
     return Evaluator(lambda batch: function(net.without_results(), *batch), Samples(*columns), _batch_size(net))
 
 
 def rows(net: M, function: Callable[[M, Array], Array], column: Column) -> np.ndarray:
-    """function(net, x), which is (K, N), for all the samples as (N, K). C order makes it quick to draw batches from."""
+    """Apply function(net, x), which returns (K, N), to all the samples. Return the results as rows, (N, K)."""
     count = len(column.data)
     table = np.empty(0)
     for indexes, (part,) in evaluator(net, lambda net, x: [function(net, x).T], column).batches():
@@ -144,11 +148,3 @@ def warn_if_untrained(net: Any, call: str, stacklevel: int = 4) -> None:
     if not net.trained:
         message = f"This network was never trained. Training returns a new network: write `{call}`."
         warnings.warn(message, stacklevel=stacklevel)
-
-
-def _state(net: Model) -> list[Array]:
-    """The arrays of a working copy other than its weights, such as the velocities."""
-    arrays: list[Array] = []
-    net.mapped(arrays.append, results=False)
-    weights = {id(parameter.get()) for parameter in net.parameters()}
-    return [array for array in arrays if array.ndim and id(array) not in weights]

@@ -1,4 +1,4 @@
-"""Training: up, down, back and a step downhill, on one batch after another."""
+"""Training: caeup, caedown, caebp and caeapplygrads on one batch after another."""
 
 import math
 from collections.abc import Sequence
@@ -61,28 +61,33 @@ def _train(
 ) -> CAE:
     """Each batch first passes up through the `lower` autoencoders, so their maps for all the images are never held."""
     batchsize, rounds = checks.whole_number("batchsize", batchsize), checks.whole_number("rounds", rounds)
+    numepochs = math.ceil(rounds / math.ceil(images.shape[3] / batchsize))
+    columns = [Column(images.transpose(3, 0, 1, 2), cae.dtype)]
 
-    def one_batch(cae: CAE, batch: Sequence[ops.Array], tick: Tick) -> tuple[CAE, ops.Array]:
-        (x,) = batch
-        for below in lower:
-            x = caeup(below.without_results(), x).a
-        cae = caebp(caedown(caeup(cae, running.masked(x, cae.noise, tick))), x)
-        return caeapplygrads(cae), cae.L
-
-    def note_losses(cae: CAE, losses: np.ndarray) -> None:
-        cae.rL = np.concatenate([losses[:1], losses])
+    def loss(cae: CAE, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:
+        x = _encoded(lower, batch[0])
+        return caebp(caedown(caeup(cae, running.masked(x, cae.noise, tick))), x).L
 
     with ops.using(device, work=3 * cae.work() * batchsize * rounds):
-        lower = [below.without_results().working_copy() for below in lower]
-        cae, _ = running.train(
-            cae.without_results().working_copy(),
-            one_batch,
-            [Column(images.transpose(3, 0, 1, 2), cae.dtype)],
-            batchsize=batchsize,
-            numepochs=math.ceil(rounds / math.ceil(images.shape[3] / batchsize)),
-            most_steps=rounds,
-            rate_name="alpha",
-            note_losses=note_losses,
-            **options,
-        )
-    return cae
+        cae, *lower = [each.without_results().working_copy() for each in (cae, *lower)]
+        training = running.Training(lambda: cae, loss, _note_losses, max_steps=rounds)
+        with training.run(columns, batchsize, numepochs, **options) as run:
+            for _epoch in run.epochs():
+                for (batch,) in run.batches():
+                    x = _encoded(lower, batch)
+                    cae = caeup(cae, running.masked(x, cae.noise, run.tick))  # forward: encode
+                    cae = caedown(cae)  # forward: decode
+                    cae = caebp(cae, x)  # backward
+                    run.report(cae.L)
+                    cae = caeapplygrads(cae)  # update
+        return training.result()
+
+
+def _encoded(autoencoders: list[CAE], x: ops.Array) -> ops.Array:
+    for cae in autoencoders:
+        x = caeup(cae.without_results(), x).a
+    return x
+
+
+def _note_losses(cae: CAE, losses: np.ndarray) -> None:
+    cae.rL = np.concatenate([losses[:1], losses])

@@ -1,7 +1,6 @@
 """Training: cnnff, cnnbp and cnnapplygrads on one batch after another."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from deeplearn.toolbox.cnn.cnnbp import cnnbp
 from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.cnn.passes import Pass, device_for, run_pass, with_passes
+from deeplearn.toolbox.cnn.passes import Pass, device_for, pass_of, with_passes
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
 
@@ -48,33 +47,30 @@ def cnntrain(
     columns = [image_column(images, net.dtype), Column(read_targets(net, y, N), net.dtype)]
     first_rate, momentum = prepare_descent(net, alpha, momentum)
     checks.number("scaling_alpha", scaling_alpha, least=1e-6)
-
-    def one_batch(net: CNN, batch: Sequence[ops.Array], tick: Tick) -> tuple[CNN, ops.Array]:
-        x, y = batch
-        net = run_pass(net, "ff", cnnff, x)
-        net = run_pass(net, "bp", cnnbp, y)
-        return cnnapplygrads(net, rate, momentum), net.L
-
-    def scale_rate(net: CNN, notes: dict[str, str]) -> None:
-        rate[...] *= scaling_alpha
+    ff, bp = pass_of(net, "ff", cnnff), pass_of(net, "bp", cnnbp)
 
     with device_for(net, device, work=3 * net.work() * N * checks.whole_number("numepochs", numepochs)):
-        rate = on_device(first_rate, net.dtype)
-        net, _ = running.train(
-            net.working_copy(),
-            one_batch,
-            columns,
-            batchsize=batchsize,
-            numepochs=numepochs,
-            seed=seed,
-            shuffle=shuffle,
-            verbose=verbose,
-            rate_name="alpha",
-            after_epoch=scale_rate,
-            note_losses=_note_smoothed_losses,
-        )
-    return net
+        net, rate = net.working_copy(), on_device(first_rate, net.dtype)
+        training = running.Training(lambda: net, _loss, _note_smoothed_losses)
+        with training.run(columns, batchsize, numepochs, shuffle, seed, verbose) as run:
+            for _epoch in run.epochs():
+                for batch_x, batch_y in run.batches():
+                    net = ff(net, batch_x)  # forward: cnnff
+                    net = bp(net, batch_y)  # backward: cnnbp
+                    run.report(net.L)
+                    net = cnnapplygrads(net, rate, momentum)  # update
+                rate *= scaling_alpha
+        return training.result()
+
+
+def _loss(net: CNN, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:
+    x, y = batch
+    net = pass_of(net, "ff", cnnff)(net, x)
+    return pass_of(net, "bp", cnnbp)(net, y).L
 
 
 def _note_smoothed_losses(net: CNN, losses: np.ndarray) -> None:
-    net.rL = np.array(list(accumulate(losses.tolist(), lambda rL, L: 0.99 * rL + 0.01 * L, initial=losses[0].item())))
+    rL = [losses[0]]
+    for L in losses:
+        rL.append(0.99 * rL[-1] + 0.01 * L)
+    net.rL = np.array(rL)

@@ -49,18 +49,28 @@ def with_passes(net: CNN, ff: Pass | None = None, bp: Pass | None = None) -> CNN
     return CNN.checked(net)
 
 
-def run_pass(net: CNN, role: str, built_in: Pass, data: Array) -> CNN:
-    """Run a working copy through the "ff" or "bp" that it remembers, or else through the built-in one."""
-    function = getattr(net, role) or built_in
-    if isinstance(function, str):
+def pass_of(net: CNN, role: str, built_in: Pass) -> Pass:
+    """The function to run on a working copy: the "ff" or "bp" that the network remembers, or else the built-in one."""
+    own = getattr(net, role)
+    if isinstance(own, str):
         raise ValueError(
-            f"This network was saved with a pass of its own, {function}, and a file holds no code. "
-            f"Import that function and hand it back: net.{role} = {function}"
+            f"This network was saved with a pass of its own, {own}, and a file holds no code. "
+            f"Import that function and hand it back: net.{role} = {own}"
         )
-    passed = function(net, data)
-    if not isinstance(passed, CNN):
-        raise TypeError(f"{pass_name(function)} must end with `return net`, but it gave a {type(passed).__name__}.")
-    return passed
+
+    def checked(net: CNN, data: Array) -> CNN:
+        passed = own(net, data)
+        if not isinstance(passed, CNN):
+            raise TypeError(f"{pass_name(own)} must end with `return net`, but it gave a {type(passed).__name__}.")
+        if np.isscalar(vars(passed).get("L")):  # the training loop takes the loss as an array
+            passed.L = np.asarray(passed.L, passed.dtype)
+        return passed
+
+    return checked if own else built_in
+
+
+def run_pass(net: CNN, role: str, built_in: Pass, data: Array) -> CNN:
+    return pass_of(net, role, built_in)(net, data)
 
 
 def is_built_in(net: CNN) -> bool:

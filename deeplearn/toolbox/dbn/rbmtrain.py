@@ -30,28 +30,27 @@ def rbmtrain(
     rbm = RBM.checked(rbm).without_results()
     x, numepochs = rbm.read("x", x, training=True), checks.whole_number("numepochs", numepochs)
 
-    def one_batch(rbm: RBM, batch: Sequence[ops.Array], tick: Tick) -> tuple[RBM, ops.Array]:
-        (v,) = batch  # (visible, N)
-        u_h, u_v = (ops.uniform(*tick.noise(), (len(units), v.shape[1]), rbm.dtype) for units in (rbm.c, rbm.b))
-        rbm = rbmstep(rbm, v.T, u_h.T, u_v.T, alpha)
-        return rbm, rbm.L
-
     def note_errors(rbm: RBM, errors: np.ndarray) -> None:
         steps = math.ceil(len(x) / batchsize)  # in an epoch
         rbm.err = np.array([errors[start : start + steps].mean() for start in range(0, len(errors), steps)])
 
     with ops.using(device, work=5 * rbm.work() * len(x) * numepochs):
-        alpha = on_device(np.array([rbm.alpha]), rbm.dtype)
-        rbm, _ = running.train(
-            rbm.working_copy(),
-            one_batch,
-            [Column(x, rbm.dtype)],
-            batchsize=batchsize,
-            numepochs=numepochs,
-            seed=seed,
-            shuffle=shuffle,
-            verbose=verbose,
-            rate_name="alpha",
-            note_losses=note_errors,
-        )
-    return rbm
+        rbm, alpha = rbm.working_copy(), on_device(np.array([rbm.alpha]), rbm.dtype)
+        training = running.Training(lambda: rbm, _loss, note_errors)
+        with training.run([Column(x, rbm.dtype)], batchsize, numepochs, shuffle, seed, verbose) as run:
+            for _epoch in run.epochs():
+                for (v,) in run.batches():  # (visible, N)
+                    u_h, u_v = _uniform_numbers(rbm, v.shape[1], run.tick)
+                    rbm = rbmstep(rbm, v.T, u_h, u_v, alpha)  # up, down, up again, and the update
+                    run.report(rbm.L)
+        return training.result()
+
+
+def _uniform_numbers(rbm: RBM, N: int, tick: Tick) -> list[ops.Array]:
+    """The random numbers that sample the hidden and the visible units: (N, hidden) and (N, visible)."""
+    return [ops.uniform(*tick.noise(), (len(biases), N), rbm.dtype).T for biases in (rbm.c, rbm.b)]
+
+
+def _loss(rbm: RBM, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:
+    (v,) = batch
+    return rbmstep(rbm, v.T, *_uniform_numbers(rbm, v.shape[1], tick), on_device(np.zeros(1), rbm.dtype)).L

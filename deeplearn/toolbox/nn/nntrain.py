@@ -10,7 +10,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox import running
-from deeplearn.toolbox.nn.dropout import draw_masks
+from deeplearn.toolbox.nn.dropout import Masks, draw_masks
 from deeplearn.toolbox.nn.network import NN, Loss
 from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
 from deeplearn.toolbox.nn.nnbp import nnbp
@@ -53,19 +53,7 @@ def nntrain(
         nn.loss = Loss.empty()
     _require_reachable(nn, y)
     live = live_figure(plot, checks.whole_number("numepochs", numepochs), "Epoch") if plot else None
-
-    def one_batch(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[NN, ops.Array]:
-        x, y = batch[0], batch[-1]  # (inputs, N), (outputs, N)
-        x = running.masked(x, nn.inputZeroMaskedFraction, tick)
-        nn = nnbp(nnff(nn, x.T, y.T, draw_masks(nn, x.shape[1], tick.noise)))
-        return nnapplygrads(nn, rate), nn.L
-
-    def after_epoch(nn: NN, notes: dict[str, str]) -> None:
-        nn.learningRate *= nn.scaling_learningRate
-        rate[...] = nn.learningRate
-        if sets:
-            record(nn.loss)
-            _report(nn.loss, notes, live)
+    columns = [Column(table, nn.dtype) for table in ([x] if y is x else [x, y])]  # an autoencoder needs only x
 
     work = 3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)
     with ops.using(device, work), contextlib.ExitStack() as on_exit:
@@ -73,25 +61,37 @@ def nntrain(
             on_exit.callback(live.finish)  # a run that is stopped leaves its picture too
         nn, rate = nn.working_copy(), on_device(np.array([nn.learningRate]), nn.dtype)
         record = recorder(nn, sets)
-        nn, losses = running.train(
-            nn,
-            one_batch,
-            [Column(table, nn.dtype) for table in ([x] if y is x else [x, y])],
-            batchsize=batchsize,
-            numepochs=numepochs,
-            seed=seed,
-            shuffle=shuffle,
-            verbose=verbose,
-            rate_name="learningRate",
-            after_epoch=after_epoch,
-            squashed=nn.output == "sigm",
-        )
-    _warn_if_stuck(nn, x, y, device)
-    return nn, losses
+        training, bounded = running.Training(lambda: nn, _loss), nn.output == "sigm"
+        with training.run(columns, batchsize, numepochs, shuffle, seed, verbose, "learningRate", bounded) as run:
+            for _epoch in run.epochs():
+                for batch in run.batches():
+                    nn = nnff(nn, *_with_noise(nn, batch, run.tick))  # forward
+                    nn = nnbp(nn)  # backward
+                    run.report(nn.L)
+                    nn = nnapplygrads(nn, rate)  # update
+                nn.learningRate *= nn.scaling_learningRate
+                rate[...] = nn.learningRate
+                if sets:
+                    record(nn.loss)
+                    _report(nn.loss, training.bar.notes, live)
+        trained = training.result()
+    _warn_if_stuck(trained, x, y, device)
+    return trained, np.array(training.losses)
+
+
+def _with_noise(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> tuple[ops.Array, ops.Array, Masks]:
+    """The arguments of nnff for one batch: the inputs with some set to 0, the targets and the dropout masks."""
+    x, y = batch[0], batch[-1]  # (inputs, N), (outputs, N)
+    x = running.masked(x, nn.inputZeroMaskedFraction, tick)
+    return x.T, y.T, draw_masks(nn, x.shape[1], tick.noise)
+
+
+def _loss(nn: NN, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:
+    return nnff(nn, *_with_noise(nn, batch, tick)).L
 
 
 def _require_reachable(nn: NN, y: np.ndarray) -> None:
-    """Targets of -1 and 1 cannot be reached either, but they still teach the right classes."""
+    """Refuse targets that a sigmoid cannot reach. Targets of -1 and 1 pass, since they still teach the classes."""
     if nn.output != "sigm" or y.dtype == np.uint8:
         return
     low, high = y.min(), y.max()
@@ -103,7 +103,7 @@ def _require_reachable(nn: NN, y: np.ndarray) -> None:
 
 
 def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
-    """A sigmoid output near 0 for every sample has almost no slope, so more training does not bring it back."""
+    """Warn of saturated outputs: a sigmoid that is near 0 for every sample has too small a gradient to recover."""
     if nn.output != "sigm":
         return
     some = slice(None, None, len(x) // 256 + 1)
