@@ -48,13 +48,15 @@ def holds_names(rows: Sequence[Row], top: int, wanted: Sequence[str]) -> bool:
         return False
     if above_numbers and (asked_for_a_word or _are_in_order(values)):
         return True
-    if any(key.isdecimal() and int(key) <= len(row) for key in keys):  # "3" may mean the column at that place
+    data = np.array([number_in(cell) for j in numbers for cell in column(j) if _is_value(cell)])
+    if any(key.isdecimal() and int(key) <= len(row) for key in keys):  # "3" may mean the column with that index
         # pandas calls its columns 0, 1, 2 and so on. Above fractions, those are clearly not measurements.
-        has_fractions = any(number_in(cell) % 1 > 0 for j in numbers for cell in column(j))
-        return len(values) >= 3 and values.tolist() == list(range(len(values))) and has_fractions
+        return len(values) >= 3 and values.tolist() == list(range(len(values))) and bool((data % 1).any())
     asked_for_numbers = [j for j in numbers if row[j] in keys]
     if len(asked_for_numbers) > 1:
         return True
+    if len(values) < 8 and not _differ_from_data(values, data):  # a few measurements can be in order by chance
+        return False
     if asked_for_a_word or (asked_for_numbers and not comes_again(asked_for_numbers[0])):
         is_more_than_chance = len(values) >= 8 or not (values % 1).any() or _are_evenly_spaced(values)
         return _are_in_order(values) and is_more_than_chance
@@ -69,6 +71,18 @@ def _continues_data(rows: Sequence[Row], top: int) -> bool:
 
     own = pattern(rows[top])
     return any(own) and own in map(pattern, rows[:top])
+
+
+def _differ_from_data(values: np.ndarray, data: np.ndarray) -> bool:
+    """Whether a row's values are years, or whole numbers above mostly fractions, or far from the data below them."""
+    if not data.size:
+        return True
+    are_whole = not (values % 1).any()
+    are_years = values.min() >= 1800 and values.max() <= 2100 and _are_evenly_spaced(values)
+    if are_whole and (are_years or np.mean(data % 1 > 0) > 0.5):
+        return True
+    margin = abs(data).max()
+    return bool(values.min() > data.max() + margin or values.max() < data.min() - margin)
 
 
 def _is_value(cell: str) -> bool:
@@ -90,7 +104,7 @@ def _are_in_order(values: np.ndarray) -> bool:
 
 
 def _are_evenly_spaced(values: np.ndarray) -> bool:
-    """As wavelengths and years are, apart from a few gaps."""
+    """Whether most steps between the values are equal, as between wavelengths or years."""
     if len(values) < 3 or not _are_in_order(values):
         return False
     steps = np.diff(values)
