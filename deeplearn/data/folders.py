@@ -45,6 +45,7 @@ def labelled_files(
     if parts := existing_split(root, files):
         folders = [part.folders[0] for part in parts.values()]
         names = " and ".join(str(folder.relative_to(root)) for folder in folders)
+        names += " and another folder of the same classes" if len(parts) == 1 else ""
         raise ValueError(
             f"{root} is already split into {names}, and reading it whole would mix {things} for testing with those for "
             f"training. Open each part by itself, starting with {folders[0]}. Each needs a subfolder for each class."

@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 SPELLINGS = {
     "training": ("train", "training"),
     "validation": ("val", "valid", "validate", "validation", "dev"),
-    "test": ("test", "tests", "testing", "eval", "evaluation"),
+    "test": ("test", "tests", "testing", "eval", "evaluation", "holdout"),
 }
 
 
@@ -22,7 +22,7 @@ class Part(NamedTuple):
 
 
 def existing_split(root: Path, files: Sequence[Path]) -> dict[str, Part]:
-    """The parts of the data set below `root`, under the keys of SPELLINGS. The result is empty if it is not split.
+    """Return the parts of the data set below `root`, under the keys of SPELLINGS, or {} if it is not split.
 
     The files may lie in train/cat/ or in cat/train/. Those that are in no part's folder are left out.
     """
@@ -32,11 +32,15 @@ def existing_split(root: Path, files: Sequence[Path]) -> dict[str, Part]:
     training = [folder for folder in folders if _role(folder.name) == "training"]
     places = {folder.parent for folder in training}
     folders = [folder for folder in folders if folder.parent in places]
-    if len(folders) == len(training):
+    if len(folders) == len(training) and not _classes_recur(training, parents):
         return {}
     has_class_folders = any(folder in training and folder != parent for parent, folder in part_folder_of.items())
     if not has_class_folders and any(part_folder_of[parent] not in folders for parent in parents if parent != root):
         return {}  # "train" and "test tube" are two classes among others
+    if not has_class_folders and len(places) == 1:
+        training_names = [_other_words(folder.name) for folder in training]
+        if not any(_other_words(folder.name) in training_names for folder in folders if folder not in training):
+            return {}  # seg_train and seg_test are a pair, but training_set and covid_test_pos are two classes
 
     parts: dict[str, Part] = defaultdict(lambda: Part([], [], []))
     for folder in folders:
@@ -55,8 +59,14 @@ def existing_split(root: Path, files: Sequence[Path]) -> dict[str, Part]:
     return {role: parts[role] for role in SPELLINGS if role in parts}
 
 
+def _classes_recur(training: list[Path], parents: Collection[Path]) -> bool:
+    """Whether a folder beside a training folder has some of the same class folders, as unseen/cat/ and train/cat/."""
+    classes = {(folder.parent.parent, folder.name) for folder in parents if folder.parent in training}
+    return any((folder.parent.parent, folder.name) in classes for folder in parents if folder.parent not in training)
+
+
 def _part_folder(root: Path, folder: Path) -> Path | None:
-    """The first folder on the way from `root` down to `folder` that is named like a part."""
+    """Return the first folder on the way from `root` down to `folder` that is named like a part."""
     place = root
     for name in folder.relative_to(root).parts:
         place /= name
@@ -66,11 +76,19 @@ def _part_folder(root: Path, folder: Path) -> Path | None:
 
 
 def _role(name: str) -> str:
-    """The part that a folder's name stands for, or "".
+    """Return the part that a folder's name stands for, or "".
 
     >>> [_role(name) for name in ("Train", "seg_test", "ValidationSet", "val2017", "trainers")]
     ['training', 'test', 'validation', 'validation', '']
     """
-    words = {re.sub(r"(set|data|images)$", "", word) for word in re.findall(r"[^\W\d_]+", name.casefold())}
-    roles = [role for role, spellings in SPELLINGS.items() if words.intersection(spellings)]
+    roles = [role for role, spellings in SPELLINGS.items() if _words(name).intersection(spellings)]
     return roles[0] if len(roles) == 1 else ""
+
+
+def _words(name: str) -> set[str]:
+    return {re.sub(r"(set|data|images)$", "", word) for word in re.findall(r"[^\W\d_]+", name.casefold())} - {""}
+
+
+def _other_words(name: str) -> set[str]:
+    """Return the words of a folder's name, apart from those that name a part."""
+    return _words(name).difference(*SPELLINGS.values())

@@ -35,6 +35,7 @@ def seen(monkeypatch):
         ("train/{}", "val/{}", "test/{}"),
         ("Training/{}", "VALIDATION/{}", "Testing/{}"),
         ("set/training_set/{}", "set/valid/{}", "set/seg_test/seg_test/{}"),
+        ("train/{}", "dev/{}", "holdout/{}"),
         ("{}/train", "{}/val", "{}/test"),
     ],
 )
@@ -62,6 +63,21 @@ def test_test_pictures_without_classes_are_left_out(cli, seen):
     write("test", 2)
     status, _, [note, *_] = cli("train", "data", "--epochs", 1)
     assert status == 0 and "Left out" in note and (len(seen["training"]), len(seen["validation"])) == (12, 2)
+
+
+def test_an_unknown_folder_of_the_same_classes_is_not_trained_on(cli, seen):
+    write("train/{}", 4)
+    write("unseen/{}", 2)
+    status, _, [note, *_] = cli("train", "data", "--epochs", 1, "--hold-out", 0)
+    assert status == 0 and "Left out 4 pictures" in note and len(seen["training"]) == 8
+    with pytest.raises(ValueError, match="already split into train and another folder"):
+        dl.ImageFolder("data")
+
+
+def test_classes_whose_names_mention_a_part_are_no_split(cli):
+    shades = {"covid_test_neg": 30, "covid_test_pos": 120, "training_set": 220}
+    write("{}", 2, shades)
+    assert dl.ImageFolder("data").classes.tolist() == list(shades)
 
 
 def test_faults_in_a_split_are_named_before_training(refused, seen):
