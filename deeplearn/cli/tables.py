@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
         raise ValueError(f"The pipeline in {arguments.network} has no decision. Use it from Python, with dl.load.")
     options = {name: getattr(arguments, name) for name in READING}
     device = "numpy" if arguments.device == "auto" else arguments.device  # loading numba takes longer than one pass
-    for path in map(str, arguments.files):  # text is far quicker to format than a Path
+    for path in arguments.files:
         names = _columns_by_place(p, path, arguments) if arguments.header is False else p.features.names
         x = dl.read_table(path, columns=names, **options)
         scores = p.predict(np.asarray(x), device=device)  # its columns are in the order of training already
@@ -98,7 +99,7 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _columns_by_place(p: dl.Pipeline, path: str, arguments: argparse.Namespace) -> list[str]:
+def _columns_by_place(p: dl.Pipeline, path: Path, arguments: argparse.Namespace) -> list[str]:
     """The columns to read from a table without a header: all of them, or those at the same places as in training."""
     try:
         present = Table(path, [], False, arguments.sheet, arguments.encoding).names

@@ -1,25 +1,19 @@
-"""Files for readers that trust what a header says. A damaged one can make them ask for gigabytes."""
+"""Files for libraries that trust the sizes in a header. A damaged header could make them allocate gigabytes."""
 
 import io
 import os
-from typing import BinaryIO, NoReturn
-
-SMALL_BYTES = 2**18  # a file up to this size is read at once, which is quicker than many short reads
+from typing import NoReturn
 
 
-def open_bounded(path: str | os.PathLike) -> BinaryIO:
-    """A file from which no read takes more memory than the file's size."""
-    raw = io.FileIO(os.path.expanduser(path))
-    if os.fstat(raw.fileno()).st_size > SMALL_BYTES:
-        return _LargeFile(raw)
-    with raw:
-        return io.BytesIO(raw.readall())
+class BoundedFile(io.BufferedReader):
+    """A binary file whose `read` never allocates more memory than the file's size."""
 
+    def __init__(self, path: str | os.PathLike) -> None:
+        super().__init__(io.FileIO(os.path.expanduser(path)))
+        self.size = os.fstat(self.raw.fileno()).st_size
 
-class _LargeFile(io.BufferedReader):
     def read(self, size: int | None = -1, /) -> bytes:
-        """Python makes room for all that it is asked to read."""
-        return super().read(min(size, os.fstat(super().fileno()).st_size) if size and size > SMALL_BYTES else size)
+        return super().read(size and min(size, self.size))
 
     def fileno(self) -> NoReturn:
-        raise io.UnsupportedOperation("with a descriptor, NumPy would read past `read`")
+        raise io.UnsupportedOperation("with a file descriptor, NumPy would bypass `read`")

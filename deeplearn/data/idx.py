@@ -14,12 +14,11 @@ import numpy as np
 
 MAX_BYTES = 2**31
 UNSIGNED_BYTES = 0x08
-_MOST_PACKING = 1100  # gzip cannot shrink anything by more than this factor
-_PIECE = 2**20  # unpacking in pieces needs no second copy of the whole
+_MOST_COMPRESSION = 1100  # gzip cannot shrink anything by more than this factor
 
 
 def read_idx(path: Path) -> np.ndarray:
-    """The uint8 array in an idx file, gzipped or not."""
+    """Return the uint8 array in an idx file, gzipped or not."""
     with open(path, "rb") as file:
         gzipped = file.peek(2).startswith(b"\x1f\x8b")  # browsers unpack a download and keep its ".gz"
         try:
@@ -36,13 +35,11 @@ def _read_values(file: BufferedIOBase, path: Path) -> np.ndarray:
     size = math.prod(shape)
     if not 0 < size <= MAX_BYTES:
         raise ValueError(f"{path} declares the shape {shape}, but an idx file may hold 1 to {MAX_BYTES:,} values.")
-    if size > _MOST_PACKING * path.stat().st_size:
+    if size > _MOST_COMPRESSION * path.stat().st_size:
         raise EOFError(f"it is too short for the {size:,} values that it declares")
     values = np.empty(size, np.uint8)
-    for start in range(0, size, _PIECE):
-        piece = values[start : start + _PIECE]
-        if file.readinto(piece.data) < len(piece):
-            raise EOFError(f"it ends before the {size:,} values that it declares")
+    if file.readinto(values.data) < size:
+        raise EOFError(f"it ends before the {size:,} values that it declares")
     if file.read(1):  # reaching the end also checks gzip's checksum
         raise ValueError(f"{path} is damaged: it goes on after the {size:,} values that it declares.")
     return values.reshape(shape)

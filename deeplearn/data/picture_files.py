@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from deeplearn.data.bounded_files import open_bounded
+from deeplearn.data.bounded_files import BoundedFile
 from deeplearn.data.folders import find_files
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def orientation_tag(picture: Image) -> int:
 def _opened(path: str | os.PathLike) -> Iterator[ImageFile]:
     from PIL import Image, UnidentifiedImageError
 
-    with open_bounded(path) as file:
+    with BoundedFile(path) as file:
         try:
             picture = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MAX_PIXELS:

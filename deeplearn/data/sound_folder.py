@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.bounded_files import open_bounded
+from deeplearn.data.bounded_files import BoundedFile
 from deeplearn.data.folders import labelled_files
 
 # Only WAV can be read, but other recordings must not be left out in silence.
@@ -26,7 +26,7 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
     from scipy.io import wavfile
 
     try:
-        with open_bounded(path) as file, warnings.catch_warnings():
+        with BoundedFile(path) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", wavfile.WavFileWarning)  # such as a chunk that names the artist
             warnings.filterwarnings("error", "Reached EOF prematurely", wavfile.WavFileWarning)
             recorded, samples = wavfile.read(file)

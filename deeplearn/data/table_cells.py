@@ -1,4 +1,4 @@
-"""The cells of a table, before anything is made of them."""
+"""The cells of a table, before they are converted to measurements and labels."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,13 +15,12 @@ class Sheet:
         self.name, self.rows, self.separator = name, rows, separator
         self.width = max(map(len, rows), default=0)
         for row in rows:
-            if len(row) < self.width:
-                row += [""] * (self.width - len(row))
+            row += [""] * (self.width - len(row))
 
-    def columns(self, start: int) -> list[np.ndarray]:
-        """Each column from the row `start` on, as an array of objects."""
+    def columns(self, start: int, numeric: Sequence[int], decimal: str | None) -> tuple[list[np.ndarray], str | None]:
+        """Return the columns from row `start` on as arrays of objects, and the decimal mark if it is known."""
         rows = self.rows[start:]
-        return list(np.array(rows, object).reshape(len(rows), self.width).T)
+        return list(np.array(rows, object).reshape(len(rows), self.width).T), decimal
 
 
 class Cells(NamedTuple):
@@ -31,7 +30,7 @@ class Cells(NamedTuple):
     rows: np.ndarray  # (N,): the number of each row in the file, from 1 as a spreadsheet shows it
     names: Sequence[str]
     separator: str = ""
-    decimal: str | None = None  # the mark, if the columns of numbers have settled it
+    decimal: str | None = None  # the decimal mark, if it is already known
 
     def part(self, places: Sequence[int]) -> "Cells":
         return self._replace(columns=[self.columns[j] for j in places], names=[self.names[j] for j in places])
@@ -43,11 +42,9 @@ class Cells(NamedTuple):
         return f"row {self.rows[i]}, column {self.names[j]!r}"
 
     def empty_rows(self) -> np.ndarray:
-        """(N,): True for each row that has nothing in it."""
+        """Return a mask (N,) of the rows that have nothing in them."""
         empty = np.ones(len(self.rows), bool)
-        for column in sorted(self.columns, key=lambda column: column.dtype == object):  # numbers are quicker to test
+        for column in self.columns:
             cells = column[empty]
             empty[empty] = [not str(cell).strip() for cell in cells] if column.dtype == object else np.isnan(cells)
-            if not empty.any():
-                break
         return empty

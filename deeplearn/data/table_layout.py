@@ -1,4 +1,4 @@
-"""Finding the table in a file: its sheet, its row of names below any titles, and its body."""
+"""Finding the table in a file: its sheet, its header below any titles, and its body."""
 
 import os
 from collections import Counter
@@ -13,8 +13,8 @@ from deeplearn.data import workbooks
 from deeplearn.data.labels import listed
 from deeplearn.data.table_cells import HEAD_ROWS, Cells, Sheet
 from deeplearn.data.table_header import holds_names
-from deeplearn.data.table_values import is_number, key_of, mark_shown, text_of
-from deeplearn.data.text_tables import LongText, text_sheet
+from deeplearn.data.table_values import is_number, key_of, text_of
+from deeplearn.data.text_tables import TextSheet
 
 
 class Table:
@@ -33,18 +33,15 @@ class Table:
         if has_names and rows:
             top = _header_row(rows, top, wanted, is_declared=bool(header))
         self.start = top + 1 if has_names else 0  # the body's first row, from 0
-        if self.start >= len(rows):
+        if self.start >= len(rows) or not any(text_of(cell) for row in rows for cell in row):
             raise ValueError("It has no rows of data.")
         self.headings = list(map(text_of, rows[top])) if has_names else _places_as_names(self.sheet)
         self.named = [j for j, name in enumerate(self.headings) if name]
         self.names = [self.headings[j] for j in self.named]
 
-    def body(self, measured: Sequence[int] = (), decimal: str | None = None) -> Cells:
-        """The rows below the names, without empty ones. `measured` are the places of the names that hold numbers."""
-        if isinstance(self.sheet, LongText):
-            columns, decimal = _long_columns(self.sheet, self.start, [self.named[j] for j in measured], decimal)
-        else:
-            columns = self.sheet.columns(self.start)
+    def body(self, numeric: Sequence[int] = (), decimal: str | None = None) -> Cells:
+        """Return the non-empty rows below the header. `numeric` has the indexes in `names` of the numeric columns."""
+        columns, decimal = self.sheet.columns(self.start, [self.named[j] for j in numeric], decimal)
         rows = self.start + 1 + np.arange(len(columns[0]) if columns else 0)
         body = Cells(columns, rows, self.headings, self.sheet.separator, decimal)
         if (empty := body.empty_rows()).any():
@@ -72,7 +69,7 @@ class Table:
 
 
 def _header_row(rows: list[list[Any]], likeliest: int, wanted: list[str], is_declared: bool) -> int:
-    """The row of names. `likeliest` has the most of the wanted names, but a row of data can hold those by chance."""
+    """Return the index of the header. `likeliest` has the most wanted names, but data can hold those by chance."""
     _, first = _top_row(rows[:HEAD_ROWS], [])
     if likeliest != first and holds_names(rows, likeliest, wanted):
         return likeliest
@@ -86,7 +83,7 @@ def _header_row(rows: list[list[Any]], likeliest: int, wanted: list[str], is_dec
 
 
 def _places_as_names(sheet: Sheet) -> list[str]:
-    """The names "0", "1" and so on. A column that is empty gets none, and so is passed over."""
+    """Return the names "0", "1" and so on. An empty column gets no name, and so is skipped."""
     return [str(j) if any(text_of(row[j]) for row in sheet.rows) else "" for j in range(sheet.width)]
 
 
@@ -96,11 +93,11 @@ def _read_sheets(path: Path, encoding: str | None) -> list[Sheet]:
         raise ValueError("It is empty. Export it again.")
     if path.suffix.lower() in workbooks.SUFFIXES:
         return workbooks.workbook_sheets(data)
-    return [text_sheet(path, data, encoding)]
+    return [TextSheet(data, encoding)]
 
 
 def _best_sheet(sheets: list[Sheet], name: str | None, wanted: list[str]) -> tuple[Sheet, int]:
-    """The sheet that holds the table, and the row at which it starts."""
+    """Return the sheet that holds the table, and the row at which it starts."""
     if name is not None:
         checks.one_of("sheet", name, [sheet.name for sheet in sheets])
         sheets = [sheet for sheet in sheets if sheet.name == name]
@@ -115,9 +112,11 @@ def _best_sheet(sheets: list[Sheet], name: str | None, wanted: list[str]) -> tup
 
 
 def _top_row(head: list[list[Any]], wanted: list[str]) -> tuple[tuple[int, bool], int]:
-    """How well a sheet fits, and its first row below any titles: the first that is as full as most, and has the most of
-    the wanted names."""
-    fills = list(map(_fill, head))
+    """Return a score for how well the sheet fits, and the index of its first row below any titles.
+
+    That is the first row that has the most of the wanted names, and as many non-empty cells as is usual in the sheet.
+    """
+    fills = [sum(bool(str(cell).strip()) for cell in row) for row in head]  # the non-empty cells of each row
     if not any(fills):
         return (0, False), 0
     usual = max(Counter(filter(None, fills)).items(), key=lambda item: item[0] * item[1])[0]
@@ -125,40 +124,10 @@ def _top_row(head: list[list[Any]], wanted: list[str]) -> tuple[tuple[int, bool]
     best, top = (0, False), 0
     for i, row in enumerate(head):
         lacks_only_corner = fills[i] == usual - 1 > 1 and not key_of(row[0])  # above the row names
-        merit = len(keys.intersection(map(key_of, row))), fills[i] >= usual or lacks_only_corner
-        if merit > best:
-            best, top = merit, i
+        score = len(keys.intersection(map(key_of, row))), fills[i] >= usual or lacks_only_corner
+        if score > best:
+            best, top = score, i
         if best == (len(keys), True):
             break
     has_numbers = any(is_number(key_of(cell)) for row in head[top + 1 :] for cell in row)
     return (best[0], has_numbers), top
-
-
-def _fill(row: list[Any]) -> int:
-    """The number of cells that hold more than white space."""
-    try:
-        return len(row) - row.count("") - sum(map(str.isspace, row))
-    except TypeError:  # a workbook's numbers
-        return sum(not isinstance(cell, str) or bool(cell.strip()) for cell in row)
-
-
-def _long_columns(
-    sheet: LongText, start: int, measured: list[int], decimal: str | None
-) -> tuple[list[np.ndarray], str | None]:
-    """The columns, and the decimal mark if it is known.
-
-    A number loses its spelling, so 1.200 may be read as one only where the first rows have shown what its point means.
-    Any other column with more than whole numbers is read again, as text.
-    """
-    head = sheet.rows[start:]
-    mark = decimal or mark_shown(row[j] for row in head for j in measured)
-    columns = sheet.columns(start, measured, mark or ".")
-
-    def is_sure(j: int) -> bool:
-        if columns[j].dtype.kind != "f":
-            return columns[j].dtype != object
-        return bool(decimal or (mark and (sheet.separator == "," or mark_shown(row[j] for row in head))))
-
-    if len(sure := list(filter(is_sure, measured))) < len(measured):
-        columns = sheet.columns(start, sure, mark or ".")
-    return columns, mark

@@ -1,11 +1,9 @@
-"""Cells as numbers and as labels. Whatever could mean two things is refused, with its place."""
+"""Converting cells to numbers and labels. An ambiguous cell is refused, with its row and column."""
 
-import contextlib
 import itertools
 import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -24,7 +22,7 @@ NUMBER_FORMS = {  # by the decimal mark. Thousands may be set off by the other m
 
 
 def text_of(cell: Any) -> str:
-    """A cell as tidy text: accents are composed, and white space and control codes become single spaces."""
+    """Return a cell as tidy text: accents are composed, and white space and control codes become single spaces."""
     text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)  # a workbook has no integers
     if not (text.isascii() and text.isprintable()):
         text = re.sub(r"\x1b\[[0-9;]*m|[\u200b\ufeff]", "", text)  # terminal colours, and marks of no width
@@ -33,19 +31,14 @@ def text_of(cell: Any) -> str:
 
 
 def key_of(cell: Any) -> str:
-    """What stays the same among the spellings of one word."""
+    """Return a cell's text in a form for comparing, which ignores letter case and Unicode variants."""
     return unicodedata.normalize("NFKC", text_of(cell)).casefold()
 
 
 def numbers(cells: Cells, decimal: str | None) -> np.ndarray:
-    """float64 (N, columns)."""
-    x, mark, settled = None, ".", decimal or cells.decimal
-    if settled == "." or (settled is None and cells.separator != ";"):
-        with contextlib.suppress(ValueError):  # the usual table, at once
-            x = np.array([_plain_numbers(column, ".") for column in cells.columns], float).T
-    if x is None:
-        mark = settled or _decimal_mark(cells)
-        x = np.array([_column_of_numbers(column, mark) for column in cells.columns], float).T
+    """Return the cells as float64 (N, columns), or raise an error that names a cell that is no number."""
+    mark = decimal or cells.decimal or _decimal_mark(cells)
+    x = np.array([_column_of_numbers(column, mark) for column in cells.columns], float).T
     if not np.isfinite(x).all():
         raise ValueError(_why_not_numbers(cells, ~np.isfinite(x), mark))
     if decimal is None and cells.separator != ",":
@@ -58,42 +51,32 @@ def is_number(text: str) -> bool:
 
 
 def number_in(text: str) -> float:
-    """The number that one cell shows with either decimal mark, or else NaN."""
+    """Return the number in a cell, read with either decimal mark, or else NaN."""
     with_point = _number(text, ".")
     return _number(text, ",") if math.isnan(with_point) else with_point
 
 
 def mark_shown(cells: Iterable[Any]) -> str | None:
-    """1.5 and 1,234.5 can only have a decimal point, and 1,5 only a decimal comma. 1,234 settles nothing."""
+    """Return the decimal mark of the first cell that can have only one, or else None.
+
+    1.5 and 1,234.5 can only have a decimal point, and 1,5 only a decimal comma. 1,234 could have either.
+    """
     return next((marks[0] for marks in map(_possible_marks, _marked(cells)) if len(marks) == 1), None)
 
 
-def _plain_numbers(column: np.ndarray, mark: str) -> np.ndarray:
-    """Raises ValueError for anything but numbers without thousands marks."""
+def _column_of_numbers(column: np.ndarray, mark: str) -> Any:
+    """Return the column's numbers, with NaN for each cell that is no number."""
     if column.dtype != object:
         return column
-    try:
-        text = "".join(cells := column.tolist())
-    except TypeError:  # a workbook's numbers
-        if set(map(type, cells)) == {float}:
-            return column.astype(float)
-        raise ValueError from None
-    if "_" in text or (mark == "," and "." in text):  # Python would read 1_0 as 10
-        raise ValueError
-    return np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], float)
-
-
-def _column_of_numbers(column: np.ndarray, mark: str) -> Any:
-    """NaN stands for each cell that is no number."""
-    with contextlib.suppress(ValueError):
-        return _plain_numbers(column, mark)
     parsed = {cell: _number(_number_text(cell), mark) for cell in set(column) if isinstance(cell, str)}
     return [cell if isinstance(cell, int | float) else parsed.get(cell, math.nan) for cell in column]
 
 
 def _refuse_hidden_thousands(cells: Cells, mark: str) -> None:
-    """Whatever the other columns do, one of 30, 2.500 and 41.000 looks like whole numbers. As fractions they would all
-    have three places, or none would end in 0."""
+    """Refuse a column such as 30, 2.500 and 41.000, which looks like whole numbers with thousands marks.
+
+    If those were fractions, either all would have three decimals, or none would end in 0.
+    """
     thousands = re.compile(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}")
     for j, column in enumerate(cells.columns):
         if column.dtype == object and all(
@@ -125,7 +108,7 @@ def _possible_marks(cell: str) -> list[str]:
 
 
 def _decimal_mark(cells: Cells) -> str:
-    """The mark of the first cell that shows one. Without any, it is a point unless a cell could be read in two ways."""
+    """Return the table's decimal mark. If no cell shows it, it is a point, unless a cell is ambiguous."""
     texts = cells.part([j for j, column in enumerate(cells.columns) if column.dtype == object])
     if mark := mark_shown(itertools.chain.from_iterable(zip(*texts.columns, strict=True))):
         return mark
@@ -152,18 +135,17 @@ def _why_not_numbers(cells: Cells, bad: np.ndarray, mark: str) -> str:
 
 
 def numbered(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
-    """The different items in the order that they come, and the place of each item among those.
+    """Return the distinct items in order of appearance, and the index of each item among those.
 
     >>> numbered("abba")
     (['a', 'b'], array([0, 1, 1, 0]))
     """
-    places: dict[Any, int] = defaultdict(itertools.count().__next__)
-    codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
-    return list(places), codes
+    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
+    return list(places), np.array([places[item] for item in items], np.intp)
 
 
 def labels(cells: Cells, exact: bool) -> np.ndarray:
-    """The one column, as whole numbers or else as text. Unless `exact`, doubtful labels are refused."""
+    """Return the only column as integers, or else as text. Unless `exact`, doubtful labels are refused."""
     different, codes = numbered(cells.columns[0].tolist())
     texts = list(map(text_of, different))
     _refuse_doubtful(texts, codes, cells, exact)
@@ -173,7 +155,7 @@ def labels(cells: Cells, exact: bool) -> np.ndarray:
 
 
 def _refuse_doubtful(texts: list[str], codes: np.ndarray, cells: Cells, exact: bool) -> None:
-    """Row i has the label texts[codes[i]]."""
+    """Refuse labels that look missing, misspelt or like a summary. Row i has the label texts[codes[i]]."""
 
     def rows(text: str) -> np.ndarray:
         return np.flatnonzero(np.array([other == text for other in texts])[codes])

@@ -26,7 +26,7 @@ def read_table(
     encoding: str | None = None,
     exact_labels: bool = False,
 ) -> Any:
-    """x as float64 (N, F), and the column `label` as (N,). Without `label`, x alone. `x.columns` has the names.
+    """Return x as float64 (N, F) with its names in `x.columns`, and the column `label` as (N,) if one is named.
 
     columns, ignore    the columns to read, in this order; or those to leave out. Letter case does not matter.
     header             False if no row has names. The columns are then called "0", "1", and so on. True is needed
@@ -37,11 +37,16 @@ def read_table(
     exact_labels       accepts labels that look missing or misspelt, such as "NA", or "a" beside "A"
     """
     checks.one_of("decimal", decimal, (None, ".", ","))
-    labelled, chosen = _names([] if label is None else label), _names([] if columns is None else columns)
+    labelled, chosen, ignored = _names(label), _names(columns), _names(ignore)
     try:
         table = Table(path, labelled + chosen, header, sheet, encoding)
+        if header is False and (unknown := set(labelled + chosen + ignored).difference(table.names)):
+            raise ValueError(
+                f"There is no column {min(unknown)!r}. Without a header, the columns are numbered from 0, "
+                f"and the last is {table.names[-1]}."
+            )
         label_places = column_places(labelled, table.names)
-        left_out = label_places + column_places(_names(ignore), table.names)
+        left_out = label_places + column_places(ignored, table.names)
         places = column_places(chosen, table.names) if chosen else range(len(table.names))
         if not (places := [place for place in places if place not in left_out]):
             raise ValueError("It has no column of measurements beside the label.")
@@ -57,4 +62,6 @@ def read_table(
 
 
 def _names(given: Any) -> list[str]:
+    if given is None:
+        return []
     return [text_of(name) for name in ([given] if np.isscalar(given) else given)]

@@ -1,118 +1,88 @@
-"""The cells of a CSV or TSV file.
+"""Reading the cells of a CSV or TSV file with pandas."""
 
-Python's csv module reads the first rows. In a short file it goes on to the end, which takes less time than starting
-pandas. The body of a long file is read by pandas.
-"""
-
-import csv
 import io
-import itertools
 import json
+import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from deeplearn.data.table_cells import HEAD_ROWS, Sheet
+from deeplearn.data.table_values import mark_shown
 
-SEPARATORS = "\t;,|"  # in the order that settles a tie: where a semicolon fits, commas are decimal marks
-SHORT_BYTES = 2**17
+SEPARATORS = "\t;,|"  # the earlier one wins a tie: where semicolons fit, commas are decimal marks
 MOST_CELLS = 50_000_000
-END = "\0"  # a line after the last, which becomes a row of its own unless a quote is still open
+QUOTED_TEXT = re.compile(rb'"(?<![^\n\t;,| ]")[^"]*(?:""[^"]*)*"')  # the opening quote must start a cell or a word
 
 
-class LongText(Sheet):
-    """A sheet of which `rows` has only the first. All of it is in `source`: UTF-8 text, or a file of that."""
+class TextSheet(Sheet):
+    """A text file. `rows` holds only its first rows, in which the header is looked for."""
 
-    def __init__(self, rows: list[list[str]], separator: str, source: bytes | Path, has_quotes: bool) -> None:
-        super().__init__("", rows, separator)
-        self.source, self.has_quotes = source, has_quotes
+    def __init__(self, data: bytes, encoding: str | None) -> None:
+        self.text = _as_utf8(data, encoding)
+        self.separator, self.width = _separator_and_width(self.text)
+        head = self._parse(self.text, max_rows=HEAD_ROWS + 1)
+        super().__init__("", np.transpose(head).tolist(), self.separator)
 
-    def columns(self, start: int, measured: Sequence[int] = (), decimal: str = ".") -> list[np.ndarray]:
-        """Those of the `measured` columns that hold only plain numbers come as numbers."""
-        import pandas as pd
+    def columns(self, start: int, numeric: Sequence[int], decimal: str | None) -> tuple[list[np.ndarray], str | None]:
+        """Return the columns from row `start` on, and the decimal mark if it is known.
 
-        options: dict[str, Any] = {
-            "sep": self.separator,
-            "decimal": decimal,
-            "names": range(self.width),
-            "dtype": dict.fromkeys(set(range(self.width)).difference(measured), object),
-            "keep_default_na": False,
-            "na_values": {j: [""] for j in measured},
-            "skip_blank_lines": False,
-            "skipinitialspace": self.has_quotes,  # it takes time, and matters only before a quote
-        }
-        if pd.__version__ < "3.1":  # which rounds carelessly, and overlooks a cell too many at the start of a block
-            options |= {"float_precision": "round_trip", "low_memory": False}
-        try:
-            return self._parsed(start, options)
-        except ValueError:  # the cause may be no more than a separator at the end of a row
-            if not self._spare_cells_are_empty():
-                raise
-        return self._parsed(start, options | {"usecols": range(self.width)})
-
-    def _parsed(self, start: int, options: dict[str, Any]) -> list[np.ndarray]:
-        import pandas as pd
-
-        source, header = self._source(start)
-        try:
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # of text among numbers
-                frame = pd.read_csv(source, header=header, compression=None, **options)
-        except pd.errors.ParserError as error:
-            raise _irregular(str(error).rpartition("error: ")[2].strip()) from None
-        return [column.to_numpy() for _, column in frame.items()]
-
-    def _spare_cells_are_empty(self) -> bool:
-        """Whether no row has anything beyond the width of the first rows."""
-        with _lines(self.source) as lines:
-            try:
-                return not any("".join(row[self.width :]).strip() for row in _rows(lines, self.separator))
-            except csv.Error:
-                return False
-
-    def _source(self, start: int) -> tuple[Path | io.BytesIO, int | None]:
-        """What pandas is to read, and its row of names if it has one.
-
-        pandas reads a file itself in several threads, but it may miscount any titles, and `skiprows` slows it down.
+        pandas converts the `numeric` columns. But 1.200 may become a number only if the first rows have shown what its
+        point means. A column for which that is in doubt, or that holds anything but numbers, is returned as text.
         """
-        with _lines(self.source) as lines:
-            above = list(itertools.islice(_rows(lines, self.separator), start))
-            if isinstance(self.source, Path) and list(map(len, above)) in ([], [self.width]):
-                return self.source, 0 if above else None
-            return io.BytesIO(lines.read().encode()), None
+        line_breaks_in_cells = sum(cell.count("\n") for row in self.rows[:start] for cell in row)
+        body = self.text.split(b"\n", start + line_breaks_in_cells)[-1]
+        head = self.rows[start:]
+        mark = decimal or mark_shown(row[j] for row in head for j in numeric)
+        columns = self._parse(body, numeric, mark or ".")
 
+        def is_unambiguous(j: int) -> bool:
+            if columns[j].dtype.kind != "f":
+                return columns[j].dtype != object
+            return bool(decimal or (mark and (self.separator == "," or mark_shown(row[j] for row in head))))
 
-def text_sheet(path: Path, data: bytes, encoding: str | None) -> Sheet:
-    """`data` is what `path` holds."""
-    text = _as_utf8(data, encoding)
-    short = len(text) <= SHORT_BYTES
-    try:
-        separator, rows, later_rows = _likeliest_reading(text)
-        if short:
-            rows += later_rows
-    except csv.Error as error:
-        raise _irregular(str(error)) from None
-    if rows[-1] == [END]:
-        rows.pop()
-    elif short:
-        raise _irregular("a quote is never closed")
-    if (count := max(map(len, rows), default=1) * (len(rows) if short else _line_count(text))) > MOST_CELLS:
-        raise ValueError(f"A table can have up to {MOST_CELLS:,} cells, but this one has about {count:,}.")
-    if short:
-        return Sheet("", rows, separator)
-    return LongText(rows, separator, path if text is data and path.is_file() else text, b'"' in text)
+        unambiguous = list(filter(is_unambiguous, numeric))
+        if len(unambiguous) < len(numeric):
+            columns = self._parse(body, unambiguous, mark or ".")
+        return columns, mark
+
+    def _parse(
+        self, text: bytes, numeric: Sequence[int] = (), decimal: str = ".", max_rows: int | None = None
+    ) -> list[np.ndarray]:
+        """Return the columns of `text`. Only the `numeric` ones are converted to numbers."""
+        import pandas as pd
+
+        # pandas takes the number of columns from the first row, so a full row of zeros is put first and dropped below.
+        zeros = self.separator.join("0" * self.width).encode() + b"\n"
+        # By default, older versions round the last digit wrongly, and overlook an extra cell at the start of a block.
+        careful = {"float_precision": "round_trip", "low_memory": False} if pd.__version__ < "3.1" else {}
+        try:
+            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):  # text among numbers
+                frame = pd.read_csv(
+                    io.BytesIO(zeros + text),
+                    sep=self.separator,
+                    decimal=decimal,
+                    header=None,
+                    nrows=max_rows and 1 + max_rows,
+                    dtype=dict.fromkeys(set(range(self.width)).difference(numeric), object),
+                    na_values={j: [""] for j in numeric},
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=True,
+                    **careful,
+                )
+        except pd.errors.ParserError as error:
+            cause = "a quote is never closed" if "EOF inside string" in str(error) else "a row has too many cells"
+            raise ValueError(f"It is not a regular table: {cause}. Look for a stray separator or quote.") from None
+        return [column.to_numpy()[1:] for _, column in frame.items()]
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> bytes:
-    """The text without zero bytes. That is `data` itself, if nothing had to change."""
-    if not encoding and data.isascii() and END.encode() not in data:
-        return data
-    encoding = encoding or json.detect_encoding(data)  # UTF-8, -16 or -32
+    """Return the text as UTF-8, with \\n for every line end, and without zero bytes or a byte order mark."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding or json.detect_encoding(data))  # which tells UTF-8, -16 and -32 apart
     except LookupError:
         raise ValueError(f"There is no encoding called {encoding!r}. Try 'utf-8' or 'cp1252'.") from None
     except UnicodeDecodeError as error:
@@ -121,42 +91,20 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
             f"Line {line} is not {error.encoding.upper()} text. Save the table as 'CSV UTF-8', or name its encoding: "
             "Western Windows writes cp1252."
         ) from None
-    return data if encoding in ("utf-8", "utf-8-sig") and END not in text else text.replace(END, "").encode()
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    return text.replace("\0", "").removeprefix("\ufeff").rstrip().encode()
 
 
-def _likeliest_reading(text: bytes) -> tuple[str, list[list[str]], Iterator[list[str]]]:
-    """The separator that gives the most rows of one width, the first rows, and a reader of the others."""
-    readings, failure = [], csv.Error()
-    start = text[: csv.field_size_limit()]
-    for separator in [separator for separator in SEPARATORS if separator.encode() in start] or SEPARATORS[:1]:
-        rows = _rows(itertools.chain(_lines(text), [END]), separator)
-        try:
-            readings.append((separator, list(itertools.islice(rows, HEAD_ROWS + 1)), rows))
-        except csv.Error as error:  # a cell beyond all reason: this is not the separator
-            failure = error
-    if not readings:
-        raise failure
-    return max(readings, key=lambda reading: _regularity(reading[1]))
+def _separator_and_width(text: bytes) -> tuple[str, int]:
+    """Return the separator that gives the most rows of equal width, and the number of cells in the widest row."""
+    lines = QUOTED_TEXT.sub(b"", text).split(b"\n")
 
+    def regularity(separator: str) -> int:
+        counts = [line.count(ord(separator)) for line in lines[: HEAD_ROWS + 1]]
+        return max(Counter(filter(None, counts)).values(), default=0)
 
-def _regularity(rows: list[list[str]]) -> int:
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-
-
-def _lines(source: bytes | Path) -> io.TextIOWrapper:
-    """Every kind of line end becomes \\n."""
-    return io.TextIOWrapper(source.open("rb") if isinstance(source, Path) else io.BytesIO(source), "utf-8-sig")
-
-
-def _rows(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _line_count(text: bytes) -> int:
-    pieces = np.array_split(np.frombuffer(text, np.uint8), 1 + len(text) // 2**18)  # each fits the processor's cache
-    counts = [sum(np.count_nonzero(piece == end) for piece in pieces) for end in b"\n\r" if end in text]
-    return 1 + int(max(counts, default=0))
-
-
-def _irregular(cause: str) -> ValueError:
-    return ValueError(f"It is not a regular table: {cause}. Look for a stray separator or quote.")
+    separator = max(SEPARATORS, key=regularity)
+    width = 1 + max(line.count(ord(separator)) for line in lines)
+    if width * len(lines) > MOST_CELLS:
+        raise ValueError(f"A table can have up to {MOST_CELLS:,} cells, but this one has about {width * len(lines):,}.")
+    return separator, width

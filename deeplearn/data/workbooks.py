@@ -1,7 +1,7 @@
 """The cells of an Excel or OpenDocument workbook.
 
-calamine makes room for every cell up to the last, and for any length that a damaged file declares. If the memory is not
-there, it ends the whole process. So an .xlsx file is checked first, and the other kinds are read in a child process.
+calamine allocates every cell up to the last, and any length that a damaged file declares. If it runs out of memory, it
+aborts the whole process. So an .xlsx file is checked first, and the other kinds are read in a child process.
 """
 
 import io
@@ -21,7 +21,6 @@ from deeplearn.data.workbook_reader import MOST_SHEET_CELLS, check_span, read_ro
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_UNPACKED_BYTES = 2**30
-BEYOND = (rb' r="(?:[A-Z]{2}|[A-Z]\d{6})', rb' r="(?:[A-Z]{3}|[A-Z]+\d{5})')  # cells beyond Z99999, and beyond ZZ9999
 
 
 def workbook_sheets(data: bytes) -> list[Sheet]:
@@ -29,26 +28,25 @@ def workbook_sheets(data: bytes) -> list[Sheet]:
         is_xlsx = data.startswith(b"PK") and _check_archive(data)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise unreadable(error) from None
-    return [Sheet(name, rows) for name, rows in (read_rows if is_xlsx else _read_apart)(data).items()]
+    return [Sheet(name, rows) for name, rows in (read_rows if is_xlsx else _read_in_child_process)(data).items()]
 
 
 def _check_archive(data: bytes) -> bool:
-    """Whether it is an .xlsx file."""
+    """Check the size of a zipped workbook and of its sheets, and return whether it is an .xlsx file."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise ValueError("A workbook can unpack to 1 GiB, but this one is larger. Save the table as .csv.")
         sheets = [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/.*\.xml", name)]
         for xml in map(archive.read, sheets):
-            if all(re.search(pattern, xml) for pattern in BEYOND):  # which is quicker than listing the cells
-                filled = re.findall(rb' r="([A-Z]{1,4})(\d{1,10})"[^<>/]*>', xml)
-                letters = max({column for column, _ in filled}, key=lambda column: (len(column), column), default=b"")
-                columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
-                check_span(max((int(row) for _, row in filled), default=0), columns)
+            filled = re.findall(rb' r="([A-Z]{1,4})(\d{1,10})"[^<>/]*>', xml)  # the column and row of each filled cell
+            letters = max({column for column, _ in filled}, key=lambda column: (len(column), column), default=b"")
+            columns = sum((letter - ord("@")) * 26**place for place, letter in enumerate(reversed(letters)))
+            check_span(max((int(row) for _, row in filled), default=0), columns)
         return bool(sheets)
 
 
-def _read_apart(data: bytes) -> dict[str, list[list[Any]]]:
-    """The child sees only the standard library and calamine, so no file of the user's can stand in for a module."""
+def _read_in_child_process(data: bytes) -> dict[str, list[list[Any]]]:
+    """The child sees only the standard library and calamine, so that no file of the user's can shadow a module."""
     import python_calamine
 
     command = [sys.executable, "-P", "-S", workbook_reader.__file__, str(Path(python_calamine.__file__).parents[1])]

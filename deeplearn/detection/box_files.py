@@ -1,6 +1,5 @@
 """Ground truth from the files that labelling tools write: a table of boxes, or Pascal VOC's XML."""
 
-import functools
 import itertools
 import math
 import os
@@ -169,8 +168,7 @@ def _voc_file(file: Path) -> tuple[str, list[float], list[list[float]], list[str
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise ValueError(f"{file} is not well-formed XML: {error}.") from None
     for element in root.iter():
-        if "}" in element.tag:
-            element.tag = element.tag.rpartition("}")[2]  # without its namespace
+        element.tag = element.tag.rpartition("}")[2]  # without its namespace
     if root.tag != "annotation":
         raise ValueError(f"{file} starts with <{root.tag}>, not <annotation>. Export it in the format Pascal VOC.")
 
@@ -269,11 +267,11 @@ class _Pictures:
     """Finds a picture by the end of its path, with or without its suffix, since tools write other machines' paths."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.key_of = folder, functools.cache(key_of)
+        self.folder = folder
         self.by_ending: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         depth = len(folder.parts)
         for file in find_pictures(folder):
-            keys = tuple(map(self.key_of, file.parts[depth:]))
+            keys = tuple(map(key_of, file.parts[depth:]))
             bare = (*keys[:-1], keys[-1].rpartition(".")[0].strip())
             for start in range(len(keys)):
                 self.by_ending[keys[start:]].append(file)
@@ -281,7 +279,7 @@ class _Pictures:
 
     def find(self, names: Sequence[str]) -> Path:
         for name in names:
-            keys = tuple(self.key_of(part) for part in name.replace("\\", "/").split("/") if part not in ("", "."))
+            keys = tuple(key_of(part) for part in name.replace("\\", "/").split("/") if part not in ("", "."))
             for start in range(len(keys)):
                 if files := self.by_ending.get(keys[start:]):
                     return files[0] if len(files) == 1 else self._exact(files, name, names[-1])

@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from deeplearn import checks
 from deeplearn.exchange import mat_classes, mat_networks
 from deeplearn.exchange.mat_fields import Options
-from deeplearn.exchange.mat_structure import OtherFormat, TooLarge, check_depth, checked_parts
+from deeplearn.exchange.mat_structure import OtherFormat, TooLarge, check_depth, check_structure
 from deeplearn.io.atomic import replacing
 from deeplearn.toolbox.model import Model
 
@@ -28,7 +28,7 @@ def load_mat(
     dtype: DTypeLike = np.float32,
     inputsize: tuple[int, int] | None = None,
 ) -> Any:
-    """One variable of the file, or a dict of them all. Structs become dicts or networks, and cells become lists.
+    """Return one variable of the file, or a dict of all. Structs become dicts or networks, and cells become lists.
 
     A network comes with its settings and weights, in `dtype`. Plain arrays keep their shape and their MATLAB class:
     a double is float64, and a logical is bool.
@@ -71,10 +71,9 @@ def _read(path: Path) -> dict[str, Any]:
 
     with open(path, "rb") as file:
         try:
-            variables: dict[str, Any] = {}
-            for part in checked_parts(file):
-                part.seek(0)
-                variables |= mat_classes.read_variables(part)
+            check_structure(file)
+            file.seek(0)
+            variables = mat_classes.read_variables(file)
         except OtherFormat as error:
             raise ValueError(f"{path} is {error}") from None
         except TooLarge as error:

@@ -31,7 +31,7 @@ class TooLarge(ValueError):
 
 
 class OtherFormat(ValueError):
-    """The file is sound, but in a format that SciPy cannot read."""
+    """The file is valid, but in a format that SciPy cannot read."""
 
 
 def check_depth(depth: int) -> None:
@@ -39,33 +39,26 @@ def check_depth(depth: int) -> None:
         raise TooLarge(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")
 
 
-def checked_parts(file: BinaryIO) -> Iterator[BinaryIO]:
-    """Files that are safe to read, and together hold this one's variables.
-
-    Checking a compressed variable unpacks it. It comes as a file of its own, so that SciPy need not unpack it again.
-    """
+def check_structure(file: BinaryIO) -> None:
+    """Raise an error unless SciPy can read the file safely."""
     size = file.seek(0, io.SEEK_END)
     file.seek(0)
     header = file.read(HEADER_BYTES)
     if 0 in header[:4]:
         _check_version_4(file, size)
-        yield file
         return
     _refuse_other_formats(header)
     if header[124:] not in (b"\0\1IM", b"\1\0MI"):
         raise ValueError("it has another header")
-    walk, at, all_compressed = _Walk("<" if header.endswith(b"IM") else ">"), HEADER_BYTES, True
+    walk, at = _Walk("<" if header.endswith(b"IM") else ">"), HEADER_BYTES
     while at < size:
         file.seek(at)
         kind, length = walk.words.unpack(file.read(8))
         if kind == COMPRESSED:
-            yield walk.compressed_variable(header, _unpacked(file, length))
+            walk.compressed_variable(_unpacked(file, length))
         else:
             walk.variable(file, at, size)
-            all_compressed = False
         at += 8 + length
-    if not all_compressed:
-        yield file
 
 
 def _refuse_other_formats(header: bytes) -> None:
@@ -88,24 +81,22 @@ def _unpacked(file: BinaryIO, length: int) -> Iterator[bytes]:
 
 
 class _Walk:
+    """Walks through the elements of a file, and counts its arrays and bytes against the limits."""
+
     def __init__(self, order: str) -> None:
         self.order, self.words = order, struct.Struct(f"{order}II")
         self.arrays = self.bytes = 0
 
     def variable(self, file: BinaryIO, at: int, size: int, more: Iterable[bytes] = ()) -> None:
-        """Check the one that starts `at` this place. The file grows by pieces of `more` as they are needed."""
+        """Check the variable at offset `at`. Pieces of `more` are appended to the file as they are needed."""
         self.file, self.at, self.size, self.more = file, at, size, iter(more)
         self._count(arrays=1)
         self._matrix(0)
 
-    def compressed_variable(self, header: bytes, pieces: Iterator[bytes]) -> BinaryIO:
-        file = io.BytesIO(header)
-        self.variable(file, HEADER_BYTES, HEADER_BYTES, pieces)
+    def compressed_variable(self, pieces: Iterator[bytes]) -> None:
+        self.variable(io.BytesIO(), 0, 0, pieces)
         if self.size > self.at or any(pieces):  # reaching the end also tests the checksum
             raise ValueError("a variable goes on after its end")
-        file.seek(HEADER_BYTES)
-        file.write(self.words.pack(MATRIX, 2**32 - 1))  # whatever length it declared, nothing follows it
-        return file
 
     def _matrix(self, depth: int) -> None:
         check_depth(depth)
@@ -119,7 +110,7 @@ class _Walk:
                 self._matrix(depth + 1)
 
     def _inner_matrices(self, kind: int, parts: int) -> int:
-        """Pass a matrix's own elements, and tell how many matrices follow inside it."""
+        """Skip a matrix's own elements, and return how many matrices follow inside it."""
         if kind == OPAQUE:
             self._skip(elements=3)
             return 1
@@ -149,7 +140,7 @@ class _Walk:
         return 0
 
     def _element(self) -> tuple[int, int, int]:
-        """Pass one, and tell its type, where its bytes start, and their number."""
+        """Skip one element, and return its type, the offset of its data, and its length in bytes."""
         word, length = self._words()
         kind, start = word & 0xFFFF, self.at
         if (kind not in NUMBERS and kind not in TEXTS) or word >> 16 > 4:
@@ -162,7 +153,7 @@ class _Walk:
         return kind, start, length
 
     def _skip(self, elements: int = 1) -> int:
-        """Pass some, and tell the length of the last."""
+        """Skip some elements, and return the length of the last."""
         for _ in range(elements):
             _, _, length = self._element()
         return length

@@ -8,8 +8,6 @@ So `np.load` opens it too. Tuples come back as lists, and NumPy scalars as Pytho
 """
 
 import contextlib
-import functools
-import io
 import itertools
 import json
 import math
@@ -33,7 +31,6 @@ MAX_DESCRIPTION_BYTES = 64 * 2**20
 MAX_GROWTH_BYTES = 2**30  # we do not compress, so any file of ours passes, however large
 
 _TOO_DEEP = f"What is stored may be nested {MAX_DEPTH} deep. Does it contain itself?"
-_PIECE = 2**18  # bytes, which stay in the processor's cache between being read, checked and copied
 
 Place = list[str | int]  # the keys and indexes that lead to an array
 
@@ -58,7 +55,7 @@ def write(path: str | os.PathLike, tree: Any) -> None:
 
 
 def read(path: str | os.PathLike) -> Any:
-    """The tree that `write` stored."""
+    """Return the tree that `write` stored."""
     path = Path(path).expanduser()
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
@@ -75,7 +72,7 @@ def read(path: str | os.PathLike) -> Any:
 
 @contextlib.contextmanager
 def interpreting(path: str | os.PathLike, cause: str = "is damaged") -> Iterator[None]:
-    """A block that makes objects of a file's tree. Whatever goes wrong in it is the file's fault."""
+    """Report any error in the block, which builds objects from a file's tree, as a StoreError about that file."""
     try:
         yield
     except StoreError:
@@ -93,7 +90,7 @@ _DAMAGE = (
 
 
 def _without_arrays(node: Any, place: Place, found: list[tuple[Place, np.ndarray]]) -> Any:
-    """`node` as JSON values, with None for each array. The arrays are added to `found`."""
+    """Return `node` as JSON values, with None for each array. The arrays are added to `found`."""
     if len(place) > MAX_DEPTH:
         raise StoreError(_TOO_DEEP)
     if isinstance(node, np.generic):
@@ -154,21 +151,12 @@ def _read_tree(archive: zipfile.ZipFile, description: dict[str, Any]) -> Any:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """NumPy allocates whatever an array's header declares, so the header is first compared with the stored size."""
     with archive.open(name) as member:
-        start = member.read(10)  # which ends with the length of the header
-        shape, fortran_order, dtype = _parsed_header(start + member.read(int.from_bytes(start[8:], "little")))
-        size = math.prod(shape) * dtype.itemsize
-        if dtype.hasobject or size != archive.getinfo(name).file_size - member.tell():
+        if np.lib.format.read_magic(member) != (1, 0):
+            raise ValueError("an array has another version of the .npy format than 1.0")
+        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+        if math.prod(shape) * dtype.itemsize != archive.getinfo(name).file_size - member.tell():
             raise ValueError(f"{name} does not hold an array of shape {shape}")
-        data = np.empty(size, np.uint8)
-        for at in range(0, size, _PIECE):
-            data.data[at : at + _PIECE] = member.read(_PIECE)  # reading the last piece tests the checksum
-    return np.ndarray(shape, dtype, data, order="F" if fortran_order else "C")
-
-
-@functools.lru_cache  # most of a network's arrays have the shape of another
-def _parsed_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    file = io.BytesIO(header)
-    if np.lib.format.read_magic(file) != (1, 0):
-        raise ValueError("an array has another version of the .npy format than 1.0")
-    return np.lib.format.read_array_header_1_0(file)
+    with archive.open(name) as member:
+        return np.lib.format.read_array(member, allow_pickle=False)

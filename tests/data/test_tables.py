@@ -13,11 +13,8 @@ CLEAN = "size,weight,class\n1.5,1200,apple\n-2,30,pêche\n"
 X, LABELS = [[1.5, 1200], [-2, 30]], ["apple", "pêche"]
 
 
-@pytest.fixture(params=["short", "long"])
-def read(request, tmp_path, monkeypatch):
-    if request.param == "long":
-        monkeypatch.setattr(text_tables, "SHORT_BYTES", 0)
-
+@pytest.fixture
+def read(tmp_path):
     def written_and_read(text, label="class", saved_as="utf-8", **options):
         (tmp_path / "t.csv").write_bytes(text.encode(saved_as))
         return dl.read_table(tmp_path / "t.csv", label, **options)
@@ -113,6 +110,8 @@ SPECTRA = "0.31,0.12,0.55,oak\n0.25,0.43,0.16,ash\n0.33,0.11,0.51,oak\n"
         ("5.1,3.5,1.4,rare\n" + FLOWERS, {"label": "rare"}),
         ("0,1,2\n3,4,5\n6,7,8\n", {"label": 2}),
         ("s1,5.1,3.5,1.4\ns2,4.9,3.0,1.4\n", {"label": None, "ignore": "s1"}),
+        *(("1,2,3,cat\n4,1,6,dog\n7,8,2,dog\n", {"label": None, "ignore": names}) for names in ([], "cat")),
+        ("s1,1,2,3\ns2,5,1,4\ns3,7,7,2\n", {"label": None, "ignore": "s1"}),
         ("1,n.d.,3\n4,5,6\n7,8,9\n", {"label": None}),
         ("TRUE,FALSE,yes\nFALSE,FALSE,no\nTRUE,TRUE,yes\n", {"label": "yes"}),
     ],
@@ -140,6 +139,22 @@ def test_numbers_can_be_names(read, names, options):
     x = result if options["label"] is None else result[0]
     assert x.tolist() == [[0.31, 0.12, 0.55], [0.25, 0.43, 0.16], [0.33, 0.11, 0.51]]
     assert list(x.columns) == names.splitlines()[-1].split(",")[:3]
+
+
+@pytest.mark.parametrize(("names", "largest"), [("2019,2020,2021", 50_000), ("400,410,420", 90)])
+def test_years_and_distant_numbers_are_names_above_whole_numbers_too(read, names, largest):
+    x, _ = read(f"{names},class\n7,{largest},3,oak\n12,5,40,ash\n")
+    assert x.tolist() == [[7, largest, 3], [12, 5, 40]]
+
+
+def test_without_a_header_a_wrong_column_gets_the_range_of_the_right_ones(read):
+    with pytest.raises(ValueError, match=r"no column '-1'.*the last is 3"):
+        read(NUMBERS, -1, header=False)
+
+
+def test_separators_and_line_ends_in_quotes_belong_to_their_cell(read):
+    x, labels = read('a,"b\nin cm",class\n1,2,"x, ""y""; z"\n3,4,5" disk\n5,6,"two\nlines"\n')
+    assert x.tolist() == [[1, 2], [3, 4], [5, 6]] and labels.tolist() == ['x, "y"; z', '5" disk', "two lines"]
 
 
 def test_a_name_that_only_the_data_holds_is_no_column(read):

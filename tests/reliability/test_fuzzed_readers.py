@@ -19,7 +19,6 @@ from PIL import Image
 from scipy.io import wavfile
 
 import deeplearn as dl
-from deeplearn.data import text_tables
 from deeplearn.data.idx import read_idx
 from deeplearn.io import store
 from tests.reliability import kinds
@@ -265,11 +264,6 @@ def test_a_damaged_idx_file(pack, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_damaged_text_table(encoding, tmp_path):
     assert_survives_bytes(read_table, tmp_path / "a.csv", sample=TABLE.encode(encoding))
-
-
-def test_a_damaged_long_text_table(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_tables, "SHORT_BYTES", 0)
-    assert_survives_bytes(read_table, tmp_path / "a.csv", sample=TABLE.encode())
 
 
 @pytest.mark.parametrize("kind", WORKBOOKS)
