@@ -6,7 +6,6 @@ Each step takes the gradient g of the batch's mean softmax log-loss, and sets
 """
 
 import copy
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,12 +22,13 @@ from deeplearn.classifiers.pipeline import Decision, Pipeline, Result
 from deeplearn.layers import Classification, ImageInput, Softmax
 from deeplearn.network import Network
 from deeplearn.network.data import Data
-from deeplearn.network.learner import Learner
-from deeplearn.training import Callback, ProgressBar, chosen_seed, current_job, fit, keeps_work
-from deeplearn.training.live_plot import LivePlot, plot_option
+from deeplearn.network.learner import NetworkLearner
+from deeplearn.training import chosen_seed, current_job, keeps_work
+from deeplearn.training.live_plot import plot_option
 from deeplearn.training.parts import Chosen, Part
 from deeplearn.training.samples import batch_sizes
 from deeplearn.training.solvers import Solver
+from deeplearn.training.trainer import train_learner
 from deeplearn.training.validation import Validation
 
 
@@ -90,73 +90,54 @@ def deepnet(
         steps = [*steps_of(net), Decision(examples.classes.copy())]
         return Pipeline(steps, features, Result(split_seed=split_seed), net.dtype)
 
-    def outcome() -> Pipeline:
-        """The best network so far, or the latest if there is no best yet."""
-        last = learner.snapshot()
-        if not best.weights or best.step >= learner.recorder.progress.exploded_step:
+    def score(measures: dict[str, float]) -> float:
+        """Count the mistakes. The loss adds less than 1, so it decides only between equal counts."""
+        mistakes = round((1 - measures["accuracy"]) * held_out.length)
+        return mistakes + measures["loss"] / (1 + measures["loss"])
+
+    def result() -> Pipeline:
+        """Return the best network so far, or the latest if there is no best yet."""
+        last, best = learner.snapshot(), validator.best_weights()
+        if not best:
             return pipeline(last)
-        for name, arrays in best.weights.items():
+        for name, arrays in best.items():
             vars(net[name]).update(arrays)
-        p, step_sizes, whole_epochs = pipeline(net), batch_sizes(train.length, batch), len(best.errors)
-        accuracies = last.history.accuracy[: whole_epochs * len(step_sizes)].reshape(whole_epochs, -1)
+        errors = np.round((1 - last.history.validation_accuracy) * held_out.length) / held_out.length
+        sizes = batch_sizes(train.length, batch)
+        best_epoch = validator.best_step // len(sizes)
+        accuracies = last.history.accuracy[: len(errors) * len(sizes)].reshape(len(errors), -1)  # (epochs, steps)
+        p = pipeline(net)
         p.result = Result(
             best=copy.deepcopy(p),
             last=pipeline(last),
-            best_epoch=best.epoch,
-            best_error=best.rank[0],
-            train_errors=1 - np.average(accuracies, axis=1, weights=step_sizes),
-            validation_errors=np.array(best.errors),
+            best_epoch=best_epoch,
+            best_error=float(errors[best_epoch - 1]),
+            train_errors=1 - np.average(accuracies, axis=1, weights=sizes),
+            validation_errors=errors,
             split_seed=split_seed,
         )
         return p
 
     current_job().start = pipeline(net.copy())
     with ops.using(device, work=3 * net.ready().operations * train.length * epochs):
-        learner, bar = Learner(net, train, solver, batch, seed, {}), ProgressBar()
-        best = _Best(learner, held_out)
-        watchers: list[Callback] = [
-            solver,
-            learner.recorder,
-            Validation(best.validate, learner.recorder, notes=bar.notes),
-        ]
-        if verbose:
-            watchers.append(bar)
-        if plot:
-            watchers.append(LivePlot(learner.recorder, plot))
-        fit(
-            learner.step,
+        learner = NetworkLearner(net, train, solver, batch, seed, run={})
+        validator = Validation(learner.validator(held_out), learner.recorder, score=score, weights=learner.weights)
+        return train_learner(
+            learner,
             Part(parts[0].chosen, *(replace(column, data=column.data.whole) for column in train.columns)),
+            result,
             epochs=epochs,
             batch_size=batch,
             seed=seed,
-            snapshot=outcome,
-            values=learner.values,
-            callbacks=watchers,
-            trainee=learner.trainee(),
             remedy="Lower rate, or scale the pixels to 0..1.",
+            verbose=verbose,
+            plot=plot,
+            validation=validator,
         )
-        return outcome()
-
-
-class _Best:
-    """Validates, and keeps the weights with the least error. Among equal errors, the least loss wins."""
-
-    def __init__(self, learner: Learner, held_out: Data) -> None:
-        self.learner, self.measure, self.count = learner, learner.validator(held_out), held_out.length
-        self.errors: list[float] = []
-        self.step = 0  # that the best weights are from
-        self.rank, self.epoch, self.weights = (math.inf, math.inf), 0, dict[str, dict[str, np.ndarray]]()
-
-    def validate(self) -> dict[str, float]:
-        measures = self.measure()
-        self.errors.append(round((1 - measures["accuracy"]) * self.count) / self.count)
-        if (rank := (self.errors[-1], measures["loss"])) < self.rank:
-            self.rank, self.epoch, self.weights = rank, len(self.errors), self.learner.weights()
-            self.step = self.learner.recorder.steps
-        return measures
 
 
 def _images(x: Any, imsize: Any) -> tuple[Features, np.ndarray]:
+    """Return the features of the images, with their shape, and a row for each image."""
     features, rows = Features.of(x)
     if imsize is None:
         if len(features.shape) != 3:
@@ -186,6 +167,7 @@ def _continued(init: Any, architecture: Any) -> Network:
 
 
 def _data(net: Network, examples: Examples) -> Data:
+    """Return the chosen examples as the network's data, without copying the images."""
     images = examples.x.reshape(-1, *net[0].size)
     whole = Data.with_targets(net.graph, net.ready().extents, net.dtype, images, examples.classes[examples.y])
     targets = {

@@ -1,7 +1,5 @@
 """The layers of a network as steps of a pipeline. Between steps an image is a row, in the order of x.reshape(N, -1)."""
 
-import operator
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,8 +43,23 @@ class LayerStep(Step):
 
     @classmethod
     def chained(cls, steps: Sequence["LayerStep"], device: str) -> list[Function]:
-        net, size = _live_network(steps), steps[0].size
+        net, size = network_of(steps), steps[0].size
         return [lambda x: net.predict(x.reshape(-1, *size), device=device).reshape(len(x), -1)]
+
+    def absorb(self, following: Step) -> bool:
+        """Fold batch normalisation into the convolution y = w x + b before it.
+
+        Batch normalisation is g (y - mean) + offset, with g = scale / sqrt(variance + epsilon). So
+
+            w' = g w        b' = g (b - mean) + offset
+        """
+        conv, norm = self.layer, getattr(following, "layer", None)
+        if not (isinstance(conv, Conv2d) and isinstance(norm, BatchNorm)):
+            return False
+        g = norm.scale / np.sqrt(norm.variance.astype(float) + norm.epsilon)  # (filters,)
+        conv.weights = g * conv.weights
+        conv.bias = g * (conv.bias.astype(float) - norm.mean) + norm.offset
+        return True
 
     def description(self) -> dict[str, Any]:
         return {"kind": "step", "type": "LayerStep", "fields": network_of([self]).description()}
@@ -57,7 +70,7 @@ class LayerStep(Step):
 
 
 def steps_of(net: Network) -> list[LayerStep]:
-    """A step for each layer of a chain but its input and its loss."""
+    """Return a step for each layer of a chain, other than its input layer and its loss."""
     steps, size = [], net[0].size
     for layer in net.layers[1 : -1 if net.graph.losses else None]:
         layer.name = None  # so that steps of different networks can be joined
@@ -67,41 +80,7 @@ def steps_of(net: Network) -> list[LayerStep]:
 
 
 def network_of(steps: Sequence[LayerStep], *further: Layer) -> Network:
+    """Return a network made of copies of the steps' layers, and of any further layers."""
     layers = [step.layer for step in steps]
     dtype = next((array.dtype for layer in layers for array in layer.arrays().values()), np.dtype(np.float64))
     return Network([ImageInput(steps[0].size, normalization="none"), *layers, *further], seed=0, dtype=dtype)
-
-
-_networks: weakref.WeakKeyDictionary[LayerStep, tuple[list[Any], Network]] = weakref.WeakKeyDictionary()
-
-
-def _live_network(steps: Sequence[LayerStep]) -> Network:
-    """A network that reads the steps' own arrays. It is kept, with its replays, until something is assigned."""
-    fields = [field for step in steps for field in (step.layer, step.size, *vars(step.layer).values())]
-    seen, net = _networks.get(steps[0], ([], None))
-    if net is None or len(seen) != len(fields) or not all(map(operator.is_, seen, fields)):
-        net = network_of(steps)
-        if all(array.dtype == net.dtype for step in steps for array in step.layer.arrays().values()):
-            for step, layer in zip(steps, net.layers[1:], strict=True):
-                vars(layer).update(step.layer.arrays())
-            _networks[steps[0]] = fields, net
-    return net
-
-
-def folded(steps: Sequence[Step]) -> list[Step]:
-    """Batch normalisation is g (y - mean) + offset, with g = scale / sqrt(variance + epsilon). So after y = w x + b,
-
-    w' = g w        b' = g (b - mean) + offset
-    """
-    kept: list[Step] = []
-    conv = None
-    for step in steps:
-        layer = getattr(step, "layer", None)
-        if isinstance(layer, BatchNorm) and conv is not None:
-            g = layer.scale / np.sqrt(layer.variance.astype(float) + layer.epsilon)  # (filters,)
-            conv.weights = g * conv.weights
-            conv.bias = g * (conv.bias.astype(float) - layer.mean) + layer.offset
-        else:
-            kept.append(step)
-            conv = layer if isinstance(layer, Conv2d) else None
-    return kept

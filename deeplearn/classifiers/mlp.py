@@ -5,7 +5,7 @@
     dz2 = (y - t) / N             dw2 = dz2 h^T        db2 = sum of dz2 over the samples
     dz1 = (w2^T dz2) f'           dw1 = dz1 x^T        db1 = sum of dz1 over the samples
 
-Each batch takes g = dw + decay w, shortens all of g together to a length of at most `clip`, and sets
+Each step takes g = dw + decay w, clips the norm of all of g together to at most `clip`, and sets
 
     m = momentum m + rate g        w = w - m
 
@@ -13,7 +13,6 @@ The clipping lets one rate suit both two features and hundreds that are alike. T
 the least mean squared error, the mean of (y - t)^2, on the validation samples.
 """
 
-import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -24,24 +23,28 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features
-from deeplearn.classifiers.feed import Feed
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step
 from deeplearn.classifiers.scaling import ZScore
 from deeplearn.layers.initializers import first_weights
 from deeplearn.ops import Array
-from deeplearn.training import Callback, Column, Evaluator, Progress, ProgressBar, Tick, Trainee, chosen_seed, fit
-from deeplearn.training.interrupt import current_job, keeps_work
+from deeplearn.ops.batch import STORED_TYPES
+from deeplearn.training import Column, Evaluator, Tick, chosen_seed, current_job, keeps_work
+from deeplearn.training.learner import Learner
 from deeplearn.training.parts import Part
-from deeplearn.training.rounds import Rounds
+from deeplearn.training.samples import batch_sizes
 from deeplearn.training.solvers import Parameter, Solver
+from deeplearn.training.trainer import train_learner
+from deeplearn.training.validation import Validation
 
 ACTIVATIONS = ("elu", "sigmoid", "tanh", "relu")
+ELU_ALPHA = 1
 TEST_BATCH = 1024
-LITTLE_WORK = 10**5  # multiplications, which NumPy finishes before a kernel has been launched
 
 
 @dataclass(repr=False, eq=False)
 class Perceptron(Step):
+    """The weights of the equations above."""
+
     AXES: ClassVar = {"w1": "units features", "b1": "units", "w2": "classes units", "b2": "classes"}
 
     w1: Array
@@ -55,25 +58,29 @@ class Perceptron(Step):
         return {"w1": self.w1, "b1": self.b1, "w2": self.w2, "b2": self.b2}
 
     def forward(self, x: Array) -> tuple[Array, Array]:
-        """The hidden units h, and the scores z2 that softmax turns into y."""
-        h = ops.activate(ops.dense(x, self.w1, self.b1), self.activation, 1)  # (units, N)
-        return h, ops.dense(h, self.w2, self.b2)  # (classes, N)
+        """Return the hidden activations h, and the logits z2 that softmax turns into y."""
+        z1 = ops.dense(x, self.w1, self.b1)  # w1 x + b1: (units, N)
+        h = ops.activate(z1, self.activation, ELU_ALPHA)
+        z2 = ops.dense(h, self.w2, self.b2)  # w2 h + b2: (classes, N)
+        return h, z2
 
     def backward(self, x: Array, h: Array, dz2: Array) -> list[Array]:
-        dw2, db2 = ops.dense_backward_weights(h, dz2, 1)
-        dz1 = ops.activate_backward(h, ops.dense_backward_input(dz2, self.w2), self.activation, 1)
-        dw1, db1 = ops.dense_backward_weights(x, dz1, 1)
+        """Return the gradients with respect to w1, b1, w2 and b2."""
+        dw2, db2 = ops.dense_backward_weights(h, dz2)  # dz2 h^T, and the sum of dz2
+        dh = ops.matmul(self.w2.T, dz2)
+        dz1 = ops.activate_backward(h, dh, self.activation, ELU_ALPHA)  # dh f'
+        dw1, db1 = ops.dense_backward_weights(x, dz1)  # dz1 x^T, and the sum of dz1
         return [dw1, db1, dw2, db2]
 
     def apply(self, x: np.ndarray) -> np.ndarray:
         dtype = np.result_type(np.asarray(self.w1), np.float32)
-        with ops.using("numpy") if len(x) * np.size(self.w1) < LITTLE_WORK else contextlib.nullcontext():
-            weights = self.moved(lambda w: ops.to_device(np.asarray(w, dtype)))
-            _, z2 = weights.forward(ops.to_device(x.astype(dtype, copy=False).T))
-            return ops.to_numpy(ops.softmax(z2)).T
+        on_device = self.mapped(lambda w: ops.to_device(np.asarray(w, dtype)))
+        _, z2 = on_device.forward(ops.to_device(x.astype(dtype, copy=False).T))
+        return ops.to_numpy(ops.softmax(z2)).T
 
-    def moved(self, move: Callable[[Array], Array]) -> "Perceptron":
-        return replace(self, **{name: move(w) for name, w in self.arrays.items()})
+    def mapped(self, function: Callable[[Array], Array]) -> "Perceptron":
+        """Return a perceptron with function(w) in the place of each array w."""
+        return replace(self, **{name: function(w) for name, w in self.arrays.items()})
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -81,6 +88,47 @@ class Perceptron(Step):
 
     def summary(self) -> tuple[str, str]:
         return "Neural network", f"{len(self.b1)} {self.activation} units, then softmax"
+
+
+class PerceptronLearner(Learner):
+    """A batch is the rows, as columns, and their labels. `standardise` is applied to the rows first."""
+
+    def __init__(self, start: Perceptron, solver: Solver, standardise: Callable[[Array], Array]) -> None:
+        self.net, self.standardise = start.mapped(lambda w: ops.to_device(w, copy=True)), standardise
+        biases = ("b1", "b2")  # which have no weight decay
+        solver.start({name: Parameter(w, l2_factor=0 if name in biases else 1) for name, w in self.net.arrays.items()})
+        super().__init__(solver, values=1, named=lambda log: {"loss": log[:, 0]})
+
+    def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], tuple[Array, Array, Array]]:
+        x, labels = self.standardise(batch[0]), batch[1]
+        h, z2 = self.net.forward(x)
+        loss, _, dz2 = ops.softmax_cross_entropy(z2, labels)  # dz2 = (y - t) / N
+        return [loss], (x, h, dz2)
+
+    def backward(self, saved: tuple[Array, Array, Array]) -> list[Array]:
+        return self.net.backward(*saved)
+
+    def snapshot(self) -> Perceptron:
+        return self.net.mapped(lambda w: ops.to_numpy(w, copy=True))
+
+    def error_on(self, examples: Examples) -> Callable[[], float]:
+        """Return a function that gives the mean of (y - t)^2 on the examples, with the weights of that moment."""
+        N, K = len(examples.chosen), len(self.net.b2)
+
+        def outputs(batch: Sequence[Array]) -> list[Array]:
+            _, z2 = self.net.forward(self.standardise(batch[0]))
+            return [ops.softmax(z2)]
+
+        evaluator = Evaluator(outputs, Part(examples.chosen, Column(examples.x, self.net.w1.dtype)), TEST_BATCH)
+
+        def mean_squared_error() -> float:
+            total = 0.0
+            for rows, [y] in evaluator.batches():
+                t = np.arange(K)[:, None] == examples.y[rows]  # (classes, batch)
+                total += float(np.sum((y - t) ** 2))
+            return total / (N * K)
+
+        return mean_squared_error
 
 
 @keeps_work(start="init")
@@ -134,95 +182,76 @@ def mlp(
         examples = Examples.of(features.rows(x), labels, init.classes)
     split_seed = getattr(init and init.result, "split_seed", seed)
     train, held_out = examples.hold_out(tsfrac, validation, features, split_seed)
+    start = start.mapped(lambda w: np.asarray(w, dtype))
+    steps_per_epoch = len(batch_sizes(len(train.chosen), batch))
 
     def pipeline(net: Perceptron) -> Pipeline:
-        steps = [*scaling, net.moved(ops.to_numpy), Decision(examples.classes)]
+        steps = [*scaling, net, Decision(examples.classes)]
         return Pipeline(copy.deepcopy(steps), features, Result(split_seed=split_seed), dtype)
 
-    def step(samples: Sequence[Array], tick: Tick) -> list[Array]:
-        x, labels = feed.scaled(samples[0]), samples[1]
-        h, z2 = net.forward(x)
-        loss, _, dz2 = ops.softmax_cross_entropy(z2, labels, None)
-        solver.step(net.backward(x, h, dz2), tick.steps)
-        return [loss]
-
-    def loss_alone(samples: Sequence[Array], tick: Tick) -> Array:
-        _, z2 = net.forward(feed.scaled(samples[0]))
-        return ops.softmax_cross_entropy(z2, samples[1], None)[0]
-
-    def outcome() -> Pipeline:
-        """The best network so far, or the latest if there is no best yet."""
-        best = tests.sound_best()
-        p = pipeline(best or net)
+    def result() -> Pipeline:
+        """Return the best network so far, or the latest if there is no best yet."""
+        best, history = validator.best_weights(), learner.recorder.history()
+        p = pipeline(best or learner.snapshot())
         p.result = Result(
-            units=len(start.b1), rate=solver.first_rate, momentum=solver.rule.beta1, split_seed=split_seed
+            units=len(start.b1),
+            rate=solver.first_rate,
+            momentum=solver.rule.beta1,
+            split_seed=split_seed,
+            iters=history.get("validation_step", np.empty(0, int)) // steps_per_epoch,
+            Etr=history.get("validation_training_MSE", np.empty(0)),
+            Ets=history.get("validation_MSE", np.empty(0)),
         )
-        vars(p.result).update(iters=np.array(tests.iters), Etr=np.array(tests.Etr), Ets=np.array(tests.Ets))
         if best:
-            p.result.bestiter, p.result.bestEts = tests.best_iter, tests.least
+            p.result.bestiter, p.result.bestEts = validator.best_step // steps_per_epoch, validator.state["best_loss"]
         return p
 
-    current_job().start = pipeline(start.moved(lambda w: np.asarray(w, dtype)))
+    current_job().start = pipeline(start)
     with ops.using(device, work=6 * (start.w1.size + start.w2.size) * len(examples.y) * iters):
-        net = start.moved(lambda w: ops.to_device(np.asarray(w, dtype), copy=True))
-        solver.start({name: Parameter(w, l2_factor=0 if name in ("b1", "b2") else 1) for name, w in net.arrays.items()})
-        feed = Feed(train, scaling, dtype)
-        rounds = Rounds(feed.chosen, feed.x, Column(feed.y, np.int32), epochs=iters, stop_each=test_each)
-        bar = ProgressBar(rounds.epochs_at)
-        tests = _Tests(net, feed, Feed(held_out, scaling, dtype), rounds, bar.notes)
-        fit(
-            step,
-            rounds,
-            epochs=rounds.rounds,
-            batch_size=min(batch, rounds.count),
-            seed=seed,
-            snapshot=outcome,
-            callbacks=[solver, tests, bar] if verbose else [solver, tests],
-            trainee=Trainee(lambda: list(net.arrays.values()), loss_alone),
-            remedy="Lower rate, or leave scale=True.",
+        train, held_out, standardise = _prepared(train, held_out, scaling, dtype)
+        learner = PerceptronLearner(start, solver, standardise)
+        training_error, validation_error = learner.error_on(train), learner.error_on(held_out)
+        validator = Validation(
+            lambda: {"training_MSE": training_error(), "MSE": validation_error()},
+            learner.recorder,
+            score=lambda errors: errors["MSE"],
+            weights=learner.snapshot,
+            every=test_each * steps_per_epoch,
         )
-        return outcome()
+        return train_learner(
+            learner,
+            Part(train.chosen, Column(train.x, dtype), Column(train.y, np.int32)),
+            result,
+            epochs=iters,
+            batch_size=min(batch, len(train.chosen)),
+            seed=seed,
+            remedy="Lower rate, or leave scale=True.",
+            verbose=verbose,
+            validation=validator,
+        )
 
 
-class _Tests(Callback):
-    """Measures the mean squared error on both parts whenever a test is due, and keeps the best weights."""
+def _prepared(
+    train: Examples, held_out: Examples, scaling: list[Step], dtype: np.dtype
+) -> tuple[Examples, Examples, Callable[[Array], Array]]:
+    """Return both parts as training reads them, and the function that standardises a batch.
 
-    def __init__(self, net: Perceptron, train: Feed, held_out: Feed, rounds: Rounds, notes: dict[str, str]) -> None:
-        self.net, self.rounds, self.notes = net, rounds, notes
-        self.training_error, self.validation_error = _squared_error(net, train), _squared_error(net, held_out)
-        self.iters, self.Etr, self.Ets = list[int](), list[float](), list[float]()
-        self.best: Perceptron | None = None
-        self.least, self.best_iter, self.best_step = np.inf, 0, 0
+    Standardising a batch at a time needs no copy of the data. Where that cannot be done, all rows are scaled first.
+    """
+    match scaling:
+        case [ZScore() as zscore] if zscore.survives_rounding(dtype):
+            standardise, steps_for_all_rows = zscore.on_device(dtype), []
+        case _:
+            standardise, steps_for_all_rows = (lambda x: x), scaling
 
-    def after_epoch(self, progress: Progress) -> None:
-        self.progress = progress
-        if self.rounds.is_at_stop:
-            training_error, validation_error = self.training_error(), self.validation_error()
-            self.iters.append(self.rounds.done)
-            self.Etr.append(training_error)
-            self.Ets.append(validation_error)
-            if self.Ets[-1] < self.least:
-                self.best, self.least = self.net.moved(lambda w: w.copy()), self.Ets[-1]
-                self.best_iter, self.best_step = self.rounds.done, progress.steps
-            self.notes["validation MSE"] = f"{self.Ets[-1]:.4g}"
+    def prepare(x: np.ndarray) -> np.ndarray:
+        if steps_for_all_rows:
+            return Pipeline(steps_for_all_rows, dtype=dtype).outputs(x)
+        return np.ascontiguousarray(x, x.dtype if x.dtype in STORED_TYPES else dtype)
 
-    def sound_best(self) -> Perceptron | None:
-        """The best network, unless it dates from after the loss exploded."""
-        return self.best if self.best and self.best_step < self.progress.exploded_step else None
-
-
-def _squared_error(net: Perceptron, feed: Feed) -> Callable[[], float]:
-    """A function that gives the mean of (y - t)^2 for the network's weights at that time."""
-    N, K = len(feed.chosen), len(net.b2)
-
-    def part_of_mean(samples: Sequence[Array]) -> list[Array]:
-        x, t = samples
-        y = ops.softmax(net.forward(feed.scaled(x))[1])
-        return [ops.squared_error(y, t, N * K / 2)[0]]
-
-    targets = Column(np.uint8(255) * (feed.y[:, None] == np.arange(K)), feed.x.dtype)  # 255 means 1
-    evaluator = Evaluator(part_of_mean, Part(feed.chosen, feed.x, targets), TEST_BATCH)
-    return lambda: sum(part.item() for _, [part] in evaluator.batches())
+    x = prepare(train.x)
+    held_out_x = x if held_out.x is train.x else prepare(held_out.x)
+    return train._replace(x=x), held_out._replace(x=held_out_x), standardise
 
 
 def _untrained(features: int, units: int | None, classes: int, activation: str | None, seed: int) -> Perceptron:
@@ -235,7 +264,7 @@ def _untrained(features: int, units: int | None, classes: int, activation: str |
 
 
 def _continued(init: Any, units: int | None, activation: str | None) -> tuple[list[Step], Perceptron]:
-    """The steps before the network of `init`, and that network."""
+    """Return the steps before the network of `init`, and that network."""
     if not (isinstance(init, Pipeline) and [type(step) for step in init.steps[-2:]] == [Perceptron, Decision]):
         raise ValueError("init must be a whole pipeline that dl.mlp gave, with its scaling and its decision.")
     net = init[-2]

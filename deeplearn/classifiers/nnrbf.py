@@ -1,9 +1,9 @@
 """nnrbf: a radial basis function network. Nothing is learnt by gradient descent.
 
 1. k-means finds the centres c of each class, on standardised features. Each width s follows from its cluster's radius.
-2. A unit answers with phi = exp(-d^2 / (2 s^2)), where d is the standardised distance from x to c.
+2. A unit's activation is phi = exp(-d^2 / (2 s^2)), where d is the standardised distance from x to c.
 3. The outputs are y = weights phi + bias. Least squares on one-hot targets t gives those directly: with a 1 added to
-   each row of Phi, they solve (Phi^T Phi) w = Phi^T t.
+   each row of Phi, they solve the normal equations (Phi^T Phi) w = Phi^T t.
 
 All of it is done in float64, since wide units overlap and make step 3 sensitive to rounding.
 """
@@ -19,7 +19,7 @@ from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features, values
 from deeplearn.classifiers.kmeans import kmeans, squared_distances
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step, blocks
-from deeplearn.classifiers.scaling import CACHED_VALUES, ZScore
+from deeplearn.classifiers.scaling import SMALL_BLOCK, ZScore
 from deeplearn.data.labels import listed
 from deeplearn.training import chosen_seed, keeps_work
 
@@ -42,8 +42,7 @@ class GaussianUnits(Step):
     def apply(self, x: np.ndarray) -> np.ndarray:
         scaling = ZScore(np.mean(self.centres, axis=0), self.std)  # any origin will do, but a near one rounds least
         d2 = squared_distances(scaling.apply(x), scaling.apply(self.centres))  # (N, units)
-        d2 /= -2 * np.square(self.widths)
-        return np.exp(d2, out=d2)
+        return np.exp(-d2 / (2 * np.square(self.widths)))
 
     @property
     def sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -112,6 +111,7 @@ def nnrbf(
 
 
 def _find_units(examples: Examples, counts: np.ndarray, spread: float, rng: np.random.Generator) -> GaussianUnits:
+    """Run k-means on each class, and put a unit at each cluster's centre."""
     scaling = ZScore.of(examples.x)
     clusters = []
     for k, count in enumerate(counts):
@@ -125,24 +125,25 @@ def _find_units(examples: Examples, counts: np.ndarray, spread: float, rng: np.r
 
 
 def _radius_of_a_point(centres: np.ndarray) -> np.ndarray:
-    """A cluster of one row has no radius of its own. It gets a quarter of the way to the nearest other centre."""
+    """Return a quarter of each centre's distance to the nearest other, as the radius of a cluster of one row."""
     d2 = squared_distances(centres, centres)
     nearest = np.where(d2 > 1e-9, d2, np.inf).min(axis=1)
     return np.where(np.isfinite(nearest), np.sqrt(nearest) / 4, 1)
 
 
 def _least_squares(gaussians: GaussianUnits, examples: Examples) -> WeightedSums:
-    """Phi^T Phi and Phi^T t are summed a block of rows at a time, so memory does not follow the data."""
+    """Solve the normal equations. Their sums are taken a block of rows at a time, which bounds the memory."""
     U, K = len(gaussians.widths), len(examples.classes)
-    gram, right = np.zeros((U + 1, U + 1)), np.zeros((U + 1, K))
+    phi_phi, phi_t = np.zeros((U + 1, U + 1)), np.zeros((U + 1, K))
     width = max(U, examples.x.shape[1], K)
-    size = max(4 * CACHED_VALUES, U * width)
+    size = max(4 * SMALL_BLOCK, U * width)
     for x, y in zip(blocks(examples.x, width, size), blocks(examples.y, width, size), strict=True):
         phi = np.column_stack([gaussians.apply(values(x)), np.ones(len(x))])  # (N, units + 1)
         t = y[:, None] == np.arange(K)  # (N, classes)
-        gram += phi.T @ phi
-        right += phi.T @ t.astype(float)
-    w = np.linalg.solve(gram + np.diag(RIDGE * gram.diagonal() + 1e-30), right)  # (units + 1, classes)
+        phi_phi += phi.T @ phi
+        phi_t += phi.T @ t
+    ridge = np.diag(RIDGE * phi_phi.diagonal() + 1e-30)
+    w = np.linalg.solve(phi_phi + ridge, phi_t)  # (units + 1, classes)
     return WeightedSums(w[:-1].T.copy(), w[-1].copy())
 
 

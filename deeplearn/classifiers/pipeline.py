@@ -1,4 +1,4 @@
-"""A trained classifier as a row of steps, which can be printed, taken apart and joined."""
+"""A trained classifier as a sequence of steps, which can be printed, taken apart and joined."""
 
 import copy
 import dataclasses
@@ -18,7 +18,7 @@ from deeplearn.data.scores import best_class
 from deeplearn.text import aligned, size_text
 
 BLOCK_VALUES = 2**20  # rows pass through in blocks of about this many numbers, so memory does not follow the data
-FEW_ROWS = 128  # a block has at least this many
+MIN_BLOCK_ROWS = 128
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -40,7 +40,7 @@ class Step:
         raise NotImplementedError
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        """(N, inputs) -> (N, outputs)."""
+        """Turn the rows (N, inputs) into (N, outputs)."""
         raise NotImplementedError
 
     def summary(self) -> tuple[str, str]:
@@ -51,6 +51,10 @@ class Step:
     def chained(cls, steps: Sequence[Any], device: str) -> list[Function]:
         """The functions that run several steps of this kind, one after another."""
         return [step.apply for step in steps]
+
+    def absorb(self, following: "Step") -> bool:
+        """Take over the work of the following step, if this one can. Return whether it did."""
+        return False
 
     def predict(self, x: Any, *, device: str = "auto") -> np.ndarray:
         return Pipeline([self]).predict(x, device=device)
@@ -98,7 +102,7 @@ class Decision(Step):
 
 
 class Result(SimpleNamespace):
-    """What a training found out, as fields. Read one as result.units or as result["units"]."""
+    """The results of a training run, as fields. Read one as result.units or as result["units"]."""
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[checks.one_of("The field", name, vars(self))]
@@ -152,8 +156,6 @@ class Pipeline:
             return y.astype(self.dtype, order="C")
 
         with ops.using(device):
-            if len(rows) <= FEW_ROWS:
-                return through_all(rows)
             return by_blocks(through_all, rows, max([rows.shape[1], *(step.sizes[1][0] for step in self)]))
 
     def classify(self, x: Any, *, device: str = "auto") -> np.ndarray:
@@ -174,9 +176,12 @@ class Pipeline:
 
     def fold(self) -> "Pipeline":
         """A copy with the same outputs, and each batch normalisation merged into the convolution before it."""
-        from deeplearn.classifiers.layer_steps import folded
-
-        return Pipeline(folded(copy.deepcopy(self.steps)), self.features, copy.deepcopy(self.result), self.dtype)
+        first, *others = copy.deepcopy(self.steps)
+        steps = [first]
+        for step in others:
+            if not steps[-1].absorb(step):
+                steps.append(step)
+        return Pipeline(steps, self.features, copy.deepcopy(self.result), self.dtype)
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -219,15 +224,15 @@ class Pipeline:
         return cls(steps, features, Result(**result) if result else None, tree["dtype"])
 
 
-def blocks(rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> Iterator[np.ndarray]:
-    """The rows a block at a time, for work that needs `width` numbers for each."""
-    count = max(FEW_ROWS, most_values // width)
+def blocks(rows: np.ndarray, width: int, max_values: int = BLOCK_VALUES) -> Iterator[np.ndarray]:
+    """Yield the rows a block at a time, for work that needs `width` numbers for each."""
+    count = max(MIN_BLOCK_ROWS, max_values // width)
     return (rows[start : start + count] for start in range(0, len(rows), count))
 
 
-def by_blocks(function: Function, rows: np.ndarray, width: int, most_values: int = BLOCK_VALUES) -> np.ndarray:
-    """function(rows), a block at a time. The function must make a new array."""
-    results = map(function, blocks(rows, width, most_values))
+def by_blocks(function: Function, rows: np.ndarray, width: int) -> np.ndarray:
+    """Return function(rows), computed a block at a time. The function must make a new array."""
+    results = map(function, blocks(rows, width))
     first = next(results)
     if len(first) == len(rows):
         return first

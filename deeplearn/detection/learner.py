@@ -1,4 +1,4 @@
-"""A detector while it is trained: a working copy on the device, and the step that changes it. A step is one image."""
+"""A detector while it is trained: a working copy on the device, with its forward and backward passes."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,8 +14,8 @@ from deeplearn.detection.boxes import around, centres, clipped, decode_boxes
 from deeplearn.detection.detector import RegionDetector
 from deeplearn.detection.faster_rcnn import OUTPUTS, FasterRCNN
 from deeplearn.ops import Array
-from deeplearn.training import Tick, Trainee
-from deeplearn.training.history import Recorder
+from deeplearn.training import Tick
+from deeplearn.training.learner import Learner
 from deeplearn.training.solvers import Parameter, Solver
 
 ANCHORS_DRAWN, ANCHOR_OVERLAPS = 256, (0.35, 0.55)
@@ -32,8 +32,8 @@ class Scene(NamedTuple):
     proposed: np.ndarray
 
 
-class Learner:
-    """Use it inside `ops.using`. Batch normalisation keeps its stored statistics, since one image is no batch."""
+class DetectorLearner(Learner):
+    """A step learns from one image. That is too little for batch normalisation, which keeps its stored statistics."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Learner:
         sampled: int,
         overlaps: tuple[float, float],
     ) -> None:
-        self.detector, self.scenes, self.solver = detector.moved_to(ops.to_device), scenes, solver
+        self.detector, self.scenes = detector.moved_to(ops.to_device), scenes
         self.augment, self.sampled, self.overlaps = augment, sampled, overlaps
         self.learnt = {
             f"{part}/{path}/{name}": (layer, name)
@@ -54,23 +54,11 @@ class Learner:
         solver.start(
             {key: Parameter(getattr(lay, name), *lay.factors_of(name)) for key, (lay, name) in self.learnt.items()}
         )
-        self.names = names = LOSSES if isinstance(detector, FasterRCNN) else LOSSES[:3]
-        self.recorder = Recorder(lambda log: dict(zip(names, log.T, strict=True)), lambda: solver.epoch_rate, {})
+        names = LOSSES if isinstance(detector, FasterRCNN) else LOSSES[:3]
+        super().__init__(solver, len(names), lambda log: dict(zip(names, log.T, strict=True)))
 
-    def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
-        """One backward pass for all the losses, and the update."""
-        tape, losses = self._forward(batch, tick)
-        gradients = tape.backward()
-        self.solver.step([gradients.get((id(layer), name)) for layer, name in self.learnt.values()], tick.steps)
-        return losses
-
-    def trainee(self) -> Trainee:
-        """What the loop needs to notice divergence, and to undo it."""
-        weights = [getattr(layer, name) for layer, name in self.learnt.values()]
-        return Trainee(lambda: weights, lambda batch, tick: self._forward(batch, tick)[1][0])
-
-    def _forward(self, batch: Sequence[Array], tick: Tick) -> tuple[NetworkTape, list[Array]]:
-        """Forward, choose the regions, and forward again. The sum of the losses comes before the single ones."""
+    def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], NetworkTape]:
+        """Run the backbone, sample the regions, and run the head on them. The total loss comes before its parts."""
         detector, rng = self.detector, tick.rng
         scene = self.scenes[int(batch[0][0])]
         x, true, classes, proposed = self._augmented(scene, rng)
@@ -85,11 +73,16 @@ class Learner:
             if np.isfinite(proposal_losses).all():  # otherwise the loop will report divergence
                 proposed, _ = detector.decode_proposals(anchors, y, scene.image.shape[:2])
 
-        boxes = with_sure_boxes(proposed, true, scene.image.shape[:2], rng)
+        boxes = with_extra_regions(proposed, true, scene.image.shape[:2], rng)
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
         y = detector.answers(shared, boxes[wanted.chosen], tape)
         losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
-        return tape, [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)]
+        return [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)], tape
+
+    def backward(self, tape: NetworkTape) -> list[Array | None]:
+        """Backpropagate all the losses in one pass."""
+        gradients = tape.backward()
+        return [gradients.get((id(layer), name)) for layer, name in self.learnt.values()]
 
     def snapshot(self) -> RegionDetector:
         detector = self.detector.moved_to(ops.to_numpy)
@@ -97,7 +90,7 @@ class Learner:
         return detector
 
     def _augmented(self, scene: Scene, rng: np.random.Generator) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
-        """The image as (C, H, W, 1), moved at random; and its objects, their classes and its proposals, moved alike."""
+        """Return the warped image as (C, H, W, 1), with its warped true boxes, their classes and its proposals."""
         data, dtype, size = self.detector.padded(scene.image), self.detector.dtype, scene.image.shape[:2]
         if self.augment is None:
             return ops.take(data, ops.Rows.of([0]), dtype), *scene[1:]
@@ -106,21 +99,21 @@ class Learner:
         x = ops.warp(
             data, ops.Rows.of([0]), ops.to_device(where[..., None].astype(dtype)), ops.to_device(shade.astype(dtype))
         )
-        true, visible = carried(scene.boxes, where, size)
-        return x, true, scene.classes[visible], carried(scene.proposed, where, size)[0]
+        true, visible = warp_boxes(scene.boxes, where, size)
+        return x, true, scene.classes[visible], warp_boxes(scene.proposed, where, size)[0]
 
 
-def with_sure_boxes(
+def with_extra_regions(
     proposed: np.ndarray, true: np.ndarray, size: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
-    """Adds two boxes near each object, to learn from while the proposals are poor, and the whole image."""
+    """Add two jittered copies of each true box, and the whole image, to learn from while the proposals are poor."""
     near = np.repeat(true, 2, axis=0)
     near = decode_boxes(near, rng.normal(0, 1, near.shape) * targets.UNITS * 0.8)
     return np.concatenate([proposed, near, [[0, 0, *size[::-1]]]])
 
 
-def carried(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes in an image that `ops.warp` has read through the map `where`, and which of them are still in view."""
+def warp_boxes(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Move boxes as `ops.warp` moves their image with the affine map `where`. Return those in view, and their mask."""
     inverse = np.linalg.inv(where[::-1, 1::-1])  # for (x, y), whereas the map takes and gives (row, column)
     middles = (centres(boxes) - 0.5 - where[::-1, 2]) @ inverse.T + 0.5
     whole = around(middles, boxes[:, 2:] @ abs(inverse).T)

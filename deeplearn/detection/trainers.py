@@ -1,4 +1,4 @@
-"""The three trainers: check the options and the ground truth, then hand a `Learner`'s step to the one training loop."""
+"""The R-CNN trainers: check the options and the ground truth, and then run the loop in training/trainer.py."""
 
 import math
 import os
@@ -16,23 +16,15 @@ from deeplearn.detection.detector import Proposer, RegionDetector
 from deeplearn.detection.fast_rcnn import FastRCNN
 from deeplearn.detection.faster_rcnn import FasterRCNN
 from deeplearn.detection.images import as_image, resized
-from deeplearn.detection.learner import Learner, Scene
+from deeplearn.detection.learner import DetectorLearner, Scene
 from deeplearn.detection.metrics import evaluate
 from deeplearn.detection.rcnn import RCNN
 from deeplearn.detection.truth import GroundTruth, require_truth
-from deeplearn.training import (
-    Callback,
-    Column,
-    Progress,
-    ProgressBar,
-    Samples,
-    chosen_seed,
-    current_job,
-    fit,
-    keeps_work,
-)
-from deeplearn.training.live_plot import LivePlot, plot_option
+from deeplearn.training import Column, Samples, chosen_seed, current_job, keeps_work
+from deeplearn.training.live_plot import plot_option
 from deeplearn.training.solvers import Solver, half_cosine
+from deeplearn.training.trainer import checked_callbacks, train_learner
+from deeplearn.training.validation import Validation
 
 D = TypeVar("D", bound=RegionDetector)
 
@@ -52,7 +44,7 @@ def train_fast_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> 
 
 
 def train_faster_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> FasterRCNN:
-    """A Fast R-CNN that learns to propose its own regions. For the options, see `train_detector`."""
+    """A Fast R-CNN with a region proposal network. For the options, see `train_detector`."""
     return train_detector(FasterRCNN, truth, network, **options)
 
 
@@ -107,9 +99,7 @@ def train_detector(
         raise TypeError(f"augment must be a dl.Augmenter or None, but it is {augment!r}.")
     if not (proposals is None or (callable(proposals) and kind is not FasterRCNN)):
         raise ValueError("proposals must be a function, and is only for R-CNN and Fast R-CNN. Faster learns its own.")
-    if not (isinstance(callbacks, list | tuple) and all(map(callable, callbacks))):
-        raise TypeError(f"callbacks must be a list of functions that take the detector, but it is {callbacks!r}.")
-    plot = plot_option(plot)
+    callbacks, plot = checked_callbacks(callbacks), plot_option(plot)
     usual = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / len(truth)))
     count = usual if epochs is None else checks.whole_number("epochs", epochs)
     falling = schedule or half_cosine(count)
@@ -132,27 +122,27 @@ def train_detector(
     work = backbone.ready().operations * views * count / 10  # a GPU waits for each step's boxes
     sizes = {scene.image.shape for scene in scenes}  # and compiles its kernels anew for each of these
     with ops.using(device, work / len(sizes)):
-        learner, bar = Learner(detector, scenes, optimizer, augment, sampled, (overlap, overlap)), ProgressBar()
-        watchers: list[Callback] = [optimizer, learner.recorder, _EachEpoch(learner, validation, callbacks, bar)]
-        if verbose:
-            watchers.append(bar)
-        if plot:
-            watchers.append(LivePlot(learner.recorder, plot))
-        progress = fit(
-            learner.step,
-            Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),
+        learner = DetectorLearner(detector, scenes, optimizer, augment, sampled, (overlap, overlap))
+        return train_learner(
+            learner,
+            Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),  # a batch is the number of a scene
+            learner.snapshot,  # type: ignore[arg-type]
             epochs=count,
             batch_size=1,
             seed=seed,
-            snapshot=learner.snapshot,
-            values=len(learner.names),
-            callbacks=watchers,
-            trainee=learner.trainee(),
             remedy="Lower learn_rate, or set clip=.",
+            verbose=verbose,
+            plot=plot,
+            validation=None if validation is None else _validation(learner, validation),
+            callbacks=callbacks,
         )
-        trained: Any = learner.snapshot()
-    trained.history.stop_reason = "callback" if progress.stop else "epochs"
-    return trained
+
+
+def _validation(learner: DetectorLearner, truth: GroundTruth) -> Validation:
+    def measure() -> dict[str, float]:
+        return {"mean_ap": evaluate(learner.snapshot(), truth).mean_average_precision}
+
+    return Validation(measure, learner.recorder, score=lambda measures: -measures["mean_ap"])
 
 
 def _new(kind: type[D], truth: GroundTruth, network: Any, scale: float | None, last: str | None, seed: int) -> D:
@@ -186,16 +176,3 @@ def _scene(detector: RegionDetector, source: Any, boxes: np.ndarray, labels: np.
     classes = np.array([1 + detector.classes.tolist().index(label) for label in labels.tolist()], int)
     proposed = boxes[:0] if isinstance(detector, FasterRCNN) else detector.proposed_without_network(image)[0]
     return Scene(scaled, boxes * factors, classes, proposed * factors)
-
-
-class _EachEpoch(Callback):
-    def __init__(self, learner: Learner, validation: Any, functions: Sequence[Callable], bar: ProgressBar) -> None:
-        self.learner, self.validation, self.functions, self.bar = learner, validation, functions, bar
-
-    def after_epoch(self, progress: Progress) -> None:
-        if self.validation is not None:
-            score = evaluate(self.learner.snapshot(), self.validation).mean_average_precision
-            self.learner.recorder.add_validation({"mean_ap": score})
-            self.bar.notes["validation mean AP"] = f"{score:.3f}"
-        for function in self.functions:
-            progress.stop_if(function(self.learner.snapshot()))

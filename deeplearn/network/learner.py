@@ -1,4 +1,4 @@
-"""A network while it is trained: a working copy on the device, and the step that changes it."""
+"""A network while it is trained: a working copy on the device, with its forward and backward passes."""
 
 import copy
 import functools
@@ -17,19 +17,20 @@ from deeplearn.network.state import Carrier
 from deeplearn.network.statistics import Statistics
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
-from deeplearn.training import Evaluator, Tick, Trainee
-from deeplearn.training.history import Recorder, Series
+from deeplearn.training import Evaluator, Tick
+from deeplearn.training.history import Series
+from deeplearn.training.learner import Learner
 from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Parameter, Solver
 
 
-class Learner:
-    """Use it inside `ops.using`. `run` is what a checkpoint holds beside the network; it is empty for a new run."""
+class NetworkLearner(Learner):
+    """`run` is what a checkpoint holds beside the network; it is empty for a new run."""
 
     def __init__(
         self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict, in_pieces: bool = False
     ) -> None:
-        self.net, self.data, self.solver, self.batch_size = net, data, solver, batch_size
+        self.net, self.data, self.batch_size = net, data, batch_size
         self.graph = net.graph.copy(ops.to_device)
         self.carrier = Carrier(self.graph, min(batch_size, data.length)) if in_pieces else None
         self.layers = {id(layer): (path, layer) for path, layer in self.graph.walk()}
@@ -41,39 +42,37 @@ class Learner:
             f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors_of(name)) for p, layer, name in self.learnt
         }
         solver.start(parameters, run.get("solver"))
-        self.values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
-        named = functools.partial(_named, net)
-        self.recorder = Recorder(named, lambda: solver.epoch_rate, net.history.series if run else {})
-        self.statistics, self.measured_at = Statistics(self.graph, data, batch_size, seed, net.ready().values), (0, "")
+        self.state = [getattr(layer, name) for _, layer in self.layers.values() for name in layer.state_names]
+        values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
+        super().__init__(solver, values, functools.partial(_named, net), net.history.series if run else None)
+        self.statistics = Statistics(self.graph, data, batch_size, seed, net.ready().values)
+        self.measured_at = (0, "")  # the step count and the stop reason when the statistics were last measured
 
-    def step(self, batch: Sequence[Array], tick: Tick) -> list[Array]:
-        """Forward, backward, update."""
+    def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], Tape]:
+        """Run the layers and the losses. The tape holds what each layer has saved."""
         carried = self.carrier.first(len(batch[-1].lengths)) if self.carrier and batch[-1].continues else None
-        ctx = Context(training=True, tick=tick, state=carried)
-        tape = Tape(ctx, record=True)
+        tape = Tape(Context(training=True, tick=tick, state=carried), record=True)
         _, reports = forward(self.graph, tape, *self.data.split(batch))
+        return _log_line(reports), tape
+
+    def backward(self, tape: Tape) -> list[Array | None]:
+        """Backpropagate. The layers' new state is stored only afterwards, since their backward may read the old one."""
         gradients = tape.backward()
-        self.solver.step([gradients.get((id(layer), name)) for _, layer, name in self.learnt], tick.steps)
-        for (owner, name), value in ctx.state.items():
+        for (owner, name), value in tape.ctx.state.items():
             if owner in self.layers and name in self.layers[owner][1].state_names:
                 _store(getattr(self.layers[owner][1], name), value)
         if self.carrier:
-            self.carrier.keep(ctx)
-        return _log_line(reports)
+            self.carrier.keep(tape.ctx)
+        return [gradients.get((id(layer), name)) for _, layer, name in self.learnt]
 
-    def trainee(self) -> Trainee:
-        """What the loop needs to notice divergence, and to undo it."""
-        weights = [getattr(layer, name) for _, layer, name in self.learnt]
-        state = [getattr(layer, name) for _, layer in self.layers.values() for name in layer.state_names]
-
-        def loss(batch: Sequence[Array], tick: Tick) -> Array:
-            tape = Tape(Context(training=True, tick=tick), record=True)
-            return _log_line(forward(self.graph, tape, *self.data.split(batch))[1])[0]
-
-        return Trainee(lambda: weights, loss, lambda: state)
+    def loss(self, batch: Sequence[Array], tick: Tick) -> Array:
+        """Pieces of sequences start afresh here, because the carried state belongs to the latest step alone."""
+        if self.carrier:
+            batch = (*batch[:-1], batch[-1]._replace(continues=False))
+        return super().loss(batch, tick)
 
     def validator(self, data: Data) -> Callable[[], dict[str, float]]:
-        """A function that gives the loss and the other measures on `data`, as the network would now predict it."""
+        """Return a function that gives the loss and the other measures on `data`, with the latest weights."""
         graph = self.graph
 
         def measure(batch: Sequence[Array]) -> list[Array]:
@@ -83,7 +82,7 @@ class Learner:
         sizes = [1 + layer.reports for layer in graph.losses.values()]
 
         def validate() -> dict[str, float]:
-            self.settle()
+            self.update_statistics()
             batches = [([x.item() for x in line[1:]], data.weights(rows)) for rows, line in evaluator.batches()]
             lines, weights = zip(*batches, strict=True)
             means = np.average(lines, axis=0, weights=np.repeat(weights, sizes, axis=1))
@@ -92,9 +91,9 @@ class Learner:
 
         return validate
 
-    def settle(self) -> None:
+    def update_statistics(self) -> None:
         """Bring batch normalisation's statistics up to date with the weights."""
-        stop_reason = self.recorder.progress.stop_reason  # a run that was stopped has weights that no record shows
+        stop_reason = self.recorder.progress.stop_reason  # a stopped run may have changed the weights since
         if self.measured_at != (self.recorder.steps, stop_reason):
             try:
                 self.statistics.measure()
@@ -109,23 +108,23 @@ class Learner:
             self.measured_at = self.recorder.steps, stop_reason
 
     def weights(self) -> dict[str, dict[str, np.ndarray]]:
-        self.settle()
+        """Return a copy of each layer's arrays, by the layer's path."""
+        self.update_statistics()
         return {
             path: {name: ops.to_numpy(array, copy=True) for name, array in layer.arrays().items()}
             for path, layer in self.layers.values()
         }
 
     def snapshot(self) -> Network:
-        """The network as it now is, sharing nothing with the working copy."""
-        self.settle()
+        self.update_statistics()
         net = copy.copy(self.net)
         net.graph = self.graph.copy(ops.to_numpy)
-        net.history, net.trained = self.recorder.history(self.solver.rule.name), True
+        net.history, net.trained = self.recorder.history(), True
         return net
 
 
 def _refuse_single_values(net: Network, batch_size: int) -> None:
-    """One value minus its own mean is 0, so the layers after it would see nothing of the input."""
+    """Refuse batch normalisation of a single value. That gives 0, so later layers would see nothing of the input."""
     extents = net.ready().extents
     for path, layer in net.graph.walk():
         learns = isinstance(layer, BatchNorm) and not layer.frozen and path in extents
@@ -146,12 +145,13 @@ def _store(state: Array, value: Array) -> None:
 
 
 def _log_line(reports: dict[str, list[Array]]) -> list[Array]:
-    """The sum of the losses, then each output layer's own numbers."""
+    """Return the sum of the losses, and then each output layer's own numbers."""
     total = functools.reduce(ops.add, [report[0] for report in reports.values()])
     return [total, *(number for report in reports.values() for number in report)]
 
 
 def _named(net: Network, log: np.ndarray) -> Series:
+    """Turn the columns of `_log_line` into the series of the history."""
     series, columns = {"loss": log[:, 0]}, iter(log.T[1:])
     for name, layer in net.graph.losses.items():
         loss, *reported = (next(columns) for _ in range(1 + layer.reports))

@@ -1,22 +1,30 @@
 """Reading a checkpoint, and checking that a run may go on from it."""
 
 import hashlib
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.scale import as_floats
+from deeplearn.data.sequences import Sequences
 from deeplearn.io import store
 from deeplearn.layers import Input, Layer
 from deeplearn.layers.layer import constructor_signature
+from deeplearn.network.data import Data
 from deeplearn.network.network import Network
 from deeplearn.ops.update import RULES
+from deeplearn.training import Column
 from deeplearn.training.checkpoints import on_one_branch
+
+FINGERPRINT_SAMPLES = 64
+FINGERPRINT_TOLERANCE = 1e-4  # so that rounding, as from float64 to float32, makes no difference
 
 
 def read_checkpoint(path: Path, net: Network) -> tuple[Network, dict[str, Any]]:
-    """The stored network, and what the file holds of its run.
+    """Return the stored network, and what the file holds of its run.
 
     The stored network takes the place of `net`, so `net` must hold nothing that would be lost with it.
     """
@@ -36,7 +44,7 @@ def read_checkpoint(path: Path, net: Network) -> tuple[Network, dict[str, Any]]:
 
 
 def fingerprint(net: Network) -> str:
-    """A short text that tells one set of weights from another."""
+    """Return a hash of the weights."""
     digest = hashlib.sha256()
     for _, layer in net.graph.walk():
         for name in layer.parameter_names:
@@ -44,8 +52,25 @@ def fingerprint(net: Network) -> str:
     return digest.hexdigest()
 
 
+def data_fingerprint(data: Data) -> dict[str, np.ndarray]:
+    """Return a few numbers for each input and each target, which tell one data set from another."""
+    columns = {f"inputs for {name!r}": columns[0] for name, columns in data.inputs.items()}
+    columns |= {f"labels or targets for {name!r}": column for name, column in data.targets.items()}
+    return {name: _column_fingerprint(column) for name, column in columns.items()}
+
+
+def _column_fingerprint(column: Column) -> np.ndarray:
+    """Return a checksum of all the labels, or else a weighted mean of each of a few evenly spaced samples."""
+    values = column.data.steps if isinstance(column.data, Sequences) else column.data
+    if np.dtype(column.dtype) == np.int32:
+        return np.array([zlib.crc32(np.ascontiguousarray(values, "<i4").data)], float)
+    places = np.linspace(0, values.shape[0] - 1, FINGERPRINT_SAMPLES, dtype=int)
+    samples = (as_floats(values[np.array([place])], np.float64).ravel() for place in places)
+    return np.array([np.average(sample, weights=np.linspace(1, 2, sample.size)) for sample in samples])
+
+
 def _other_layers(net: Network, stored: Network) -> str:
-    """How the stored network's layers differ from those of `net`, in words, or else ""."""
+    """Say how the stored network's layers differ from those of `net`, or return "" if they do not."""
 
     def outline(net: Network) -> list[Any]:
         return [
@@ -114,7 +139,7 @@ def _equal(first: Any, second: Any) -> bool:
 
 
 def _other_weights(net: Network, stored: Network, origin: str | None) -> str:
-    """The weights of `net` may be the run's first ones, any that it has had since, or a fresh random draw."""
+    """Say how the weights of `net` differ from the run's. Its first ones, later ones and a fresh draw all give ""."""
     if fingerprint(net) in (origin, fingerprint(stored)):
         return ""
     if net.history and on_one_branch(net.history.loss, stored.history.loss):
@@ -126,15 +151,26 @@ def _other_weights(net: Network, stored: Network, origin: str | None) -> str:
     return "" if drawn_afresh else "other first weights"
 
 
-def check_same_run(run: dict[str, Any], same: dict[str, Any], epochs: int) -> None:
+def check_same_run(run: dict[str, Any], same: dict[str, Any], data_print: dict[str, np.ndarray], epochs: int) -> None:
+    """Refuse other options or other data than the checkpoint's run had."""
     for name, value in run.get("same", {}).items():
         if same.get(name) != value:
             raise ValueError(f"The checkpoint's run had {name}={value!r}, so it cannot go on with {same.get(name)!r}.")
+    for name, given in data_print.items():
+        stored = run.get("data", {}).get(name, given)  # not every checkpoint has a fingerprint of its data
+        if stored.shape != given.shape or abs(stored - given).max() > FINGERPRINT_TOLERANCE * abs(given).max():
+            raise ValueError(
+                f"The checkpoint's run had other {name}, or had them in another order. Pass the same data again; if "
+                "it comes from a random split, give that a seed. To train on new data, pass dl.load(file) as net, "
+                "and leave resume= out."
+            )
     if run.get("epochs", 0) > epochs:
         raise ValueError(f"The checkpoint is from epoch {run['epochs']}, but epochs={epochs} counts the whole run.")
 
 
 def _check_run(run: dict[str, Any], net: Network) -> None:
+    """Check the types and shapes of what a file holds of its run."""
+    run["data"] = {name: np.asarray(numbers, float) for name, numbers in run.get("data", {}).items()}
     run["epochs"] = checks.whole_number("epochs", run["epochs"])
     run["same"]["seed"] = checks.whole_number("seed", run["same"]["seed"], 0)
     if not all(map(np.isscalar, run["same"].values())):

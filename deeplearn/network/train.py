@@ -1,4 +1,4 @@
-"""dl.train: check the options and the data, then hand a `Learner`'s step to the one training loop."""
+"""dl.train: check the options and the data, and then run the loop in training/trainer.py."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,14 +7,15 @@ from typing import Any
 from deeplearn import checks, ops
 from deeplearn.network import state
 from deeplearn.network.data import Data, x_and_targets
-from deeplearn.network.learner import Learner
+from deeplearn.network.learner import NetworkLearner
 from deeplearn.network.network import Network
-from deeplearn.network.resuming import check_same_run, fingerprint, read_checkpoint
-from deeplearn.training import Callback, Progress, ProgressBar, chosen_seed, current_job, fit, keeps_work
+from deeplearn.network.resuming import check_same_run, data_fingerprint, fingerprint, read_checkpoint
+from deeplearn.training import Callback, Progress, chosen_seed, current_job, keeps_work
 from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
-from deeplearn.training.live_plot import LivePlot, plot_option
+from deeplearn.training.live_plot import plot_option
 from deeplearn.training.sequence_samples import Batching
 from deeplearn.training.solvers import Solver
+from deeplearn.training.trainer import checked_callbacks, train_learner
 from deeplearn.training.validation import Validation
 
 
@@ -56,7 +57,7 @@ def train(
 ) -> Network:
     """A trained copy of `net`. `x` is an array with its samples first, or an ImageFolder, which has its own labels.
 
-    solver                 "sgdm" (rate 0.01, momentum), "rmsprop" or "adam" (rate 0.001, the two decays, epsilon)
+    solver                 the optimiser: "sgdm" (SGD with momentum, rate 0.01), or "rmsprop" or "adam" (rate 0.001)
     shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
     sequence_length        pad to each batch's "longest", trim to its "shortest", or cut into pieces of this many steps
     batch_by_length        when shuffling, batch sequences of similar length, unless the length goes with the target
@@ -91,7 +92,7 @@ def train(
     shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))
     batching = Batching.checked(sequence_length, shuffle and bool(batch_by_length))
     every, patience = _validation_options(validation, validation_frequency, patience, keep)
-    own_callbacks, plot = _checked_callbacks(callbacks), plot_option(plot)
+    callbacks, plot = checked_callbacks(callbacks), plot_option(plot)
 
     net.ready()
     resumed = None if resume is None else find_checkpoint(resume)
@@ -110,88 +111,51 @@ def train(
         same |= {"sequence_length": batching.length, "batch_by_length": batching.by_length}
     elif batching.length != "longest":
         raise ValueError("sequence_length is for a network that starts with L.SequenceInput. Leave it out.")
-    check_same_run(run, same, epochs)
+    data_print = data_fingerprint(data) if resumed or checkpoint is not None else {}
+    check_same_run(run, same, data_print, epochs)
 
     with ops.using(device, work=3 * facts.operations * data.steps * epochs):
-        learner = Learner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
-        bar = ProgressBar()
-        watchers: list[Callback] = [optimizer, learner.recorder]
+        learner = NetworkLearner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
         validator = None
         if held_out is not None:
-            best = learner.weights if keep == "best" else lambda: None
-            validator = Validation(learner.validator(held_out), learner.recorder, every, patience, best, bar.notes)
+            evaluate, weights = learner.validator(held_out), learner.weights if keep == "best" else None
+            validator = Validation(evaluate, learner.recorder, weights=weights, every=every, patience=patience)
             validator.state.update(run.get("validation") or {})
-            watchers.append(validator)
 
         def describe(progress: Progress) -> dict[str, Any]:
-            kept = {"solver": optimizer.state(), "validation": validator and validator.state, "same": same}
-            return learner.snapshot().description() | {"run": kept | {"epochs": progress.epoch + 1, "origin": origin}}
+            """Return the contents of a checkpoint."""
+            identity = {"same": same, "origin": origin, "data": data_print}
+            so_far = {"solver": optimizer.state(), "validation": validator and validator.state}
+            return learner.snapshot().description() | {"run": identity | so_far | {"epochs": progress.epoch + 1}}
 
-        def outcome() -> Network:
-            return _outcome(learner, validator, keep)
-
+        epochs_done = run.get("epochs", 0)
         if checkpoint is not None:
             net.description()  # a layer that cannot be stored is reported now, not after an epoch
-            watchers.append(Checkpoints(checkpoint, checkpoint_frequency, describe, resumed, run.get("epochs", 0)))
-        watchers += [c if isinstance(c, Callback) else _EachEpoch(c, learner) for c in own_callbacks]
-        if validator:
-            watchers.append(_LastValidation(validator))
-        if verbose:
-            watchers.append(bar)
-        if plot:
-            watchers.append(LivePlot(learner.recorder, plot))
-        out_of_patience = validator is not None and validator.out_of_patience
-        progress = fit(
-            learner.step,
+            callbacks = [Checkpoints(checkpoint, checkpoint_frequency, describe, resumed, epochs_done), *callbacks]
+        return train_learner(
+            learner,
             data.samples(batching),
-            epochs=0 if out_of_patience else epochs,
+            lambda: _trained_network(learner, validator),
+            epochs=epochs,
             batch_size=batch_size,
             seed=seed,
-            snapshot=outcome,
-            shuffle=shuffle,
-            values=learner.values,
-            callbacks=watchers,
-            resume=(run.get("epochs", 0), 0, learner.recorder.steps),
-            trainee=learner.trainee(),
             remedy="Lower learn_rate, set clip=, or normalise the inputs and the targets.",
+            verbose=verbose,
+            plot=plot,
+            shuffle=shuffle,
+            validation=validator,
+            callbacks=callbacks,
+            first_epoch=epochs_done,
         )
-        if validator:
-            validator.validate(progress)
-        return outcome()
 
 
-class _EachEpoch(Callback):
-    def __init__(self, function: Callable[[Network], Any], learner: Learner) -> None:
-        self.function, self.learner = function, learner
-
-    def after_epoch(self, progress: Progress) -> None:
-        progress.stop_if(self.function(self.learner.snapshot()))
-
-
-class _LastValidation(Callback):
-    """Validates after the last epoch while the bar and the plot are still open. It comes after the checkpoint, so a run
-    that goes on from there has the very validations of a longer one."""
-
-    def __init__(self, validator: Validation) -> None:
-        self.validator = validator
-
-    def after_epoch(self, progress: Progress) -> None:
-        if progress.stop or progress.epoch + 1 == progress.epochs:
-            self.validator.validate(progress)
-
-
-def _outcome(learner: Learner, validator: Validation | None, keep: str) -> Network:
-    """The network that the run gives, however it has ended."""
-    net, progress = learner.snapshot(), learner.recorder.progress
-    out_of_patience = validator is not None and validator.out_of_patience
-    usual_reason = "patience" if out_of_patience else "callback" if progress.stop else "epochs"
-    net.history.stop_reason = progress.stop_reason or usual_reason
-    if keep == "best" and validator and validator.state["best"]:
-        best_step = validator.state["best_step"]
-        if best_step < progress.exploded_step:
-            net.history.kept_step = best_step
-            for path, arrays in validator.state["best"].items():
-                vars(net[path]).update(arrays)
+def _trained_network(learner: NetworkLearner, validator: Validation | None) -> Network:
+    """Return the best network if one was kept, and otherwise the latest."""
+    net = learner.snapshot()
+    if validator and (best := validator.best_weights()):
+        net.history.kept_step = validator.best_step
+        for path, arrays in best.items():
+            vars(net[path]).update(arrays)
     return net
 
 
@@ -211,10 +175,3 @@ def _validation_data(net: Network, validation: Any) -> Data:
         return Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets)
     except ValueError as error:
         raise ValueError(f"The validation data does not suit the network. {error}") from None
-
-
-def _checked_callbacks(callbacks: Any) -> list[Any]:
-    listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
-    if not all(callable(callback) or isinstance(callback, Callback) for callback in listed):
-        raise TypeError(f"callbacks must be functions that take the network, but they are {callbacks!r}.")
-    return listed

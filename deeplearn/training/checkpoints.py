@@ -18,7 +18,7 @@ class Checkpoints(Callback):
     """Stores `describe(progress)` after every `epochs` epochs, and after the last.
 
     A run that goes on from the checkpoint `resumed` has done `done` epochs. Any later checkpoints in the folder belong
-    to a branch that the run abandons. They are moved to a subfolder, so the folder always holds one line of descent.
+    to a branch that the run abandons. They are moved to a subfolder, so the folder always holds a single run.
     """
 
     skips_explosions = True
@@ -63,13 +63,14 @@ class Checkpoints(Callback):
 
 
 def find_checkpoint(path: str | os.PathLike) -> Path:
-    """`path` itself, or the latest checkpoint if it is a folder."""
+    """Return `path` itself, or the latest checkpoint if it is a folder."""
     path = Path(path).expanduser()
     if path.is_file():
         return path
     files = _files(path)
     if not files:
         raise FileNotFoundError(f"There is no checkpoint at {path}. To start a new run, leave resume= out.")
+    _require_intact_last(files)
     furthest, newest = files[-1], max(reversed(files), key=lambda file: file.stat().st_mtime)
     if newest != furthest and not on_one_branch(_losses(newest), _losses(furthest)):
         raise ValueError(
@@ -83,6 +84,23 @@ def on_one_branch(losses: np.ndarray, other_losses: np.ndarray) -> bool:
     """Whether one of two records of the loss is the beginning of the other."""
     steps = min(len(losses), len(other_losses))
     return np.array_equal(losses[:steps], other_losses[:steps])
+
+
+def _require_intact_last(files: list[Path]) -> None:
+    """If the last checkpoint is damaged, name the latest one that is not."""
+    if damage := _damage(files[-1]):
+        intact = next((file for file in reversed(files[:-1]) if not _damage(file)), None)
+        advice = f" The latest intact checkpoint is {intact.name}: pass resume={str(intact)!r}." if intact else ""
+        raise store.StoreError(damage + advice)
+
+
+def _damage(path: Path) -> str:
+    """Say why a checkpoint cannot be read, or return "" if it can."""
+    try:
+        store.read(path)
+    except store.StoreError as error:
+        return str(error)
+    return ""
 
 
 def _losses(path: Path) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.text import aligned
 from deeplearn.training.progress import Callback, Progress
+from deeplearn.training.solvers import Solver
 
 Series = dict[str, np.ndarray]
 
@@ -108,13 +109,14 @@ def add_to_plot(figure: Any, series: Series) -> None:
 
 
 class Recorder(Callback):
-    """Collects the history. `named` turns lines of the loop's log into series; `rate` gives an epoch's rate."""
+    """Collects the history. `named` turns rows of the run's log into series."""
 
-    def __init__(self, named: Callable[[np.ndarray], Series], rate: Callable[[], float], earlier: Series) -> None:
-        self.named, self.rate = named, rate
+    def __init__(self, named: Callable[[np.ndarray], Series], solver: Solver, earlier: Series) -> None:
+        self.named, self.solver = named, solver
         self.pieces: list[Series] = [earlier] if earlier else []
         self.steps = len(earlier.get("step", ()))
         self.progress = Progress(seed=0, epochs=0)  # until the run begins
+        self.stop_reason = ""  # until it ends
 
     def before_epoch(self, progress: Progress) -> None:
         self.progress = progress
@@ -124,20 +126,24 @@ class Recorder(Callback):
         when = {
             "step": np.arange(self.steps - count, self.steps) + 1,
             "epoch": np.full(count, progress.epoch + 1),
-            "learn_rate": np.full(count, self.rate()),
+            "learn_rate": np.full(count, self.solver.epoch_rate),
         }
         self.pieces.append(when | self.named(log))
 
-    def add_validation(self, results: dict[str, float]) -> None:
-        self.pieces.append(
-            {f"validation_{name}": np.array([x]) for name, x in ({"step": self.steps} | results).items()}
-        )
+    def add_validation(self, measures: dict[str, float]) -> None:
+        values = {"step": self.steps} | measures
+        self.pieces.append({f"validation_{name}": np.array([value]) for name, value in values.items()})
 
-    def history(self, solver: str = "") -> History:
-        """The record so far, for the model as it now is."""
+    def finish(self, out_of_patience: bool) -> None:
+        """Note why the run has ended."""
+        usual_reason = "patience" if out_of_patience else "callback" if self.progress.stop else "epochs"
+        self.stop_reason = self.progress.stop_reason or usual_reason
+
+    def history(self) -> History:
+        """Return the record so far, for the model as it now is."""
         restored_step = self.progress.restored_step
         kept_step = self.steps if restored_step is None else restored_step
-        return History(self.series(), kept_step, self.progress.stop_reason, solver)
+        return History(self.series(), kept_step, self.stop_reason, self.solver.rule.name)
 
     def series(self) -> Series:
         names = dict.fromkeys(name for piece in self.pieces for name in piece)

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 import deeplearn as dl
 from deeplearn import ops
 from deeplearn.classifiers.mlp import ACTIVATIONS, Perceptron
-from deeplearn.training import Column
-from deeplearn.training.rounds import Rounds
+from deeplearn.classifiers.scaling import ZScore
 
 mlp = functools.partial(dl.mlp, seed=0, verbose=False)
 
@@ -102,15 +101,6 @@ def test_the_progress_line_counts_epochs(fruit, capsys):
     assert "epoch 35/35" in capsys.readouterr().err
 
 
-@given(st.integers(1, 9), st.integers(1, 30), st.integers(1, 12), st.integers(1, 9))
-def test_rounds_show_every_sample_once_in_each_epoch(count, epochs, stop_each, batch):
-    rounds = Rounds(np.arange(count), Column(np.zeros((count, 1)), float), epochs=epochs, stop_each=stop_each)
-    plans = [rounds.plan(batch, np.random.default_rng(i), shuffle=True) for i in range(rounds.rounds)]
-    passes = np.concatenate([order for order, _ in plans]).reshape(epochs, count)
-    assert (np.sort(passes) == np.arange(count)).all() and rounds.is_at_stop
-    assert all(len(order) == sum(run.batches * run.size for run in runs) for order, runs in plans)
-
-
 @pytest.mark.parametrize("batch", [52, 60, 200, 1000])
 def test_how_often_the_error_is_measured_does_not_change_the_steps(fruit, batch):
     often, *others = (mlp(*fruit, batch=batch, iters=30, test_each=epochs).result for epochs in (1, 7, 10, 100))
@@ -133,12 +123,17 @@ def test_bad_options_are_refused(fruit):
             mlp(*fruit, **options)
 
 
-@pytest.mark.parametrize("offset", [0, 1e9])
-@pytest.mark.parametrize("scale", [True, False])
-def test_a_table_too_large_to_copy_trains_as_a_copy_would(fruit, device, monkeypatch, offset, scale):
-    x, labels = fruit[0].astype(float) + offset * scale, fruit[1]
-    copied = mlp(x, labels, iters=10, scale=scale, device=device)
-    monkeypatch.setattr("deeplearn.classifiers.feed.MOST_COPIED", 0)
-    in_place = mlp(x, labels, iters=10, scale=scale, device=device)
-    np.testing.assert_allclose(in_place.predict(x), copied.predict(x), atol=1e-5)
-    np.testing.assert_allclose(in_place.result.Ets, copied.result.Ets, rtol=1e-4)
+def test_standardising_each_batch_trains_as_a_standardised_copy_would(fruit, device, monkeypatch):
+    x, labels = fruit
+    by_batch = mlp(x, labels, iters=10, device=device)
+    monkeypatch.setattr(ZScore, "survives_rounding", lambda *_: False)
+    copied = mlp(x, labels, iters=10, device=device)
+    np.testing.assert_allclose(by_batch.predict(x), copied.predict(x), atol=1e-5)
+    np.testing.assert_allclose(by_batch.result.Ets, copied.result.Ets, rtol=1e-4)
+
+
+def test_an_edited_backward_pass_runs_at_every_step(fruit, device, monkeypatch):
+    calls, backward = [], Perceptron.backward
+    monkeypatch.setattr(Perceptron, "backward", lambda *args: calls.append(1) or backward(*args))
+    mlp(*fruit, iters=30, batch=104, device=device)
+    assert len(calls) == 60

@@ -16,7 +16,7 @@ from deeplearn.detection import (
     train_faster_rcnn,
     train_rcnn,
 )
-from deeplearn.detection.learner import carried
+from deeplearn.detection.learner import warp_boxes
 from tests.ops.support import assert_gradient, generators
 
 TRAINERS = [train_rcnn, train_fast_rcnn, train_faster_rcnn]
@@ -181,7 +181,7 @@ def test_augmentation_moves_a_box_with_its_object(rng):
     image[..., 20:32, 30:55] = 1
     [where] = dl.Augmenter(reflect_x=True, rotate=20, shift=5, scale=(0.8, 1.2)).drawer(60, 90)(rng, 1)
     rows, columns = np.nonzero(ops.warp(image, ops.Rows.of([0]), where[..., None], np.zeros(1))[0, :, :, 0] > 0.3)
-    [(x, y, w, h)], _ = carried(np.array([[30.0, 20, 25, 12]]), where, (60, 90))
+    [(x, y, w, h)], _ = warp_boxes(np.array([[30.0, 20, 25, 12]]), where, (60, 90))
     np.testing.assert_allclose(
         [x, y, x + w, y + h], [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=1.1
     )

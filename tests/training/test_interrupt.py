@@ -182,7 +182,7 @@ def test_a_classifier_that_is_stopped_has_its_record_so_far(trainer, errors, bes
     run = trainer(**QUIET)
     with pressing_at() as called:
         whole = run().result
-    with pytest.raises(KeyboardInterrupt), pressing_at(called.index("after_epoch") + 1):
+    with pytest.raises(KeyboardInterrupt), pressing_at(called.index("add_validation") + 1):
         run()
     result = dl.interrupted().result
     assert getattr(result, errors).tolist() == [getattr(whole, errors)[0]] == [getattr(result, best)]

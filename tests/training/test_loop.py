@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import deeplearn as dl
 from deeplearn import ops
-from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, fit, keeps_work
+from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, keeps_work, training_run
 
 
 class Reader:
@@ -21,22 +21,20 @@ class Reader:
 
 
 @keeps_work()
-def count_visits(device, count, wrap=np.asarray, snapshot=None, **options):
+def count_visits(device, count, wrap=np.asarray, **options):
     """Samples are one-hot rows, so summing the batches counts their visits. The log has a sum and a random number."""
     with ops.using(device):
         visits = ops.to_device(np.zeros(count))
         numbers = ops.to_device(np.arange(count, dtype=float)[None])
-
-        def step(batch, tick):
-            seen = ops.row_sums(batch[0])
-            ops.assign(visits, ops.add(visits, seen))
-            return ops.dense(seen[:, None], numbers), ops.uniform(*tick.noise(), (1,), np.float64)
-
         samples = Samples(Column(wrap(np.eye(count)), np.float64))
-        progress = fit(
-            step, samples, values=2, snapshot=lambda: ops.to_numpy(visits, copy=True), **({"seed": 0} | options)
-        )
-        return ops.to_numpy(visits), progress
+        options = {"seed": 0, "values": 2, "snapshot": lambda: ops.to_numpy(visits, copy=True)} | options
+        with training_run(samples, **options) as run:
+            for _epoch in run.epochs():
+                for [x] in run.batches():
+                    seen = ops.row_sums(x)
+                    ops.assign(visits, ops.add(visits, seen))
+                    run.report(ops.matmul(numbers, seen[:, None]), ops.uniform(*run.tick.noise(), (1,), np.float64))
+        return ops.to_numpy(visits), run.progress
 
 
 @given(st.integers(1, 40), st.integers(1, 50), st.integers(1, 3), st.sampled_from([np.asarray, Reader]))
@@ -100,7 +98,10 @@ def test_ctrl_c_stops_between_steps_and_keeps_the_model():
 def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(device):
     with ops.using(device), pytest.raises(dl.Diverged, match="inf at step 21, in epoch 1"):
         samples = Samples(Column(np.where(np.arange(100) == 20, np.inf, 1), np.float64))
-        fit(lambda batch, tick: batch, samples, epochs=9, batch_size=1, seed=0, shuffle=False, snapshot=lambda: None)
+        with training_run(samples, epochs=9, batch_size=1, seed=0, shuffle=False, snapshot=lambda: None) as run:
+            for _epoch in run.epochs():
+                for [loss] in run.batches():
+                    run.report(loss)
 
 
 def test_the_bar_shows_the_epoch_and_the_time_left(capsys):

@@ -91,9 +91,9 @@ def test_layers_of_ones_own_are_compared_by_their_arguments(tmp_path):
         train(classifier(Fading(3.0)), X, LABELS, epochs=3, resume=tmp_path)
 
 
-def test_a_checkpoint_that_does_not_record_its_first_weights_can_be_resumed(run):
+def test_a_checkpoint_that_does_not_record_its_first_weights_or_its_data_can_be_resumed(run):
     tree = store.read(run / "epoch_0004.npz")
-    del tree["run"]["origin"]
+    del tree["run"]["origin"], tree["run"]["data"]
     store.write(run / "epoch_0004.npz", tree)
     assert same_arrays(train(network(), X, LABELS, epochs=5, resume=run), train(network(), X, LABELS, epochs=5))
 
@@ -124,3 +124,45 @@ def test_a_folder_that_holds_two_branches_is_refused_but_a_copied_one_is_not(run
     shutil.copy(tmp_path / "other" / "epoch_0002.npz", run)
     with pytest.raises(ValueError, match=r"two branches.*epoch_0002\.npz"):
         train(network(), X, LABELS, epochs=5, resume=run)
+
+
+@pytest.mark.parametrize(
+    ("x", "labels", "message"),
+    [
+        (X[::-1], LABELS, "other inputs for 'in'"),
+        (X / 2, LABELS, "other inputs"),
+        (X[:, :, ::-1], LABELS, "other inputs"),
+        (X, np.roll(LABELS, 1), "other labels or targets for 'out'"),
+        (X, np.r_[LABELS[:-1], [min(set(LABELS) - {LABELS[-1]})]], "other labels"),
+    ],
+)
+def test_other_data_of_the_same_size_is_refused(x, labels, message, run):
+    with pytest.raises(ValueError, match=f"{message}.*leave resume= out"):
+        train(network(), x, labels, epochs=5, resume=run)
+
+
+def test_the_same_data_in_another_type_is_accepted(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=X.shape, dtype=np.uint8)
+    train(network(), pixels, LABELS, checkpoint=tmp_path)
+    for x in (pixels / 255, np.asfortranarray(pixels / 255, np.float32)):
+        assert train(network(), x, list(LABELS), epochs=3, resume=tmp_path).history.epoch[-1] == 3
+
+
+def test_other_sequences_or_other_targets_are_refused(tmp_path):
+    net = dl.Network([L.SequenceInput(1), L.FullyConnected(1), L.Regression()], seed=0)
+    x = [np.linspace(0, 1, length)[:, None] for length in (3, 5, 4)]
+    backwards = [sequence[::-1] for sequence in x]
+    train(net, x, x, checkpoint=tmp_path)
+    for data, message in [((backwards, x), "other inputs"), ((x, backwards), "other labels or targets")]:
+        with pytest.raises(ValueError, match=message):
+            train(net, *data, epochs=3, resume=tmp_path)
+
+
+@pytest.mark.parametrize("bytes_left", [0, 1000])
+def test_damaged_last_checkpoints_are_reported_with_the_latest_intact_one(run, bytes_left):
+    for name in ("epoch_0003.npz", "epoch_0004.npz"):
+        os.truncate(run / name, bytes_left)
+    with pytest.raises(ValueError, match=r"epoch_0004\.npz is .*resume=.*epoch_0002\.npz"):
+        train(network(), X, LABELS, epochs=5, resume=run)
+    resumed = train(network(), X, LABELS, epochs=5, resume=run / "epoch_0002.npz", checkpoint=run)
+    assert same_arrays(resumed, train(network(), X, LABELS, epochs=5))
