@@ -2,6 +2,7 @@
 
 import bdb
 import contextlib
+import cProfile
 import importlib
 import inspect
 import os
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -182,4 +184,16 @@ def test_breakpoints_in_steps_and_definitions_fire_each_time():
         on_exit.callback(sys.settrace, tracer)
         debugger.runcall(losses, net)
     assert debugger.stops == {"dense_backward_weights": 2 * STEPS, "backward": STEPS}
+    assert "a debugger is attached" in dl.replay_status()
+
+
+def test_a_profiler_or_an_editors_debugger_without_breakpoints_changes_nothing(monkeypatch):
+    cProfile.Profile().runcall(losses, network())
+    assert dl.replay_status() == "The steps were replayed."
+    debugger = SimpleNamespace(breakpoints={"mine.py": {}})
+    monkeypatch.setitem(sys.modules, "pydevd", SimpleNamespace(get_global_debugger=lambda: debugger))
+    losses(network())
+    assert dl.replay_status() == "The steps were replayed."
+    debugger.breakpoints["mine.py"][3] = "a breakpoint"
+    losses(network())
     assert "a debugger is attached" in dl.replay_status()

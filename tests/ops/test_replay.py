@@ -1,5 +1,8 @@
 """A replayed step gives what its Python gives, and a step that cannot be replayed is not."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -99,14 +102,11 @@ def test_numpy_arithmetic_is_noticed_even_if_the_first_inputs_are_alike(as_libra
 
 
 def test_an_error_in_a_watched_step_leaves_python_as_it_was():
-    import gc
-    import sys
-
-    tracer = sys.gettrace()
+    hooks = sys.gettrace(), sys.getprofile()
     with ops.using("cpu"), pytest.raises(ZeroDivisionError):
         for left, _ in zip((1, 0), ops.Replay().steps(5), strict=False):
             1 / left
-    assert gc.isenabled() and sys.gettrace() is tracer and not watching.is_watching()
+    assert gc.isenabled() and (sys.gettrace(), sys.getprofile()) == hooks and not watching.is_watching()
 
 
 def test_a_result_is_never_overwritten_while_a_view_of_it_lives():

@@ -52,7 +52,7 @@ class Replay:
 
     def _start_again(self) -> None:
         self._recorders: dict[Hashable, Recorder | None] = {}  # None for a shape that is not replayed
-        self._namespaces: dict[int, dict[str, Any]] = {0: vars(sys.modules["deeplearn.ops"])}
+        self._namespaces: dict[int, dict[str, Any]] = {}  # of the modules that the steps have used
         self._snapshot: Snapshot | None = None
         self._reason, self._has_replayed, self._runs_users_code = "", False, False
 
@@ -115,7 +115,13 @@ class Replay:
             self._runs_users_code = watch.ran_users_code
         elif self._snapshot is None or watch.namespaces.keys() - self._namespaces.keys():
             self._namespaces |= watch.namespaces
-            self._snapshot = Snapshot(self._namespaces.values())
+            self._snapshot = Snapshot([*self._namespaces.values(), *_namespaces_of_maths()])
+
+
+def _namespaces_of_maths() -> list[dict[str, Any]]:
+    """Those of `ops` and of its definitions, which a step depends on even while kernels run in their place."""
+    ops = sys.modules["deeplearn.ops"]
+    return [vars(module) for module in (ops, *vars(ops).values()) if inspect.ismodule(module)]
 
 
 def _frames_of_loop() -> list[FrameType]:

@@ -36,12 +36,18 @@ def not_replayable(reason: str) -> None:
 
 def is_debugging() -> bool:
     """Whether a debugger follows this thread. Then every line that a user may stop at has to run."""
+    if is_watching():  # which only begins without one
+        return False
     if (tracer := sys.gettrace()) is not None:
-        package = (getattr(tracer, "__module__", None) or type(tracer).__module__).partition(".")[0]
-        if package not in ("deeplearn", "coverage"):
+        package = getattr(tracer, "__module__", None) or type(tracer).__module__
+        if not package.startswith(("coverage", "pydevd", "_pydevd")):
             return True
-    monitoring = getattr(sys, "monitoring", None)  # what debuggers use from Python 3.12 on
-    return monitoring is not None and monitoring.get_tool(monitoring.DEBUGGER_ID) is not None
+    monitoring = getattr(sys, "monitoring", None)  # what debuggers may use from Python 3.12 on
+    if monitoring is not None and monitoring.get_tool(monitoring.DEBUGGER_ID) not in (None, "pydevd"):
+        return True
+    # pydevd serves VS Code and PyCharm. A hosted notebook may keep it attached, so it counts only with a breakpoint.
+    debugger = sys.modules["pydevd"].get_global_debugger() if "pydevd" in sys.modules else None
+    return debugger is not None and any(debugger.breakpoints.values())
 
 
 class Watch:
@@ -57,20 +63,23 @@ class Watch:
         """Watch the calls in a block. `running` holds the frames of the step that had begun before it."""
         for frame in running:
             self._see(frame, "call", None)
-        token, tracer, collects = _watch.set(self), sys.gettrace(), gc.isenabled()
+        # Python has two hooks that report calls. A profiler may be using the first, and an idle debugger the second.
+        set_hook: Any
+        set_hook, earlier_hook = (sys.setprofile, None) if sys.getprofile() is None else (sys.settrace, sys.gettrace())
+        token, collects = _watch.set(self), gc.isenabled()
         try:
             gc.disable()  # collecting garbage could run anybody's __del__ in the middle of the step
-            sys.settrace(self._see)
+            set_hook(self._see)
             yield
         finally:
-            sys.settrace(tracer)
+            set_hook(earlier_hook)
             _watch.reset(token)
             if collects:
                 gc.enable()
 
     def _see(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
-        if is_trusted(code.co_filename, frame.f_globals.get("__name__", "")) or self.ran_users_code:
+        if event != "call" or self.ran_users_code or is_trusted(code.co_filename, frame.f_globals.get("__name__", "")):
             return
         if originals.is_original_file(code.co_filename):
             self.namespaces[id(frame.f_globals)] = frame.f_globals
