@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -134,20 +134,11 @@ def _why_not_numbers(cells: Cells, bad: np.ndarray, mark: str) -> str:
     return f"{cell[:40]!r} in {cells.place(i, j)} is not a finite number. Correct it, or remove the row."
 
 
-def numbered(items: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
-    """Return the distinct items in order of appearance, and the index of each item among those.
-
-    >>> numbered("abba")
-    (['a', 'b'], array([0, 1, 1, 0]))
-    """
-    places = {item: place for place, item in enumerate(dict.fromkeys(items))}
-    return list(places), np.array([places[item] for item in items], np.intp)
-
-
 def labels(cells: Cells, exact: bool) -> np.ndarray:
     """Return the only column as integers, or else as text. Unless `exact`, doubtful labels are refused."""
-    different, codes = numbered(cells.columns[0].tolist())
-    texts = list(map(text_of, different))
+    code_of = {cell: code for code, cell in enumerate(dict.fromkeys(cells.columns[0]))}
+    codes = np.array([code_of[cell] for cell in cells.columns[0]], np.intp)
+    texts = list(map(text_of, code_of))
     _refuse_doubtful(texts, codes, cells, exact)
     if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,17})([.,]0{1,2})?", text) for text in texts):
         return np.array([int(re.split("[.,]", text)[0]) for text in texts])[codes]

@@ -1,10 +1,9 @@
 """Ground truth from the files that labelling tools write: a table of boxes, or Pascal VOC's XML."""
 
-import itertools
 import math
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -16,7 +15,7 @@ from deeplearn.data import table_values
 from deeplearn.data.columns import column_places
 from deeplearn.data.folders import find_files
 from deeplearn.data.labels import listed
-from deeplearn.data.picture_files import ON_ITS_SIDE, BrokenPicture, PictureHeader, find_pictures, picture_header
+from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, find_pictures, picture_header
 from deeplearn.data.table_cells import Cells
 from deeplearn.data.table_layout import Table
 from deeplearn.data.table_values import key_of, text_of
@@ -46,16 +45,15 @@ SIZE_FORMS = (
 PathName = str | os.PathLike
 
 
-class Entries(NamedTuple):
-    """What the files say. Each of the N entries is one box, or an image without any."""
+class Annotation(NamedTuple):
+    """What the files say about one image."""
 
-    place: Callable[[int], str]  # where an entry stands
-    names: Sequence[tuple[str, ...]]  # by which each image may go, the likeliest first
-    image: np.ndarray  # (N,): each entry's index in `names`
-    sizes: np.ndarray  # (N, 2): the height and width that the image had when it was labelled, or zeros
-    has_box: np.ndarray  # (N,), of which M are True
+    place: str  # the file, or the table's first row about this image, for error messages
+    names: tuple[str, ...]  # the names that the image may have, the likeliest first
+    sizes: set[tuple[float, ...]]  # each (height, width) that is stated for it
     boxes: np.ndarray  # (M, 4)
     labels: np.ndarray  # (M,)
+    box_places: list[str]  # where each box is written
 
 
 @checks.suggests_options
@@ -90,17 +88,17 @@ def read_boxes(
         files = find_files(source, {".xml"}) if source.is_dir() else [source]
         if not files:
             raise ValueError(f"There are no Pascal VOC .xml files in {path}. For a table, give the file itself.")
-        entries = _voc_entries(files)
+        annotations = [_voc_annotation(file) for file in files]
     else:
         checks.one_of("decimal", decimal, (None, ".", ","))
         try:
             wanted = [*IMAGE_NAMES, *LABEL_NAMES, *(name for form in CORNER_FORMS + SIZE_FORMS for name in form)]
             table = Table(source, wanted, True, sheet, encoding)
-            entries = _table_entries(source.name, table, split, label, decimal, exact_labels)
+            annotations = _table_annotations(source.name, table, split, label, decimal, exact_labels)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
     beside = source if source.is_dir() else source.parent
-    return _assembled(entries, beside if images is None else Path(images).expanduser(), orientation)
+    return _ground_truth(annotations, beside if images is None else Path(images).expanduser(), orientation)
 
 
 def _in_split(body: Cells, split: str | None) -> Cells:
@@ -111,9 +109,9 @@ def _in_split(body: Cells, split: str | None) -> Cells:
     return body.where(chosen)
 
 
-def _table_entries(
+def _table_annotations(
     file: str, table: Table, split: str | None, label: str | None, decimal: str | None, exact: bool
-) -> Entries:
+) -> list[Annotation]:
     have = set(map(key_of, table.names))
     form = next((form for form in CORNER_FORMS + SIZE_FORMS if have.issuperset(form)), None)
     image_name = next((name for name in IMAGE_NAMES if name in have), None)
@@ -137,32 +135,23 @@ def _table_entries(
     if form in CORNER_FORMS:
         boxes[:, 2:] -= boxes[:, :2]
     labels = table_values.labels(objects.part([label_place]), exact)
-    sizes = np.zeros((len(has_box), 2))
-    if size_places:
-        sizes[has_box] = table_values.numbers(objects.part(size_places), decimal)
-    cells, image = table_values.numbered(body.columns[image_place].tolist())
-    names = [(text_of(cell),) for cell in cells]
-    return Entries(lambda i: f"{file}, row {body.rows[i]}", names, image, sizes, has_box, boxes, labels)
+    sizes = table_values.numbers(objects.part(size_places), decimal) if size_places else np.zeros((len(boxes), 2))
+
+    names = np.array([text_of(cell) for cell in body.columns[image_place]])
+    boxes_of = defaultdict(list)  # for each image's name, the indexes of its boxes
+    for i, name in enumerate(names[has_box]):
+        boxes_of[name].append(i)
+    annotations = {}
+    for name, row in zip(names.tolist(), body.rows, strict=True):
+        if name not in annotations:
+            own = boxes_of[name]
+            stated = {tuple(size) for size in sizes[own].tolist() if all(size)}
+            places = [f"{file}, row {objects.rows[i]}" for i in own]
+            annotations[name] = Annotation(f"{file}, row {row}", (name,), stated, boxes[own], labels[own], places)
+    return list(annotations.values())
 
 
-def _voc_entries(files: list[Path]) -> Entries:
-    """Each file has an entry for its image, and then one for each object."""
-    stated, sizes, corners, labels = zip(*map(_voc_file, files), strict=True)
-    names = [(file.stem, name) for file, name in zip(files, stated, strict=True)]  # renaming leaves <filename> stale
-    image = np.repeat(np.arange(len(files)), [1 + len(own) for own in labels])
-    number = np.arange(len(image)) - np.searchsorted(image, image)  # of each object in its file
-
-    def place(i: int) -> str:
-        return files[image[i]].name + (f", object {number[i]}" if number[i] else "")
-
-    first, last = np.hsplit(np.array(list(itertools.chain(*corners))).reshape(-1, 4), 2)
-    boxes = np.hstack([first - 1, last - first + (last > first)])  # VOC counts pixels from 1, and includes the last
-    own_sizes = np.array(sizes)[image] * (number == 0)[:, None]
-    return Entries(place, names, image, own_sizes, number > 0, boxes, np.array(list(itertools.chain(*labels))))
-
-
-def _voc_file(file: Path) -> tuple[str, list[float], list[list[float]], list[str]]:
-    """The name and the size of its image, and the corners and the label of each object."""
+def _voc_annotation(file: Path) -> Annotation:
     try:
         root = ElementTree.fromstring(file.read_bytes())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
@@ -181,90 +170,66 @@ def _voc_file(file: Path) -> tuple[str, list[float], list[list[float]], list[str
         except ValueError:
             pass
         paths = ", ".join(f"{tag}/{name}" for name in names)
-        raise ValueError(
-            f"{file.name}{place}: {paths} must be numbers, but they are {listed(list(map(str.strip, texts)))}."
-        )
+        raise ValueError(f"{place}: {paths} must be numbers, but they are {listed(list(map(str.strip, texts)))}.")
 
     has_size = any(size.findtext("width", "").strip() for size in root.findall("size"))
-    size = numbers("", root, "size", ("height", "width")) if has_size else [0.0, 0.0]
-    corners, labels = [], []
-    for number, thing in enumerate(root.findall("object"), 1):
-        corners.append(numbers(f", object {number}", thing, "bndbox", CORNER_FORMS[0]))
-        labels.append(text_of(thing.findtext("name", "")))
+    size = numbers(file.name, root, "size", ("height", "width")) if has_size else [0.0, 0.0]
+    corners, labels, places = [], [], []
+    for number, element in enumerate(root.findall("object"), 1):
+        places.append(f"{file.name}, object {number}")
+        corners.append(numbers(places[-1], element, "bndbox", CORNER_FORMS[0]))
+        labels.append(text_of(element.findtext("name", "")))
         if not labels[-1]:
-            raise ValueError(f"{file.name}, object {number} has no <name>. Give it its class.")
-    return text_of(root.findtext("filename", "")), size, corners, labels
+            raise ValueError(f"{places[-1]} has no <name>. Give it its class.")
+    first, last = np.hsplit(np.reshape(corners, (-1, 4)), 2)
+    boxes = np.hstack([first - 1, last - first + (last > first)])  # VOC counts pixels from 1, and includes the last
+    names = (file.stem, text_of(root.findtext("filename", "")))  # <filename> is out of date if the files were renamed
+    return Annotation(file.name, names, {tuple(size)} if all(size) else set(), boxes, np.array(labels, str), places)
 
 
-def _assembled(entries: Entries, folder: Path, orientation: str | None) -> GroundTruth:
-    pictures, problems = _Pictures(folder), {}
-    files, sizes = [folder] * len(entries.names), np.zeros((len(entries.names), 2), int)
-    missing, turned = {}, {}
-    for k, names in enumerate(entries.names):
+def _ground_truth(annotations: list[Annotation], folder: Path, orientation: str | None) -> GroundTruth:
+    """Find each annotation's picture, check its boxes against it, and report all the problems together."""
+    pictures, problems = _Pictures(folder), []
+    boxes_of, labels_of = defaultdict(list), defaultdict(list)  # two annotations may be about one file
+    for annotation in annotations:
         try:
-            files[k] = pictures.find(names)
-            header = picture_header(files[k])
-            sizes[k] = header.size
-            if header.orientation != 1:
-                turned[k] = header
-        except (LookupError, BrokenPicture) as error:
-            missing[k] = error.args[0]
-    entries, unclear = _turned_upright(entries, turned, orientation)
-    image, with_box = entries.image, np.flatnonzero(entries.has_box)
-    sizes = sizes[image]  # (N, 2)
-
-    # An entry has one problem, and a later one here takes the place of an earlier one.
-    for m, fault in box_faults(entries.boxes, sizes[with_box]).items():
-        problems[with_box[m]] = f"the box in {files[image[with_box[m]]].name} {fault}"
-    for i in np.flatnonzero(entries.sizes.all(axis=1) & (entries.sizes != sizes).any(axis=1)):
-        then, now = ("{1:g}x{0:g}".format(*size) for size in (entries.sizes[i], sizes[i]))
-        problems[i] = f"{files[image[i]].name} was labelled at {then}, but it is now {now}"
-    for k in unclear:  # one line for such a picture is enough
-        first, *others = np.flatnonzero(image == k)
-        problems[first] = f"{files[k].name} {UNCLEAR}"
-        for i in others:
-            problems.pop(i, None)
-    problems |= {i: missing[image[i]] for i in np.flatnonzero(sizes[:, 0] == 0)}
-    refuse([f"{entries.place(i)}: {problems[i]}" for i in sorted(problems)])
-
-    files, file_of = table_values.numbered(files)  # two names may be those of one file
-    owners = file_of[image[with_box]]
-    order = np.argsort(owners, kind="stable")
-    boxes, labels = clipped(entries.boxes, *sizes[with_box].T)[order], entries.labels[order]
-    spans = list(itertools.pairwise(np.searchsorted(owners[order], np.arange(len(files) + 1)).tolist()))
-    return GroundTruth.of_checked(files, [boxes[a:b] for a, b in spans], [labels[a:b] for a, b in spans])
-
-
-def _turned_upright(
-    entries: Entries, turned: dict[int, PictureHeader], orientation: str | None
-) -> tuple[Entries, list[int]]:
-    """The entries with their boxes and sizes as on upright pictures, and the images for which that is unclear."""
-    boxes, sizes, unclear = entries.boxes.copy(), entries.sizes.copy(), []
-    owners = entries.image[entries.has_box]
-    for k, header in turned.items():
-        own_entries, own_boxes = entries.image == k, owners == k
-        way_up = orientation or _shown_by_size(sizes[own_entries], header)
-        upright = boxes_on_upright(boxes[own_boxes], header, way_up)
-        if upright is None:
-            unclear.append(k)
+            file = pictures.find(annotation.names)
+            header = picture_header(file)
+            boxes = _upright_boxes(annotation, file, header, orientation)
+        except (LookupError, ValueError) as error:
+            problems.append(f"{annotation.place}: {error.args[0]}")
             continue
-        boxes[own_boxes] = upright
-        if way_up == "stored" and header.orientation in ON_ITS_SIDE:
-            sizes[own_entries] = sizes[own_entries, ::-1]
-    return entries._replace(boxes=boxes, sizes=sizes), unclear
+        for i, fault in box_faults(boxes, header.size).items():
+            problems.append(f"{annotation.box_places[i]}: the box in {file.name} {fault}")
+        boxes_of[file].append(clipped(boxes, *header.size))
+        labels_of[file].append(annotation.labels)
+    refuse(problems)
+    files = list(boxes_of)
+    return GroundTruth.of_checked(
+        files, [np.concatenate(boxes_of[file]) for file in files], [np.concatenate(labels_of[file]) for file in files]
+    )
 
 
-def _shown_by_size(labelled_sizes: np.ndarray, header: PictureHeader) -> str | None:
-    """A quarter turn swaps the height and the width, so the size that a tool wrote down shows what it displayed."""
+def _upright_boxes(annotation: Annotation, file: Path, header: PictureHeader, orientation: str | None) -> np.ndarray:
+    """Return the boxes on the upright picture. Raise an error if it was resized, or if their orientation is unclear."""
     H, W = header.size
-    stated = {tuple(size) for size in labelled_sizes.tolist() if all(size)}
-    if not stated or header.orientation not in ON_ITS_SIDE or H == W:
-        return None
-    return "stored" if stated == {(W, H)} else "upright"
+    is_sideways = header.orientation in ON_ITS_SIDE and H != W
+    if orientation is None and is_sideways and annotation.sizes:
+        # A quarter turn swaps the height and the width, so the size that a tool wrote down shows what it displayed.
+        orientation = "stored" if annotation.sizes == {(W, H)} else "upright"
+    if is_sideways and orientation == "stored":
+        H, W = W, H
+    if other_sizes := annotation.sizes - {(H, W)}:
+        height, width = min(other_sizes)
+        raise ValueError(f"{file.name} was labelled at {width:g}x{height:g}, but it is now {W}x{H}")
+    boxes = boxes_on_upright(annotation.boxes, header, orientation)
+    if boxes is None:
+        raise ValueError(f"{file.name} {UNCLEAR}")
+    return boxes
 
 
 class _Pictures:
-    """Finds a picture by the end of its path, with or without its suffix, since tools write other machines' paths."""
+    """Finds a picture by the end of its path, with or without its suffix. Its start may be out of date."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

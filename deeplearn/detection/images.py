@@ -9,14 +9,12 @@ from deeplearn import checks
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import MAX_PIXELS
 from deeplearn.data.scale import WHITE, Scale, white_of
-from deeplearn.detection.orientation import refuse_turned_pillow_image
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def as_image(image: Any, channels: int | None = None, scale: Scale | None = None) -> np.ndarray:
     """A file or an array, made grey or colour to suit `channels`. `scale` is that of the network that will see it."""
-    refuse_turned_pillow_image(image)
     from_files = isinstance(image, str | os.PathLike)
     if from_files:
         image = Preparation(channels=channels if channels in (1, 3) else None).read(image)

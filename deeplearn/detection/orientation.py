@@ -1,15 +1,13 @@
 """Boxes on photographs that have an EXIF orientation.
 
-A camera stores its pixels as they lay on the sensor, with a tag that tells viewers how to turn them. We read every
+A camera stores its pixels as they lay on the sensor, with a tag that tells viewers how to rotate them. We read every
 picture upright. Some labelling tools do so too, and others ignore the tag, so their boxes belong to the stored pixels.
 """
-
-from typing import Any
 
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.picture_files import ON_ITS_SIDE, orientation_tag
+from deeplearn.data.picture_files import ON_ITS_SIDE
 
 MIRRORED_ACROSS, MIRRORED_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)  # the tags for which x, and y, then run backwards
 UNCLEAR = (
@@ -34,12 +32,3 @@ def upright_boxes(boxes: np.ndarray, tag: int, size: tuple[int, int]) -> np.ndar
     if tag in MIRRORED_DOWN:
         y = size[0] - y - height
     return np.stack([x, y, width, height], axis=1)
-
-
-def refuse_turned_pillow_image(image: Any) -> None:
-    """Pillow does not turn a picture when it opens it, so boxes found in the file would not fit this image."""
-    if hasattr(image, "getexif") and image.format != "TIFF" and orientation_tag(image) != 1:
-        raise ValueError(
-            "This Pillow image has an EXIF rotation that was not applied to its pixels, so boxes could be misplaced. "
-            "Pass the file's name, or PIL.ImageOps.exif_transpose(image)."
-        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data.labels import label_array
-from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, picture_header
+from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, orientation_tag, picture_header
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_image
 from deeplearn.detection.orientation import UNCLEAR, check_option, upright_boxes
@@ -40,20 +40,19 @@ class GroundTruth:
         problems = []
         for i, image in enumerate(self.images):
             own, header = as_boxes(boxes[i], f"boxes[{i}]"), image_header(image)
-            size, upright = header.size, boxes_on_upright(own, header, orientation)
+            upright = boxes_on_upright(own, header, orientation)
             if upright is None:
                 problems.append(f"images[{i}], {image}, {UNCLEAR}")
                 continue
-            own = upright
-            problems += [f"boxes[{i}][{row}] {fault}" for row, fault in box_faults(own, size).items()]
-            self.boxes.append(clipped(own, *size))
+            problems += [f"boxes[{i}][{row}] {fault}" for row, fault in box_faults(upright, header.size).items()]
+            self.boxes.append(clipped(upright, *header.size))
             names = np.array(one_each(f"labels[{i}]", labels[i], own).tolist())
             self.labels.append(label_array(names) if len(names) else names)
         refuse(problems)
 
     @staticmethod
     def of_checked(images: list[Any], boxes: list[np.ndarray], labels: list[np.ndarray]) -> "GroundTruth":
-        """Without opening any picture, for boxes that are known to lie in theirs."""
+        """Make one from boxes that are known to lie within their images, without opening any image."""
         truth = GroundTruth([], [], [])
         truth.images, truth.boxes, truth.labels = images, boxes, labels
         return truth
@@ -67,7 +66,7 @@ class GroundTruth:
         return dict(zip(classes.tolist(), counts.tolist(), strict=True))
 
     def split(self, fraction: float, seed: int | None = None) -> tuple["GroundTruth", "GroundTruth"]:
-        """A random `fraction` of the images, and the rest."""
+        """Return a random `fraction` of the images, and the rest."""
         count = round(checks.number("fraction", fraction, below=1) * len(self))
         order = np.random.default_rng(seed).permutation(len(self))
         return self[np.sort(order[:count])], self[np.sort(order[count:])]
@@ -93,15 +92,16 @@ class GroundTruth:
 
 
 def image_header(image: Any) -> PictureHeader:
-    """The size and the EXIF orientation. Of a file, only the header is read."""
+    """Return the size and the EXIF orientation. Of a file, only the header is read."""
     if isinstance(image, str | os.PathLike):
         return picture_header(image)
+    tag = orientation_tag(image) if hasattr(image, "getexif") else 1  # a Pillow image is read as its file would be
     H, W, _ = as_image(image).shape
-    return PictureHeader((H, W), 1)
+    return PictureHeader((H, W), tag)
 
 
 def boxes_on_upright(boxes: np.ndarray, header: PictureHeader, orientation: str | None) -> np.ndarray | None:
-    """One picture's boxes on the upright picture, or None if nothing says which way up they were drawn."""
+    """Return one picture's boxes on the upright picture, or None if it is unclear which way up they were drawn."""
     if header.orientation == 1 or orientation == "upright" or not len(boxes):
         return boxes
     if orientation == "stored":
@@ -111,24 +111,24 @@ def boxes_on_upright(boxes: np.ndarray, header: PictureHeader, orientation: str 
     return boxes if fit_upright and not fit_stored else None
 
 
-def box_faults(boxes: np.ndarray, sizes: Any) -> dict[int, str]:
-    """What is wrong with each faulty box. `sizes` is its image's height and width, or (M, 2) of those."""
-    (x, y, w, h), (H, W) = boxes.T, np.broadcast_to(sizes, (len(boxes), 2)).T
+def box_faults(boxes: np.ndarray, size: tuple[int, int]) -> dict[int, str]:
+    """Return what is wrong with each faulty box, by its index. `size` is the image's height and width."""
+    (x, y, w, h), (H, W) = boxes.T, size
     empty = (w <= 0) | (h <= 0)
     sticks_out = (x < -SLACK) | (y < -SLACK) | (x + w > W + SLACK) | (y + h > H + SLACK)
     misses = (x >= W) | (y >= H) | (x + w <= 0) | (y + h <= 0)
     return {
         i: f"(x {x[i]:g}, y {y[i]:g}, width {w[i]:g}, height {h[i]:g}) "
-        + ("is empty" if empty[i] else f"reaches outside its image, which is {W[i]} wide and {H[i]} high")
+        + ("is empty" if empty[i] else f"reaches outside its image, which is {W} wide and {H} high")
         for i in np.flatnonzero(empty | sticks_out | misses).tolist()
     }
 
 
 def refuse(problems: list[str]) -> None:
-    """Report all the problems at once, so that they can be mended in one go."""
+    """Report all the problems at once, so that they can be fixed in one go."""
     if problems:
         more = [f"and {len(problems) - MOST_LISTED} more"] * (len(problems) > MOST_LISTED)
-        raise ValueError("\n  ".join(["The ground truth needs mending:", *problems[:MOST_LISTED], *more]))
+        raise ValueError("\n  ".join(["The ground truth needs fixing:", *problems[:MOST_LISTED], *more]))
 
 
 def require_truth(truth: Any, name: str = "truth") -> None:

@@ -188,11 +188,11 @@ def test_a_size_that_turning_does_not_change_shows_nothing(folder, tag, size):
     assert len(read_boxes(folder)) == 1
 
 
-def test_boxes_are_not_drawn_on_a_pillow_image_that_is_still_to_be_turned(folder):
-    file, box = photograph(folder, 6), [32, 4, 6, 10]
+def test_a_pillow_image_with_an_exif_rotation_is_treated_as_its_file(folder):
+    file, box = photograph(folder, 6), [4, 2, 10, 6]
     with Image.open(file) as picture:
-        with pytest.raises(ValueError, match="exif_transpose"):
-            annotate(picture, box)
-        with pytest.raises(ValueError, match="exif_transpose"):
-            GroundTruth([picture], [[box]], [["cat"]])
+        np.testing.assert_array_equal(annotate(picture, box), annotate(file, box))
         np.testing.assert_array_equal(annotate(ImageOps.exif_transpose(picture), box), annotate(file, box))
+        with pytest.raises(ValueError, match="EXIF rotation"):
+            GroundTruth([picture], [[box]], [["cat"]])
+        assert_the_box_is_on_the_white(GroundTruth([picture], [[box]], [["cat"]], orientation="stored"))
