@@ -34,7 +34,7 @@ _ACCEPTED = {"dtype": [np.float64, np.float32, np.uint8], "allow_nd": True}
 
 
 class _Estimator(BaseEstimator):
-    """`model_` is the trained Pipeline or Network."""
+    """The base of the estimators. `model_` is the trained Pipeline or Network."""
 
     model_: Any
 
@@ -234,7 +234,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
 
 def _validated(estimator: BaseEstimator, X: Any, *y: Any, **options: Any) -> Any:
-    """scikit-learn's checks. They drop the names of the columns, which our models need, so those are put back."""
+    """Run scikit-learn's checks. They drop the names of the columns, which our models need, so those are put back."""
     checks.refuse_masked("X", X)
     checked = validate_data(estimator, X, *y, **_ACCEPTED, **options)
     return (named(checked[0], column_names(X)), checked[1]) if y else named(checked, column_names(X))

@@ -22,7 +22,7 @@ class ArchitectureError(ValueError):
 
 
 def layers_of(architecture: Sequence[Any], size: Size, classes: int) -> list[Layer]:
-    """The layers that turn an image of this size into one score for each class.
+    """Return the layers that turn an image of this size into one score for each class.
 
     >>> layers_of(["conv", [5, 5, 1, 10], "relu"], (16, 16, 1), classes=3)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
@@ -71,7 +71,7 @@ def choose_initializers(layers: Sequence[Layer], pixels: np.ndarray) -> None:
 
 
 def _entries(architecture: Sequence[Any]) -> list[list[Any]]:
-    """Each word with the settings that follow it."""
+    """Split the list into entries, each a word with the settings that follow it."""
     if not isinstance(architecture, list | tuple):
         raise TypeError(f'The architecture must be a list, such as ["conv", [5, 5, 1, 10]], not {architecture!r:.60}.')
     entries: list[list[Any]] = []

@@ -12,13 +12,13 @@ from deeplearn.data.splits import split_each_label
 
 class Examples(NamedTuple):
     x: np.ndarray  # (N, F)
-    y: np.ndarray  # int32 (N,): each sample's place among the classes
+    y: np.ndarray  # int32 (N,): the index of each sample's class
     classes: np.ndarray
-    chosen: np.ndarray  # the rows that count. A part shares x and y with the whole.
+    chosen: np.ndarray  # the indexes of the rows in use, since a subset shares x and y with the whole
 
     @classmethod
     def of(cls, rows: np.ndarray, labels: Any, classes: np.ndarray | None = None) -> "Examples":
-        """Without `classes`, they are the sorted labels."""
+        """Check the labels and number them. By default, the classes are the different labels in sorted order."""
         labels = label_array(labels)
         if len(labels) != len(rows):
             raise ValueError(f"x has {len(rows)} rows but there are {len(labels)} labels. Give one label for each row.")
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
         return cls(rows, places_among(classes, labels, "the classes of training"), classes, np.arange(len(rows)))
 
     def hold_out(self, tsfrac: float, validation: Any, features: Features, seed: int) -> tuple["Examples", "Examples"]:
-        """What to train on and what to validate on: the caller's (x, labels), or else `tsfrac` of each class.
+        """Return the training set and the validation set: the caller's (x, labels), or else `tsfrac` of each class.
 
         Every class keeps a sample to train on. If none is left to hold out, the training rows serve as both.
         """

@@ -8,19 +8,19 @@ SAME = 1e-10  # a squared distance between standardised rows that is only roundi
 
 
 def kmeans(x: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` centres, and the root-mean-square distance of each one's rows. A centre without rows is dropped.
+    """Return up to `count` centres, and the root-mean-square distance of each one's rows. Empty clusters are dropped.
 
     >>> centres, radii = kmeans(np.array([[0.0], [2], [9], [9]]), 2, np.random.default_rng(0))
     >>> sorted(zip(centres.ravel().tolist(), radii.tolist()))
     [(1.0, 1.0), (9.0, 0.0)]
     """
-    centres, owners = _first_centres(x, count, rng), np.full(len(x), -1)
+    centres, assigned = _first_centres(x, count, rng), np.full(len(x), -1)
     for _ in range(MOST_ROUNDS):
         nearest = (np.square(centres).sum(axis=1) / 2 - x @ centres.T).argmin(axis=1)  # |x|^2 is the same for all
-        if np.array_equal(nearest, owners):
+        if np.array_equal(nearest, assigned):
             break
-        owners = nearest
-        members = owners == np.flatnonzero(np.bincount(owners))[:, None]  # (centres, N)
+        assigned = nearest
+        members = assigned == np.flatnonzero(np.bincount(assigned))[:, None]  # (centres, N)
         shares = members / members.sum(axis=1, keepdims=True)
         centres = shares @ x
     variances = (shares * squared_distances(x, centres).T).sum(axis=1)

@@ -18,8 +18,8 @@ from deeplearn import checks
 from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import Features, values
 from deeplearn.classifiers.kmeans import kmeans, squared_distances
-from deeplearn.classifiers.pipeline import Decision, Pipeline, Result, Step, blocks
-from deeplearn.classifiers.scaling import SMALL_BLOCK, ZScore
+from deeplearn.classifiers.pipeline import BLOCK_VALUES, Decision, Pipeline, Result, Step, blocks
+from deeplearn.classifiers.scaling import ZScore
 from deeplearn.data.labels import listed
 from deeplearn.training import chosen_seed, keeps_work
 
@@ -136,7 +136,7 @@ def _least_squares(gaussians: GaussianUnits, examples: Examples) -> WeightedSums
     U, K = len(gaussians.widths), len(examples.classes)
     phi_phi, phi_t = np.zeros((U + 1, U + 1)), np.zeros((U + 1, K))
     width = max(U, examples.x.shape[1], K)
-    size = max(4 * SMALL_BLOCK, U * width)
+    size = max(BLOCK_VALUES, U * width)
     for x, y in zip(blocks(examples.x, width, size), blocks(examples.y, width, size), strict=True):
         phi = np.column_stack([gaussians.apply(values(x)), np.ones(len(x))])  # (N, units + 1)
         t = y[:, None] == np.arange(K)  # (N, classes)

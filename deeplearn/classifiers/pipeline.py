@@ -17,7 +17,7 @@ from deeplearn.data.scale import Scale
 from deeplearn.data.scores import best_class
 from deeplearn.text import aligned, size_text
 
-BLOCK_VALUES = 2**20  # rows pass through in blocks of about this many numbers, so memory does not follow the data
+BLOCK_VALUES = 2**18  # rows pass through in blocks of about this many numbers, so memory does not follow the data
 MIN_BLOCK_ROWS = 128
 
 Function = Callable[[np.ndarray], np.ndarray]

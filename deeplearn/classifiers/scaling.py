@@ -9,8 +9,6 @@ from deeplearn import ops
 from deeplearn.classifiers.features import values
 from deeplearn.classifiers.pipeline import Function, Step, blocks
 
-SMALL_BLOCK = 2**16  # numbers in a block of rows that is worked on in float64
-
 
 @dataclass(repr=False, eq=False)
 class ZScore(Step, stored_as="Scaling"):
@@ -30,7 +28,7 @@ class ZScore(Step, stored_as="Scaling"):
         """Measure the rows. Sums are taken about the first row, so that a large offset costs no precision."""
         first = values(rows[0]).astype(float)
         sums, squares = np.zeros_like(first), np.zeros_like(first)
-        for block in blocks(rows, rows.shape[1], SMALL_BLOCK):
+        for block in blocks(rows, rows.shape[1]):
             d = values(block) - first
             sums += d.sum(axis=0)
             squares += np.einsum("nf,nf->f", d, d)
@@ -39,7 +37,9 @@ class ZScore(Step, stored_as="Scaling"):
         return cls(mean, np.where(std > 1e-14 * abs(mean), std, np.inf))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        return (x.astype(float) - self.mean) / self.std
+        y = np.subtract(x, self.mean, dtype=float)
+        y /= self.std
+        return y
 
     def survives_rounding(self, dtype: np.dtype) -> bool:
         """Whether x can be rounded to this type before it is scaled. A time stamp would lose its meaning."""
@@ -50,7 +50,7 @@ class ZScore(Step, stored_as="Scaling"):
     def on_device(self, dtype: np.dtype) -> Function:
         """Return `apply` for a batch (F, N) on the device. It is batch normalisation with fixed statistics."""
         centre, slope = np.asarray(self.mean, dtype), 1 / np.asarray(self.std, float)
-        offset = (centre - np.asarray(self.mean, float)) * slope  # for what rounding took from the mean
+        offset = (centre - np.asarray(self.mean, float)) * slope  # makes up for the rounding of the mean
         statistics = [ops.to_device(np.asarray(part, dtype)) for part in (centre, np.ones_like(slope), slope, offset)]
         return lambda x: ops.batch_norm(x, *statistics, 0, False)  # type: ignore[call-arg]
 

@@ -1,7 +1,7 @@
 """How the digit detector is trained: on MNIST's digits over made-up backgrounds, and on its own mistakes.
 
 Nearly every window of a page is easy to reject, so windows drawn at random teach little. After a first training, each
-classifier runs over pages, and the windows that fool it (hard negatives) join its training set.
+classifier runs over pages, and the windows that fool it join its training set. This is hard negative mining.
 """
 
 import os
@@ -24,7 +24,7 @@ from deeplearn.training.history import History
 from deeplearn.training.interrupt import Stages, keeps_work
 
 PAGE, DIGITS_ON_A_PAGE, HEIGHTS = 384, 50, (18, 64)
-MINING_TURNS, PHOTO_TURNS, TILE = 4, 4, 96
+MINING_ROUNDS, PHOTO_ROUNDS, TILE = 4, 4, 96
 FINDER, FRAMER, READER = range(3)
 Examples = tuple[np.ndarray, np.ndarray]  # windows, and their targets
 
@@ -50,13 +50,13 @@ def train_digit_detector(
     )
     first_reader, examples = course.reader()
     detector = DigitDetector(course.finder(), course.framer(), first_reader)
-    mined = [course.mined(detector, turn) for turn in range(MINING_TURNS)]
-    mined += [] if tiles is None else [course.mined_from_photos(detector, tiles, turn) for turn in range(PHOTO_TURNS)]
+    mined = [course.mined(detector, turn) for turn in range(MINING_ROUNDS)]
+    mined += [] if tiles is None else [course.mined_from_photos(detector, tiles, turn) for turn in range(PHOTO_ROUNDS)]
     return course.with_better_reader(detector, examples, mined)
 
 
 def photo_tiles(folder: str | os.PathLike) -> np.ndarray:
-    """Each photograph as a small grey square, (N, TILE, TILE)."""
+    """Return each photograph as a small grey square, (N, TILE, TILE)."""
     files = find_pictures(Path(folder).expanduser())
     if not files:
         raise ValueError(f"There are no pictures in {folder}.")
@@ -76,6 +76,7 @@ class Course:
         self.stages = Stages(_networks(self.seed), lambda networks: DigitDetector(*networks))
 
     def finder(self) -> Network:
+        """Train the sliding-window classifier that proposes where digits are."""
         rng = self._start("The finder: on digits and random windows, then on its false alarms too", 0)
         written, detector = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng), DigitDetector(*_networks(self.seed))
         examples = [_finder_examples(page, boxes, rng) for page, boxes, _ in written]
@@ -86,12 +87,14 @@ class Course:
         return self._trained(FINDER, examples, 5, 0.003)
 
     def framer(self) -> Network:
+        """Train the bounding-box regressor."""
         rng = self._start("The framer", 1)
         written = _draw(self.pages * 2 // 3, DIGITS_ON_A_PAGE, rng)
         examples = [_framer_examples(page, boxes, rng) for page, boxes, _ in written]
         return self._trained(FRAMER, examples, 8, 0.004)
 
     def reader(self) -> tuple[Network, Examples]:
+        """Train the digit classifier, and return it with its examples."""
         rng = self._start("The reader: on digits and random windows", 2)
         examples = []
         for page, boxes, labels in _draw(self.pages, DIGITS_ON_A_PAGE, rng):
@@ -99,8 +102,8 @@ class Course:
         return self._trained(READER, examples, 4, 0.003), _joined(examples)
 
     def mined(self, detector: DigitDetector, turn: int) -> Examples:
-        """New digits, and the windows that the finder and the framer bring and that the reader fails to reject."""
-        rng = self._start(f"Mining the detector's false alarms, {turn + 1} of {MINING_TURNS}", 3 + turn)
+        """Return new digits, and hard negatives: proposed windows without a digit that the reader fails to reject."""
+        rng = self._start(f"Mining the detector's false alarms, {turn + 1} of {MINING_ROUNDS}", 3 + turn)
         examples = []
         for page, boxes, labels in [*_draw(self.pages // 10, DIGITS_ON_A_PAGE, rng), *_draw(self.pages // 4, 0, rng)]:
             fooled = self._false_alarms(detector, page, boxes, rng)
@@ -108,8 +111,8 @@ class Course:
         return _joined(examples)
 
     def mined_from_photos(self, detector: DigitDetector, tiles: np.ndarray, turn: int) -> Examples:
-        """The same from pages of 4 x 4 photographs, which are turned and made negative at random."""
-        rng = self._start(f"Mining false alarms in the photographs, {turn + 1} of {PHOTO_TURNS}", 10 + turn)
+        """Return hard negatives from pages of 4 x 4 photographs, which are rotated and inverted at random."""
+        rng = self._start(f"Mining false alarms in the photographs, {turn + 1} of {PHOTO_ROUNDS}", 10 + turn)
         examples = []
         for chosen in np.resize(rng.permutation(len(tiles)), (self.pages // 10, 4, 4)):
             page = np.rot90(tiles[chosen].swapaxes(1, 2).reshape(4 * TILE, 4 * TILE), int(rng.integers(4))).copy()
@@ -118,7 +121,7 @@ class Course:
         return _joined(examples)
 
     def with_better_reader(self, detector: DigitDetector, earlier: Examples, mined: list[Examples]) -> DigitDetector:
-        """So many false alarms are thin lines that the reader needs more thin ones on paper to weigh against them."""
+        """Retrain the reader. Many hard negatives are thin lines, so it also gets more examples of a thin digit 1."""
         rng = self._start("The reader again, with those false alarms and half of its first examples", 20)
         examples = [(earlier[0][::2], earlier[1][::2]), *mined]
         for _ in range(self.pages // 10):
@@ -129,7 +132,7 @@ class Course:
     def _false_alarms(
         self, detector: DigitDetector, page: np.ndarray, true: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """The worst of them count twice, the second time a little off centre."""
+        """Return the boxes that the reader wrongly takes for digits. The worst are repeated, a little off centre."""
         wrong = _misses(detector.candidates(page, self.device), true, 0.35)
         doubt = detector.read(page, wrong, self.device)[:, NONE]
         return np.concatenate([wrong[doubt < 0.9][:40], jittered(wrong[doubt < 0.2][:20], 0.04, 0.05, rng)])
@@ -155,7 +158,10 @@ def _draw(count: int, digits: int, rng: np.random.Generator) -> GroundTruth:
 
 
 def _networks(seed: int) -> list[Network]:
-    """The finder pads nowhere, so that `scan` can share its work between windows."""
+    """Return the untrained finder, framer and reader.
+
+    The finder has no padding, so that `scan` can share its work between windows.
+    """
 
     def convolve(size: int, filters: int, **options: Any) -> list[L.Layer]:
         return [L.Conv2d(size, filters, **options), L.BatchNorm(), L.ReLU()]
@@ -163,7 +169,7 @@ def _networks(seed: int) -> list[Network]:
     def network(layers: list[L.Layer], hidden: int, outputs: int, ending: list[L.Layer]) -> Network:
         head = [L.FullyConnected(hidden), L.BatchNorm(), L.ReLU(), L.FullyConnected(outputs)]
         net = Network([L.ImageInput((WINDOW, WINDOW, 1)), *layers, *head, *ending], seed=seed)
-        net[1].weights -= net[1].weights.mean(axis=(0, 1))  # it starts blind to the paper's shade
+        net[1].weights -= net[1].weights.mean(axis=(0, 1))  # so that it starts by ignoring the mean brightness
         return net
 
     small = [*convolve(4, 12, stride=2), *convolve(3, 24, stride=2), *convolve(3, 24), *convolve(3, 24)]
@@ -177,13 +183,13 @@ def _networks(seed: int) -> list[Network]:
 
 
 def _finder_examples(page: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> Examples:
-    """Digits as far off centre as the scan's step and scales can leave them, and windows without one."""
+    """Return digits as far off centre as the scan's step and scales can leave them, and windows without one."""
     right, wrong = jittered(squares(boxes), 0.11, 0.17, rng), _near_misses(boxes, rng)
     return cut_windows(page, np.concatenate([right, wrong])), np.repeat([1, 0], [len(right), len(wrong)])
 
 
 def _near_misses(boxes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Squares beside the digits and anywhere else, in a random order."""
+    """Return squares beside the digits and anywhere else, in a random order."""
     anywhere = around(rng.uniform(0, PAGE, (len(boxes), 2)), HEIGHTS[0] * 8 ** rng.random((len(boxes), 1)))
     tried = np.concatenate([anywhere, jittered(squares(boxes), 0.7, 0.9, rng)])
     return rng.permutation(_misses(tried, squares(boxes), 0.3))
@@ -199,7 +205,7 @@ def _digit_examples(page: np.ndarray, boxes: np.ndarray, labels: np.ndarray, rng
 
 
 def _misses(tried: np.ndarray, true: np.ndarray, least_overlap: float) -> np.ndarray:
-    """The boxes that match no digit, neither as they are nor as squares. A 1 is easily missed by a narrow box."""
+    """Return the boxes that match no digit, as they are or as squares. A narrow box easily misses a 1."""
     best = np.maximum(overlap(tried, true), overlap(squares(tried), squares(true)) - 0.15).max(axis=1, initial=0)
     return tried[best < least_overlap]
 

@@ -24,11 +24,11 @@ from deeplearn.training.parts import Chosen
 
 MOST_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
 LEAST_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
-MOST_VALUES = 2**25  # in all the outputs for those samples. Large pictures have positions enough without them.
+MOST_VALUES = 2**25  # in all the outputs for those samples. Large pictures give enough values in smaller batches.
 
 
 class Statistics:
-    """Use it inside `ops.using`, with the graph on the device."""
+    """Measures a graph's batch normalisation. Use it inside `ops.using`, with the graph on the device."""
 
     def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int, values: float) -> None:
         """`values` counts the outputs of all the layers for one sample."""
@@ -37,7 +37,7 @@ class Statistics:
             return
         chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
         sample = data.with_input_data(lambda x: x[chosen] if isinstance(x, Sequences) else Chosen(x, chosen))
-        places: dict[tuple[int, int], tuple[Array, Array]] = {}  # where a replayed pass leaves its means and variances
+        places: dict[tuple[int, int], tuple[Array, Array]] = {}  # results must be written in place to outlive a pass
         noted: dict[int, list[tuple[BatchNorm, Array, Array, int]]] = {}  # the latest pass's, for each batch size
 
         def note_moments(batch: Sequence[Array]) -> list[Array]:

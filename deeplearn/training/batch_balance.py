@@ -1,9 +1,9 @@
-"""Whether batches are about as mixed in their targets as random batches would be.
+"""Measuring whether batches are about as mixed in their targets as random batches would be.
 
 Stochastic gradient descent needs each batch to stand for all the data. If the length of a sequence goes with its class,
 batches of one length are batches of one class, and each step pulls the network towards that class.
 
-The measure is that of an analysis of variance. For B batches of n_b samples with the mean targets m_b,
+The measure is the F statistic of an analysis of variance. For B batches of n_b samples with the mean targets m_b,
 
     imbalance = (sum of n_b |m_b - m|^2 / (B - 1)) / the variance of one sample's target
 
@@ -21,7 +21,7 @@ MOST_CLASSES = 64  # further classes share these columns, so that a large vocabu
 
 
 def mean_targets(column: Column) -> np.ndarray:
-    """One row for each sample: its target, or the mean over its steps. Labels count as one-hot vectors."""
+    """Return a row for each sample: its target, or the mean over its steps. Labels count as one-hot vectors."""
     if isinstance(column.data, Sequences):
         steps, lengths = column.data.steps, column.data.lengths
         firsts = np.cumsum(lengths) - lengths
@@ -38,7 +38,7 @@ def mean_targets(column: Column) -> np.ndarray:
 
 
 def imbalance(targets: np.ndarray, batches: Sequence[np.ndarray]) -> float:
-    """The ratio above, for batches that list the rows of `targets`.
+    """Return the ratio above, for batches that list the rows of `targets`.
 
     >>> targets = np.array([[0.0], [0], [1], [1]])
     >>> imbalance(targets, np.array([[0, 1], [2, 3]])), imbalance(targets, np.array([[0, 2], [1, 3]]))

@@ -20,11 +20,11 @@ import numpy as np
 from deeplearn.ops import Array
 
 EXPLOSION, SPIKE, BAD_ENDING, CALM = 1e9, 1e4, 1e3, 10  # multiples of the baseline
-RECOVERY, FINAL_STEPS = 0.9, 5  # after a spike, the median loss of the last steps must fall to this part of a guess's
+RECOVERY, FINAL_STEPS = 0.9, 5  # after a spike, the median loss of the last steps must fall to this share of a guess's
 SUSPECT_GROWTH = 3  # if the weights have lately grown by this factor, the last update is tried on a batch
-MOST_GROWTH = 1e4  # weights that grow by this factor have pinned every bounded output at one end of its range
+MOST_GROWTH = 1e4  # weights that grow by this factor have saturated every bounded output
 MOST_STEPS_BETWEEN_COPIES = 50
-LEAST_SAMPLES = 32  # for a mean loss that later ones are held to
+LEAST_SAMPLES = 32  # behind a mean loss, before later ones are compared with it
 TOLERANCE = 2  # a copy is sound if the mean loss after it is within this factor of the least so far
 
 
@@ -42,7 +42,9 @@ class Trainee(NamedTuple):
 
 
 class _Copy(NamedTuple):
-    steps: int  # that had been taken
+    """The model's arrays after some number of steps."""
+
+    steps: int
     weights: list[Array]
     state: list[Array]
 
@@ -66,8 +68,8 @@ class Guard:
         self.sum_since_copy, self.least_mean = 0.0, math.inf
         self.last_calm_step = steps
 
-    def look(self, losses: np.ndarray) -> str:
-        """Take note of the losses of the latest steps."""
+    def check_losses(self, losses: np.ndarray) -> str:
+        """Check the losses of the latest steps, and copy the weights if that is due."""
         sizes = abs(losses).tolist()
         if self.steps == self.first.steps and math.isfinite(sizes[0]):
             self.first_loss, self.baseline = sizes[0], max(1, sizes[0])
@@ -87,6 +89,7 @@ class Guard:
         return self._renew_copy() if self.steps - self.candidate.steps > interval else ""
 
     def check_weights(self) -> str:
+        """Check that the weights are finite and within their limit."""
         largest = _largest(self.trainee.weights())
         return "" if largest < self.weight_limit else f"a weight reached {largest:.3g} at step {self.steps}"
 
@@ -113,6 +116,7 @@ class Guard:
         return self.sound.steps
 
     def _calm_loss(self) -> float:
+        """Return the largest loss that gives no cause for suspicion."""
         return min(CALM * self.baseline, self.recovered_loss)
 
     def _check_loss(self, loss: float) -> str:
@@ -144,6 +148,7 @@ class Guard:
         return guessing_loss
 
     def _renew_copy(self) -> str:
+        """Accept the previous copy as sound if the losses since then were low, and take a new one."""
         if self.trainee.bounded and (problem := self.check_weights()):
             return problem
         count = self.steps - self.candidate.steps
@@ -165,5 +170,5 @@ class Guard:
 
 
 def _largest(arrays: Sequence[Array]) -> float:
-    """The greatest magnitude in any of the arrays, or NaN if they hold one."""
+    """Return the greatest magnitude in any of the arrays, or NaN if they hold one."""
     return float(np.max([float(abs(array).max()) for array in arrays if array.size], initial=0))

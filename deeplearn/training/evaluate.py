@@ -1,4 +1,4 @@
-"""Running a function over all the data a batch at a time, so that memory follows the batch."""
+"""Running a function over all the data a batch at a time, so that only one batch's values are in memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -25,7 +25,7 @@ class Evaluator:
         self.results: dict[tuple[int, Any], list[Array]] = {}  # where a batch of each shape leaves its results
 
     def batches(self) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-        """Each batch's sample numbers and its results, as NumPy arrays of its own."""
+        """Yield each batch's sample numbers and its results, as NumPy arrays of its own."""
         self.replay.check_code()
         start = 0
         for batches, size, shape in self.runs:
@@ -37,7 +37,7 @@ class Evaluator:
                 start += size
 
     def joined(self) -> list[np.ndarray]:
-        """Each result for all the samples. The results must have their samples last."""
+        """Return each result for all the samples. The results must have their samples last."""
         joined: list[np.ndarray] = []
         for indexes, results in self.batches():
             joined = joined or [np.empty((*part.shape[:-1], self.samples.count), part.dtype) for part in results]

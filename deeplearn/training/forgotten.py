@@ -8,13 +8,13 @@ _left_untrained: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictio
 
 
 def note_left_behind(model: Any) -> None:
-    """A trainer has returned a trained copy of this model."""
+    """Remember that a trainer has returned a trained copy of this model."""
     if not getattr(model, "trained", True):
         _left_untrained[id(model)] = model
 
 
 def warn_if_left_behind(model: Any, stacklevel: int) -> None:
-    """`stacklevel` counts from the caller, as for `warnings.warn`."""
+    """Warn if the model is untrained and has a trained copy. `stacklevel` counts from the caller."""
     if _left_untrained.get(id(model)) is model:
         warnings.warn(
             "This network still has untrained weights. Training left it as it was, and returned a new one. "

@@ -66,7 +66,7 @@ class History(Mapping[str, np.ndarray]):
         return aligned(rows, ">" * len(rows[0]))
 
     def plot(self, file: Any = None) -> Any:
-        """The figure that dl.train(..., plot=True) draws as it goes."""
+        """Return the figure that dl.train(..., plot=True) draws as it goes."""
         from deeplearn import plot
 
         if not self:
@@ -100,6 +100,7 @@ class History(Mapping[str, np.ndarray]):
 
 
 def add_to_plot(figure: Any, series: Series) -> None:
+    """Draw each measure in a panel of its own, with a curve for training and one for validation."""
     for name, values in series.items():
         measure = name.removeprefix("validation_")
         if measure not in ("step", "epoch", "learn_rate") and len(values):

@@ -37,13 +37,13 @@ class Job:
         self.message = f"Training was stopped. {KEPT}"
 
     def model(self) -> Any:
-        """The model so far, or None if there is none yet."""
+        """Return the model so far, or None if there is none yet."""
         if self.snapshot is not None:
             model = self.snapshot()
         else:
             model = self.inner.model() if self.inner else None
             model = copy.deepcopy(self.start) if model is None else model
-        self._settle_on(model)
+        self._keep_only(model)
         return model
 
     def run(self, function: Callable[P, T], /, *args: P.args, **options: P.kwargs) -> T:
@@ -58,7 +58,7 @@ class Job:
             context.run(_current.set, self)
             result = context.run(function, *args, **options)
             if result is not None:  # freeing the training data takes time, in which Ctrl-C must still be caught here
-                context.run(self._settle_on, result[0] if isinstance(result, tuple) else result)
+                context.run(self._keep_only, result[0] if isinstance(result, tuple) else result)
             return result
         except KeyboardInterrupt:
             _stopped = self  # before any call, since a further Ctrl-C could land there
@@ -75,13 +75,13 @@ class Job:
             if outer and self.has_progress:
                 outer.has_progress = True
 
-    def _settle_on(self, model: Any) -> None:
-        """Keep this model alone, which frees the training data."""
+    def _keep_only(self, model: Any) -> None:
+        """Keep this model and drop all else, which frees the training data."""
         self.snapshot, self.inner, self.start = (lambda: model), None, None
 
     @contextlib.contextmanager
     def entered(self) -> Iterator["Job"]:
-        """Make a block of a trainer this job. The trainer's own job then asks it for the model."""
+        """Run a block inside a trainer as this job. The trainer's own job then asks it for the model."""
         outer = current_job()
         outer.inner, token = self, _current.set(self)
         try:
@@ -91,7 +91,7 @@ class Job:
             _current.reset(token)
 
     def _make_model_now(self) -> bool:
-        """Tell whether that worked. If it did not, `interrupted` tries again and shows the reason."""
+        """Make the model, and return whether that worked. If not, `interrupted` tries again and shows the reason."""
         with contextlib.suppress(Exception):
             return self.model() is not None
         return False
@@ -102,7 +102,7 @@ _stopped: Job | None = None
 
 
 def interrupted() -> Any:
-    """The network of the latest run that Ctrl-C, divergence or an error stopped.
+    """Return the network of the latest run that Ctrl-C, divergence or an error stopped.
 
     A trainer that keeps its best network gives that one here too. After divergence, the weights are from before it.
     """
@@ -133,7 +133,7 @@ def keeps_work(start: str | None = None) -> Callable[[Callable[P, T]], Callable[
 
 
 def current_job() -> Job:
-    """The job of the trainer that is running. Outside a trainer, it is a job that nothing will ask for its model."""
+    """Return the job of the trainer that is running. Outside a trainer, return a new job that is never used."""
     return _current.get() or Job()
 
 
@@ -157,7 +157,7 @@ class Stages:
         current_job().snapshot = self.model
 
     def model(self) -> Any:
-        """The whole model so far."""
+        """Return the whole model so far."""
         parts = [self.unfinished[i].model() if i in self.unfinished else part for i, part in enumerate(self.parts)]
         return self.assemble(parts)
 

@@ -14,7 +14,7 @@ PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".svg", "
 
 
 def plot_option(plot: Any) -> bool | Path:
-    """A trainer's `plot=`, checked: True, False, or a picture file that can be written."""
+    """Check a trainer's `plot=`, and return True, False, or a picture file that can be written."""
     if plot is None or (isinstance(plot, int | np.integer | np.bool_) and plot in (0, 1)):
         return bool(plot)
     if not (isinstance(plot, str | os.PathLike) and Path(plot).suffix.lower() in PICTURE_SUFFIXES):
@@ -27,14 +27,14 @@ def plot_option(plot: Any) -> bool | Path:
 
 
 def live_figure(plot: bool | Path, total: int, unit: str = "Step") -> Any:
-    """The figure for a checked `plot=`. Its `finish` writes the file, if there is one."""
+    """Return the figure for a checked `plot=`. Its `finish` writes the file, if there is one."""
     from deeplearn.plot import LiveFigure
 
     return LiveFigure(total, unit=unit, file=plot if isinstance(plot, Path) else None)
 
 
 class LivePlot(Callback):
-    """Draws whatever the recorder has gained since the last look. A file is written when the run ends, in any way."""
+    """Draws the history as it grows. If `plot` is a file, that is written however the run ends."""
 
     def __init__(self, recorder: Recorder, plot: bool | Path = True) -> None:
         self.recorder, self.plot, self.drawn = recorder, plot, 0

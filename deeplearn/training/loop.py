@@ -1,4 +1,4 @@
-"""The training loop, and all that surrounds its steps: batches, callbacks, Ctrl-C and divergence. Every trainer reads
+"""What surrounds the steps of a training loop: batches, callbacks, Ctrl-C and divergence. Every trainer reads
 
     with training_run(samples, epochs=..., batch_size=..., ...) as run:
         for epoch in run.epochs():
@@ -103,7 +103,7 @@ class TrainingRun:
         self.callbacks, self.batch_size, self.shuffle, self.remedy = callbacks, batch_size, shuffle, remedy
 
     def epochs(self) -> Iterator[int]:
-        """The number of each epoch, from 0, until the last one or until a callback stops the run."""
+        """Yield the number of each epoch, from 0, until the last one or until a callback stops the run."""
         progress, first = self.progress, self.progress.epoch
         for epoch in range(first, progress.epochs):
             if epoch > first:
@@ -115,12 +115,12 @@ class TrainingRun:
                 return
 
     def batches(self) -> Iterator[Sequence[Array]]:
-        """The batches of this epoch. Each is one array for each column of the samples, with the samples last."""
+        """Yield the batches of this epoch. Each is one array for each column of the samples, with the samples last."""
         progress = self.progress
         while progress.steps_in_epoch < progress.steps_per_epoch and not progress.stop:
             log = yield from self.stepper.take_steps(self._steps_until_callback())
             self.job.has_progress = True
-            self.stop_if_diverged(self.guard.look(log[:, 0]))
+            self.stop_if_diverged(self.guard.check_losses(log[:, 0]))
             for callback in self.callbacks:
                 callback.after_steps(progress, log)
             if progress.steps_in_epoch < progress.steps_per_epoch:  # a whole epoch first gets its checkpoint
@@ -165,12 +165,3 @@ class TrainingRun:
     def _steps_until_callback(self) -> int:
         steps = self.progress.steps
         return min((each.every - steps % each.every for each in self.callbacks if each.every), default=2**62)
-
-
-def fit(step: Callable[[Sequence[Array], Tick], Sequence[Array]], samples: Samples, **options: Any) -> Progress:
-    """Call `step(batch, tick)`, which returns what it reports, for each batch. The options are `training_run`'s."""
-    with training_run(samples, **options) as run:
-        for _epoch in run.epochs():
-            for batch in run.batches():
-                run.report(*step(batch, run.tick))
-    return run.progress

@@ -1,4 +1,4 @@
-"""Some of the samples of a data set, read where they lie. Copying them out would double the memory."""
+"""Subsets of a data set that share its memory. A copy of the subset would nearly double the memory."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from deeplearn.training.samples import Column, Run, Samples
 
 
 class Part(Samples):
-    """The samples of the columns whose numbers are in `chosen`."""
+    """The samples whose indexes are in `chosen`."""
 
     def __init__(self, chosen: np.ndarray, *columns: Column) -> None:
         super().__init__(*columns)

@@ -39,12 +39,12 @@ class Callback:
     """Watches a run. `after_steps` comes after every `every` steps for certain, and at other times too."""
 
     every: int | None = None
-    skips_explosions = False  # True leaves `after_epoch` out while the weights would not do as the run's result
+    skips_explosions = False  # if True, `after_epoch` is not called while the weights have diverged
 
     def before_epoch(self, progress: Progress) -> None: ...
 
     def after_steps(self, progress: Progress, log: np.ndarray) -> None:
-        """`log` holds the lines of the steps since the last call."""
+        """`log` has a row for each step since the last call, with the numbers that the step reported."""
 
     def after_epoch(self, progress: Progress) -> None: ...
 
@@ -53,5 +53,5 @@ class Callback:
 
 
 def chosen_seed(seed: int | None) -> int:
-    """`seed`, or a fresh one for None."""
+    """Return `seed`, or a fresh one for None."""
     return int(np.random.SeedSequence().generate_state(1)[0]) if seed is None else checks.whole_number("seed", seed, 0)

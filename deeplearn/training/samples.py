@@ -14,7 +14,7 @@ from deeplearn.ops.batch import STORED_TYPES
 
 
 def batch_sizes(count: int, batch_size: int) -> list[int]:
-    """The sizes of the batches that use each of `count` samples once.
+    """Return the sizes of the batches that use each of `count` samples once.
 
     A step follows the mean gradient of its batch. The mean of a few samples is noisy, and one such step can undo much
     of an epoch. So if less than half a batch is left over, the last two batches share their samples equally.
@@ -44,7 +44,7 @@ class Run(NamedTuple):
 
     @classmethod
     def covering(cls, count: int, batch_size: int) -> list["Run"]:
-        """The batches of `batch_sizes`, as at most three runs."""
+        """Return the batches of `batch_sizes`, as at most three runs."""
         sizes = batch_sizes(count, batch_size)
         return [cls(len(list(alike)), size) for size, alike in itertools.groupby(sizes)]
 
@@ -71,27 +71,28 @@ class Samples:
         self.count: int = columns[0].data.shape[0]
         arrays = [column.data for column in columns if isinstance(column.data, np.ndarray)]
         room = ops.fits_on_device(sum(array.nbytes for array in arrays))
-        self._feeds = [_Feed(column, room and isinstance(column.data, np.ndarray)) for column in columns]
-        self.streams = not all(feed.resident for feed in self._feeds)
+        self._sources = [_DeviceColumn(column, room and isinstance(column.data, np.ndarray)) for column in columns]
+        self.streams = not all(source.resident for source in self._sources)
 
     def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
-        """Start an epoch: the order of its samples, and its batches. The last two may be short."""
+        """Start an epoch, and return the order of its samples and its batches. The last two may be short."""
         order = rng.permutation(self.count) if shuffle else np.arange(self.count)
-        for feed in self._feeds:
-            feed.start_epoch(rng)
+        for source in self._sources:
+            source.start_epoch(rng)
         return order, Run.covering(self.count, batch_size)
 
     def load(self, indexes: np.ndarray) -> None:
-        """Read the next batch's streamed columns. This runs before the step, outside what is replayed."""
-        for feed in self._feeds:
-            feed.load(indexes)
+        """Read the next batch's streamed columns into their buffers. This runs before the step."""
+        for source in self._sources:
+            source.load(indexes)
 
     def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
-        return tuple(feed.take(rows) for feed in self._feeds)
+        """Return the batch of these rows."""
+        return tuple(source.take(rows) for source in self._sources)
 
 
-class _Feed:
-    """One column on the device."""
+class _DeviceColumn:
+    """One column on the device: all of it if it is `resident`, and otherwise one batch at a time."""
 
     def __init__(self, column: Column, resident: bool) -> None:
         self.column, self.resident = column, resident
@@ -124,7 +125,7 @@ class _Feed:
         return ops.take(data, places, self.column.dtype)
 
     def _stored(self, array: np.ndarray) -> np.ndarray:
-        """`array` in a type that `ops.take` reads. It is copied only if it has some other type."""
+        """Return `array` in a type that `ops.take` reads. It is copied only if it has some other type."""
         labels = np.dtype(self.column.dtype) == np.int32
         readable = array.dtype == np.int32 if labels else array.dtype in STORED_TYPES
         return array if readable and array.flags.aligned else array.astype(self.column.dtype)

@@ -1,8 +1,8 @@
 """Sequences cut into padded batches.
 
-Sequences of about the same length share a batch, so little work goes into padding. But if the length says something
-about the target, such batches would train badly, and random ones are used. A batch's length is rounded up, so there are
-few shapes of batch and each can be replayed. Padding is masked, so it changes no sequence's result.
+Sequences of about the same length share a batch (bucketing), so little work goes into padding. But if the length says
+something about the target, such batches would train badly, and random ones are used. A batch's length is rounded up, so
+there are few different shapes of batch. Padding is masked, so it changes no sequence's result.
 """
 
 import dataclasses
@@ -26,7 +26,7 @@ MOST_IMBALANCE = 4  # for batches of one length. Random batches have about 1, an
 
 
 class Batching(NamedTuple):
-    """`length` is "longest" or "shortest" in each batch, or the number of steps in a piece."""
+    """`length` is "longest" or "shortest" in each batch, or the steps in a piece of truncated backpropagation."""
 
     length: str | int = "longest"
     by_length: bool = False
@@ -51,7 +51,7 @@ class Steps(NamedTuple):
 
 
 def rounded_up(lengths: Any, bits: int) -> Any:
-    """To numbers with only their first `bits` binary digits set.
+    """Round up to numbers with at most `bits` significant binary digits.
 
     >>> rounded_up(np.array([7, 9, 17, 100]), 3)
     array([  7,  10,  20, 112])
@@ -99,7 +99,7 @@ class SequenceSamples(Samples):
         return np.concatenate([pieces for pieces, _ in batches]), [Run(len(list(run)), *key) for key, run in alike]
 
     def _groups(self, order: np.ndarray, batch_size: int, training: bool) -> list[np.ndarray]:
-        """The sequences that go together."""
+        """Split the sequences into the groups that share a batch."""
         if not self.batching.by_length:
             return list(self._in_turn(order, batch_size))
         spare_steps = SPARE_STEPS_IN_TRAINING if training else SPARE_STEPS
@@ -122,6 +122,7 @@ class SequenceSamples(Samples):
         return [mean_targets(column) for column in self.columns[1:] if len(column.data.shape) <= 2]
 
     def _in_turn(self, order: np.ndarray, batch_size: int) -> Iterator[np.ndarray]:
+        """Yield groups of consecutive sequences, whatever their lengths."""
         start = 0
         while start < len(order):
             size = self._next_size(len(order) - start, batch_size)
@@ -129,7 +130,7 @@ class SequenceSamples(Samples):
             start += size
 
     def _by_length(self, order: np.ndarray, batch_size: int, spare_steps: int) -> Iterator[np.ndarray]:
-        """Groups from the longest sequences to the shortest."""
+        """Yield groups of similar length, from the longest sequences to the shortest."""
         coarse = rounded_up(self.lengths[order].astype(np.int64), 3)  # those that tie stay in their random order
         ranks = np.argsort(-coarse, kind="stable")
         order, coarse, start = order[ranks], coarse[ranks], 0
@@ -143,12 +144,12 @@ class SequenceSamples(Samples):
             start += size
 
     def _next_size(self, left: int, room: int) -> int:
-        """The size of the next group, which leaves no small one for the end."""
+        """Return the size of the next group, chosen so that the last group is not a small one."""
         size = batch_sizes(min(left, 2 * room), room)[0]
         return min(size, room) if self.batching.in_pieces else size  # the state between pieces has that much room
 
     def _batches(self, group: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, bool]]]:
-        """A group's batches: their pieces, and their (padded length, whether they continue)."""
+        """Yield each batch of a group: its pieces, and (their padded length, whether they continue earlier ones)."""
         if not self.batching.in_pieces:
             lengths = self.lengths[group]
             yield group, (self._padded(lengths.min() if self.batching.length == "shortest" else lengths.max()), False)

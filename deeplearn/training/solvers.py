@@ -1,4 +1,4 @@
-"""Solvers: a rule from ops/update.py, what it keeps between steps, and its learning rate.
+"""Optimisers, here called solvers: an update rule from ops/update.py, its state and its learning rate.
 
 One step adds the L2 penalty's gradient, then clips, then applies the rule.
 """
@@ -42,18 +42,20 @@ class Piecewise:
 
 
 def half_cosine(epochs: int) -> Callable[[int], float]:
-    """A schedule whose factor falls smoothly from 1, and would reach 0 just after the last epoch."""
+    """Return cosine annealing: a factor that falls smoothly from 1, and would reach 0 just after the last epoch."""
     return lambda epoch: (1 + math.cos(math.pi * epoch / epochs)) / 2
 
 
 class Parameter(NamedTuple):
+    """An array that is learnt, with its factors of the learning rate and of the L2 penalty."""
+
     w: Array
     rate_factor: float = 1
     l2_factor: float = 1
 
 
 class Solver(Callback):
-    """Checks its options when it is made. Then `start` it inside `ops.using`, and pass it to `fit` as a callback."""
+    """An optimiser. Call `start` inside `ops.using`. As a callback of the run, it sets each epoch's learning rate."""
 
     def __init__(
         self,
@@ -83,7 +85,7 @@ class Solver(Callback):
             raise ValueError(f"schedule must be dl.Piecewise(...) or a function of the epoch, not {schedule!r}.")
 
     def start(self, parameters: dict[str, Parameter], kept: dict[str, dict[str, np.ndarray]] | None = None) -> None:
-        """`kept` is an earlier run's `state()`."""
+        """Make the optimiser's state for these parameters: zeros, or `kept`, which is an earlier run's `state()`."""
         self.parameters = parameters
         if kept is not None and (missing := parameters.keys() - kept.keys()):
             raise ValueError(f"The checkpoint has no solver state for {min(missing)}, so its run cannot go on.")

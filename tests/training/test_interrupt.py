@@ -91,7 +91,7 @@ def test_ctrl_c_after_the_last_step_gives_the_finished_network(trainer):
     whole = run()
     with pressing_at() as called:
         run()
-    for moment in (len(called) - called[::-1].index("look"), len(called)):
+    for moment in (len(called) - called[::-1].index("check_losses"), len(called)):
         with pytest.raises(KeyboardInterrupt, match=r"dl\.interrupted"), pressing_at(moment):
             run()
         assert same_model(dl.interrupted(), whole)
