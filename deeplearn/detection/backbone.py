@@ -10,7 +10,7 @@ from deeplearn import layers as L
 from deeplearn.data.scale import white_of
 from deeplearn.detection.toolbox_cnn import as_network
 from deeplearn.network import Network
-from deeplearn.network.forward import forward
+from deeplearn.network.forward import forward_values
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training.history import History
@@ -58,13 +58,7 @@ def map_geometry(backbone: Network) -> tuple[np.ndarray, np.ndarray]:
     return stride, np.maximum(lacking, 0)
 
 
-class NetworkTape(Tape):
-    """A tape that can run whole networks, on inputs of any size, and go on from their outputs."""
-
-    def run_graph(self, net: Network, x: Array) -> L.Value:
-        forward(net.graph, self, {net[0].name: [x]}, keep=net.graph.ends)
-        return self.latest[0]
-
-    def call(self, layer: L.Layer, x: Sequence[L.Value], **options: Any) -> tuple[L.Value, ...]:
-        self.latest = super().call(layer, x, **options)
-        return self.latest
+def run_backbone(backbone: Network, x: Array, tape: Tape) -> L.Value:
+    """Return the feature map of images of any size, as a value on the tape."""
+    values, _ = forward_values(backbone.graph, tape, {backbone[0].name: [x]}, keep=backbone.graph.ends)
+    return values[0]

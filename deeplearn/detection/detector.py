@@ -12,12 +12,13 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn import layers as L
 from deeplearn.data.labels import label_array
-from deeplearn.detection.backbone import NetworkTape, map_geometry
+from deeplearn.detection.backbone import map_geometry
 from deeplearn.detection.boxes import Detections, as_boxes, as_shapes, clipped, decode_boxes, one_each, suppress
 from deeplearn.detection.images import as_image, resized
 from deeplearn.detection.proposals import propose_regions
 from deeplearn.detection.targets import UNITS
 from deeplearn.network import Network
+from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training.history import History
 
@@ -41,7 +42,7 @@ class Look(NamedTuple):
     image: np.ndarray  # as the user gave it
     factors: np.ndarray  # which take a box there to the scaled image
     shared: L.Value  # what all the regions are read from
-    tape: NetworkTape
+    tape: Tape
 
 
 @dataclass(repr=False, eq=False)
@@ -102,11 +103,11 @@ class RegionDetector:
 
     # The parts in which the three differ. Their boxes are those of the scaled image, except for `proposed`.
 
-    def shared(self, x: Array, tape: NetworkTape) -> L.Value:
+    def shared(self, x: Array, tape: Tape) -> L.Value:
         """What is computed once for the image x, which is (C, H, W, 1)."""
         raise NotImplementedError
 
-    def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: NetworkTape) -> L.Value:
+    def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
         """(features, GRID, GRID, R)."""
         raise NotImplementedError
 
@@ -131,7 +132,7 @@ class RegionDetector:
         best = best[boxes[best, 2:].min(axis=1) > 0][: self.regions]
         return boxes[best], scores[best]
 
-    def answers(self, shared: L.Value, boxes: np.ndarray, tape: NetworkTape) -> L.Value:
+    def answers(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
         """(1 + classes + 4, R): the class scores before the softmax, and the box offsets."""
         return tape.run(self.networks["head"].layers[1:], self.region_maps(shared, boxes, tape))
 
@@ -155,7 +156,7 @@ class RegionDetector:
         image = as_image(image, self.input.shape[0], self.input.input_scale)
         scaled, factors = resized(image, self.scale)
         with ops.using(device) as chosen:
-            detector, tape = self.moved_to(ops.to_device) if chosen == "gpu" else self, NetworkTape(L.Context())
+            detector, tape = self.moved_to(ops.to_device) if chosen == "gpu" else self, Tape(L.Context())
             x = ops.take(self.padded(scaled), ops.Rows.of([0]), self.dtype)
             yield detector, Look(image, factors, detector.shared(x, tape), tape)
 
@@ -165,7 +166,7 @@ class RegionDetector:
         """Give a detector that has only a backbone its other networks."""
         with ops.using("numpy"):
             x = np.zeros((self.input.shape[0], *(GRID * self.stride + self.lacking)[::-1], 1), self.dtype)
-            tape = NetworkTape(L.Context())
+            tape = Tape(L.Context())
             C, H, W, _ = self.region_maps(self.shared(x, tape), np.array([[0.0, 0, 1, 1]]), tape).shape
         hidden = [L.FullyConnected(HIDDEN, initializer="he"), L.ReLU()]
         output = L.FullyConnected(1 + len(self.classes) + 4, initializer="narrow-normal")

@@ -7,9 +7,10 @@ import numpy as np
 
 from deeplearn import layers as L
 from deeplearn import ops
-from deeplearn.detection.backbone import NetworkTape
+from deeplearn.detection.backbone import run_backbone
 from deeplearn.detection.detector import GRID, RegionDetector
 from deeplearn.layers.layer import Arrays
+from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 
 
@@ -36,9 +37,9 @@ class FastRCNN(RegionDetector):
 
     KIND = "Fast R-CNN"
 
-    def shared(self, x: Array, tape: NetworkTape) -> L.Value:
-        return tape.run_graph(self.networks["backbone"], x)
+    def shared(self, x: Array, tape: Tape) -> L.Value:
+        return run_backbone(self.networks["backbone"], x, tape)
 
-    def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: NetworkTape) -> L.Value:
+    def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
         in_cells = (boxes - (*self.lacking / 2, 0, 0)) / np.tile(self.stride, 2)
         return tape.run(RoiPool(GRID), shared, L.Value(ops.to_device(in_cells.astype(self.dtype))))

@@ -11,12 +11,12 @@ import numpy as np
 from deeplearn import layers as L
 from deeplearn import ops
 from deeplearn.detection.anchors import anchors
-from deeplearn.detection.backbone import NetworkTape
 from deeplearn.detection.boxes import clipped, decode_boxes, suppress
 from deeplearn.detection.detector import Look
 from deeplearn.detection.fast_rcnn import FastRCNN
 from deeplearn.detection.targets import UNITS
 from deeplearn.network import Network
+from deeplearn.network.tape import Tape
 
 OUTPUTS = 6  # for each anchor: the scores of "background" and "object", and four offsets
 PROPOSAL_OVERLAP = 0.7
@@ -34,7 +34,7 @@ class FasterRCNN(FastRCNN):
         boxes, scores = self.decode_proposals(all_anchors, y, np.array(look.image.shape[:2]) * look.factors[1::-1])
         return boxes / look.factors, scores
 
-    def run_rpn(self, features: L.Value, tape: NetworkTape) -> tuple[np.ndarray, L.Value]:
+    def run_rpn(self, features: L.Value, tape: Tape) -> tuple[np.ndarray, L.Value]:
         """The anchors, and the proposer's output, which is (6, anchors) once reshaped."""
         xs, ys = (
             (np.arange(cells) + 0.5) * stride + lacking / 2

@@ -9,10 +9,10 @@ from deeplearn import layers as L
 from deeplearn import ops
 from deeplearn.data.scale import white_of
 from deeplearn.detection import targets
-from deeplearn.detection.backbone import NetworkTape
 from deeplearn.detection.boxes import around, centres, clipped, decode_boxes
 from deeplearn.detection.detector import RegionDetector
 from deeplearn.detection.faster_rcnn import OUTPUTS, FasterRCNN
+from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Tick
 from deeplearn.training.learner import Learner
@@ -57,12 +57,12 @@ class DetectorLearner(Learner):
         names = LOSSES if isinstance(detector, FasterRCNN) else LOSSES[:3]
         super().__init__(solver, len(names), lambda log: dict(zip(names, log.T, strict=True)))
 
-    def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], NetworkTape]:
+    def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], Tape]:
         """Run the backbone, sample the regions, and run the head on them. The total loss comes before its parts."""
         detector, rng = self.detector, tick.rng
         scene = self.scenes[int(batch[0][0])]
         x, true, classes, proposed = self._augmented(scene, rng)
-        tape = NetworkTape(L.Context(tick=tick), record=True)
+        tape = Tape(L.Context(tick=tick), record=True)
         shared = detector.shared(x, tape)
 
         proposal_losses = []
@@ -79,7 +79,7 @@ class DetectorLearner(Learner):
         losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
         return [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)], tape
 
-    def backward(self, tape: NetworkTape) -> list[Array | None]:
+    def backward(self, tape: Tape) -> list[Array | None]:
         """Backpropagate all the losses in one pass."""
         gradients = tape.backward()
         return [gradients.get((id(layer), name)) for layer, name in self.learnt.values()]
@@ -122,7 +122,7 @@ def warp_boxes(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> t
     return cut[visible], visible
 
 
-def _start_backward(tape: NetworkTape, y: L.Value, rows: int, columns: Any, wanted: targets.Sample) -> list[float]:
+def _start_backward(tape: Tape, y: L.Value, rows: int, columns: Any, wanted: targets.Sample) -> list[float]:
     """Put the loss's gradient on the tape. Only the sampled columns of y take part in it."""
     table = ops.to_numpy(y.array).reshape(rows, -1)
     dy = np.zeros_like(table)

@@ -8,9 +8,8 @@ Sources: Simonyan, Vedaldi and Zisserman (2014) for saliency and the most exciti
 occlusion; Selvaraju and others (2017) for Grad-CAM.
 """
 
-import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,13 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.scale import as_floats
 from deeplearn.inspection.twins import as_layers, layer_name
-from deeplearn.layers import Context, ImageInput, Layer, Softmax, Value
+from deeplearn.layers import Context, ImageInput, Softmax
 from deeplearn.layers.activation import _Activation
 from deeplearn.network import Network
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
-from deeplearn.network.graph import Graph
+from deeplearn.network.observer import Observer
 from deeplearn.network.tape import Tape
-from deeplearn.ops import Array
-from deeplearn.training import Column
 
 BATCH_SIZE = 16
 
@@ -35,7 +32,7 @@ BATCH_SIZE = 16
 def saliency(net: Any, x: Any, label: Any = None) -> np.ndarray:
     """|d score / d pixel|, the largest over the channels."""
     net, images, classes = _prepared(net, x, label)
-    parts = [abs(dx).max(axis=0) for _, dx in _passes(net, images, classes)]
+    parts = [abs(dx).max(axis=0) for _, dx in _gradients(net, images, classes)]
     return np.concatenate(parts, -1).transpose(2, 0, 1)
 
 
@@ -51,7 +48,7 @@ def gradcam(net: Any, x: Any, label: Any = None, *, layer: str | int | None = No
     with_maps = [path for path, shape in shapes.items() if len(shape) == 3 and shape[1:] != (1, 1)]
     path = [name for name in net.graph.layers if name in with_maps][-1] if layer is None else net.graph.find(layer)[0]
     checks.one_of("Grad-CAM needs maps, so its layer", path, with_maps)
-    passes = _passes(net, images, classes, start=path)
+    passes = _gradients(net, images, classes, start=path)
     parts = [np.maximum((da.mean(axis=(1, 2), keepdims=True) * a).sum(axis=0), 0) for a, da in passes]
     coarse = np.concatenate(parts, -1).transpose(2, 0, 1)
     whole = np.array([[0, 0, *coarse.shape[:0:-1]]], coarse.dtype)
@@ -101,19 +98,19 @@ def most_exciting(
 ) -> np.ndarray:
     """An image (H, W, C) that raises a unit, or the middle of a map, found by gradient ascent from grey noise.
 
-    Pixels stay between 0 and the largest value in training. Each step blurs the image by `smoothing` pixels. A unit
-    that squashes is raised by its input.
+    Pixels stay between 0 and the largest value in training. Each step blurs the image by `smoothing` pixels. For an
+    activation layer, the unit's input is raised, since the output may saturate.
     """
     from scipy import ndimage
 
     layer = layer_name(net, layer)
     net = as_layers(net)[0]
-    start, path = _image_input(net), _before_squashing(net, net.graph.find(layer)[0])
+    start, path = _image_input(net), _before_activation(net, net.graph.find(layer)[0])
     checks.one_of("unit", unit, range(net.ready().extents[path][0].shape[0]))
     smoothing, brightest = checks.number("smoothing", smoothing), start.largest or 1
     image = np.random.default_rng(seed).uniform(0.4, 0.6, (1, *start.size))
     for _ in range(checks.whole_number("steps", steps)):
-        [(_, dx)] = _passes(net, brightest * image, np.array([unit]), end=path)
+        [(_, dx)] = _gradients(net, brightest * image, np.array([unit]), end=path)
         uphill = samples_first(dx)
         image = ndimage.gaussian_filter(image, (0, smoothing, smoothing, 0))
         image = np.clip(image + 0.05 * uphill / (np.sqrt(np.mean(uphill**2)) or 1), 0, 1)
@@ -143,77 +140,45 @@ def _image_input(net: Network) -> ImageInput:
     return start
 
 
-def _before_squashing(net: Network, path: str) -> str:
+def _before_activation(net: Network, path: str) -> str:
+    """Go back from `path` past any loss, softmax and activation function."""
     while path in net.graph.layers and (path in net.graph.losses or isinstance(net[path], Softmax | _Activation)):
         path = net.graph.feeding(path)[0].layer
     return path
 
 
-def _passes(
+def _gradients(
     net: Network, images: Any, units: np.ndarray | None, start: str = "", end: str = ""
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each batch, the pixels or the output of the layer `start`, and the gradient there of one unit for each image.
+    """For each batch, yield values a and the gradient of one unit for each image with respect to them.
 
-    That is a class's score, by default the largest; or a unit of the layer `end`, in the middle of its map.
+    The values are the pixels, or the output of the layer `start`. The unit is a class's score, by default the largest,
+    or a unit of the layer `end`, in the middle of its map.
     """
-    last, predictor, [name] = end or _before_squashing(net, net.graph.ends[0]), net.ready(), net.graph.inputs
-    shape = predictor.extents[last][0].shape
-    place: Any = [length // 2 for length in shape[1:]] if end else [...]
-    make_pass = functools.partial(_gradient_pass, start=start, end=last)
-    for first in range(0, images.shape[0], BATCH_SIZE):
-        rows = np.arange(first, min(first + BATCH_SIZE, images.shape[0]))
-        inputs = {name: [Column(images[rows], net.dtype, (0, 3, 1, 2))]}
-        if units is not None:
-            dy = np.zeros((len(rows), *shape), net.dtype)
-            dy[np.arange(len(rows)), units[rows], *place] = 1
-            inputs[name].append(Column(dy, net.dtype))
-        with ops.using("auto") as device:  # with no work declared, this stays off the GPU
-            a, da = predictor.results(Data(inputs, {}), make_pass, BATCH_SIZE, device)
-        yield a, da
+    [input_name] = net.graph.inputs
+    last_path = end or _before_activation(net, net.graph.ends[0])
+    first, last = net[start or input_name], net[last_path]
+    for top in range(0, images.shape[0], BATCH_SIZE):
+        rows = np.arange(top, min(top + BATCH_SIZE, images.shape[0]))
+        observer = Observer(net.graph.walk(), only=[first, last], track_from=first)
+        tape = Tape(Context(), observer=observer)
+        with ops.using("auto"):  # with no work declared, this stays off the GPU
+            inputs, _ = Data.of_checked(net.graph, net.dtype, images[rows]).one_batch()
+            forward(net.graph, tape, inputs, keep=[last_path.partition("/")[0]])
+            y = observer.last_call(last).y[0]
+            tape.d[y.key] = _one_hot(y.array, None if units is None else units[rows], only_middle=bool(end))
+            tape.backward()
+        seen = observer.last_call(first)
+        a = seen.y[0] if start else seen.x[0]
+        yield a.array, tape.d[a.key] if a.key in tape.d else seen.dy[0]
 
 
-def _gradient_pass(graph: Graph, data: Data, start: str, end: str) -> Callable[[Sequence[Array]], list[Array]]:
-    def there_and_back(batch: Sequence[Array]) -> list[Array]:
-        (x, *dy), [name] = batch, graph.inputs
-        tape = _Stretch(graph.find(start)[1] if start else None, graph.find(end)[1])
-        forward(graph, tape, {name: [x]}, keep=[end.partition("/")[0]])
-        tape.d[tape.last.key] = dy[0] if dy else _gradient_of_largest(tape.last.array)
-        tape.backward()
-        return [tape.first.array, tape.d[tape.first.key]]
-
-    return there_and_back
-
-
-def _gradient_of_largest(scores: Array) -> Array:
-    """1 at each sample's largest score, and else 0: the backward pass of a max pool over them all."""
-    column = ops.reshape(scores, (1, -1, 1, scores.shape[-1]))
-    window = ops.Window((column.shape[1], 1))
-    largest, winner = ops.max_pool(column, window)
-    ones = ops.softmax(largest.reshape(1, -1)).reshape(largest.shape)  # the softmax of one number is 1
-    return ops.max_pool_backward(ones, winner, column.shape, window).reshape(scores.shape)
-
-
-class _Stretch(Tape):
-    """Notes only what leads on from the output of `start`, or else from the pixels. No weight gets a gradient."""
-
-    first: Value
-    last: Value
-
-    def __init__(self, start: Layer | None, end: Layer) -> None:
-        super().__init__(Context())
-        self.start, self.end = start, end
-
-    def fuses(self, first: Layer, second: Layer) -> bool:
-        return super().fuses(first, second) and not {id(first), id(second)} & {id(self.start), id(self.end)}
-
-    def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
-        if self.start is None and isinstance(layer, ImageInput):
-            self.first = Value(x[0].array, tracked=True)
-            x = [self.first]
-        y = super().call(layer, x, **options)
-        if layer is self.start:
-            self.first = Value(y[0].array, tracked=True)
-            y = (self.first, *y[1:])
-        if layer is self.end:
-            self.last = y[0]
-        return y
+def _one_hot(y: np.ndarray, units: np.ndarray | None, only_middle: bool) -> np.ndarray:
+    """Return a dy that is 1 at the chosen unit of each sample, or else at its largest value, and 0 elsewhere."""
+    dy, samples = np.zeros(y.shape, y.dtype), np.arange(y.shape[-1])
+    if units is None:
+        dy.reshape(-1, len(samples))[y.reshape(-1, len(samples)).argmax(axis=0), samples] = 1
+    else:
+        place: Any = [length // 2 for length in y.shape[1:-1]] if only_middle else [...]
+        dy[units, *place, samples] = 1
+    return dy

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.inspection.sampling import picked
 from deeplearn.inspection.twins import as_layers
 from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
-from deeplearn.inspection.watching import picked
 from deeplearn.layers import Input, SequenceInput
 from deeplearn.network import Network, shapes, train
 from deeplearn.network.data import Data, x_and_targets

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.inspection.watching import Seen, Watcher
 from deeplearn.layers import Classification, Context, Embedding, Layer, Output, Value
 from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
+from deeplearn.network.observer import Observation, Observer
 from deeplearn.network.shapes import Builder, Extent
-from deeplearn.network.tape import packed, unpacked
+from deeplearn.network.tape import Tape, packed, unpacked
 from deeplearn.toolbox import cnnbp, cnnff, nnbp, nnff
 from deeplearn.toolbox.cnn.images import read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
@@ -39,13 +39,13 @@ class Problem:
         """Once after each forward: the gradient of the sum of y dy, for each array by name."""
         raise NotImplementedError
 
-    def own_calls(self) -> list[Seen]:
+    def own_calls(self) -> list[Observation]:
         """The last forward's calls of inner layers that have a backward of their own, which can be checked alone."""
         return []
 
 
 class _OnTape(Problem):
-    tape: Watcher
+    tape: Tape
 
     def __init__(self, layers: Iterable[tuple[str, Layer]], context: NewContext) -> None:
         self.layers, self.context = list(layers), context
@@ -60,11 +60,12 @@ class _OnTape(Problem):
             if isinstance(item, np.random.Generator)
         ]
 
-    def start(self) -> Watcher:
+    def start(self) -> Tape:
         """A new tape, with the same random numbers as the last one."""
         for generator, state in self.generators:
             generator.state = state
-        self.tape = Watcher(self.layers, self.context())
+        self.observer = Observer(self.layers)
+        self.tape = Tape(self.context(), record=True, everything=True, observer=self.observer)
         return self.tape
 
     def parameter_gradients(self) -> Arrays:
@@ -72,8 +73,8 @@ class _OnTape(Problem):
         keys = {path: (id(layer), name) for path, (layer, name) in self.parameters.items()}
         return {path: sums[key] for path, key in keys.items() if key in sums}
 
-    def own_calls(self) -> list[Seen]:
-        own = [seen for seen in self.tape.seen if seen.layer.is_own_code and not seen.layer.children()]
+    def own_calls(self) -> list[Observation]:
+        own = [seen for seen in self.observer.observations if seen.layer.is_own_code and not seen.layer.children()]
         return list({seen.path: seen for seen in own if seen.layer is not self.layers[0][1]}.values())
 
 
@@ -106,7 +107,7 @@ class OfLayer(_OnTape):
             for value, d in zip(self.y, np.split(dy.flatten(), ends[:-1]), strict=True):
                 self.tape.d[value.key] = self.tape.d.get(value.key, 0) + d.reshape(value.shape)
         gradients = self.parameter_gradients()
-        dx = {name: self.tape.gradient(value) for name, value in zip(self.inputs, self.values, strict=True)}
+        dx = {name: self.tape.d.get(value.key) for name, value in zip(self.inputs, self.values, strict=True)}
         return gradients | {name: gradient for name, gradient in dx.items() if gradient is not None}
 
     def _build(self, rng: np.random.Generator) -> None:

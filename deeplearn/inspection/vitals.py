@@ -2,20 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.inspection.watching import Seen, Watcher
 from deeplearn.layers import Block, Context, Layer
 from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
+from deeplearn.network.observer import Observation, Observer
+from deeplearn.network.tape import Gradients, Tape
 from deeplearn.ops.activation import A
 
 RANGES = {"sigmoid": (0, 1), "tanh": (-1, 1), "tanh_opt": (-A, A)}
-EDGE = 0.01  # within this share of its range's end, a squashing function has 4% of its greatest slope
+EDGE = 0.01  # within this share of its range's end, a sigmoid or tanh has 4% of its greatest slope
 
 
 @dataclass
@@ -25,23 +25,24 @@ class Vitals:
     layer: Layer
     mean: float
     std: float
-    dead: float | None = None  # the share of a ReLU's units or maps that no sample switches on
-    saturated: float | None = None  # the share of a squashing layer's values on its flat ends
-    delta: float | None = None  # the length of the loss's gradient by the layer's output
+    dead: float | None = None  # the share of a ReLU's units or maps that are 0 for every sample
+    saturated: float | None = None  # the share of a sigmoid's or tanh's values that lie on its flat ends
+    delta: float | None = None  # the norm of the loss's gradient with respect to the layer's output
     weight: float | None = None  # the root mean square of its parameters
     gradient: float | None = None  # and of their gradients
-    update: float | None = None  # roughly, the length of one step over the length of the parameters
+    update: float | None = None  # roughly, the norm of one update divided by the norm of the parameters
     widest: float = 0  # the largest root mean square of one channel
 
 
 def measure(net: Network, data: Data, seed: int) -> tuple[dict[str, Vitals], float]:
-    """The statistics by layer, and the loss."""
+    """Return the statistics of each layer by its path, and the loss."""
     with ops.using("auto"), np.errstate(all="ignore"):  # with no work declared, this stays off the GPU
-        tape = Watcher(net.graph.walk(), Context(True, seed=seed), everything=False)
+        observer, ctx = Observer(net.graph.walk()), Context(True, seed=seed)
+        tape = Tape(ctx, record=True, observer=observer)
         _, reports = forward(net.graph, tape, *data.one_batch())
         gradients = tape.backward()
-        calls = [seen for seen in tape.seen if not isinstance(seen.layer, Block) and seen.path not in reports]
-        return {seen.path: _vitals(seen, tape, gradients) for seen in calls}, sum(float(r[0]) for r in reports.values())
+        calls = [seen for seen in observer.observations if not (isinstance(seen.layer, Block) or seen.path in reports)]
+        return {seen.path: _vitals(seen, ctx, gradients) for seen in calls}, sum(float(r[0]) for r in reports.values())
 
 
 def guessing_loss(data: Data) -> float:
@@ -57,10 +58,10 @@ def guessing_loss(data: Data) -> float:
     return float(total)
 
 
-def _vitals(seen: Seen, tape: Watcher, gradients: dict[Any, np.ndarray]) -> Vitals:
+def _vitals(seen: Observation, ctx: Context, gradients: Gradients) -> Vitals:
     layer, y = seen.layer, seen.y[0].array
-    if y.ndim == 3 and tape.ctx.lengths is not None:
-        y = y[:, np.arange(y.shape[1])[:, None] < tape.ctx.lengths]  # without the padding
+    if y.ndim == 3 and ctx.lengths is not None:
+        y = y[:, np.arange(y.shape[1])[:, None] < ctx.lengths]  # without the padding
     rows, kind = y.reshape(len(y), -1), getattr(layer, "kind", None)
     means, squares = rows.mean(axis=1, dtype=float), np.einsum("cm,cm->c", rows, rows, dtype=float) / rows.shape[1]
     vitals = Vitals(layer, float(means.mean()), float(np.sqrt(np.maximum(squares.mean() - means.mean() ** 2, 0))))
@@ -71,7 +72,7 @@ def _vitals(seen: Seen, tape: Watcher, gradients: dict[Any, np.ndarray]) -> Vita
         low, high = RANGES[kind]
         vitals.saturated = float((abs(rows - (low + high) / 2) > (0.5 - EDGE) * (high - low)).mean())
     learnt = [name for name in layer.parameter_names if (id(layer), name) in gradients]
-    if learnt and (dy := tape.gradient(seen.y[0])) is not None:
+    if learnt and seen.dy and (dy := seen.dy[0]) is not None:
         vitals.delta = _rms([dy]) * math.sqrt(dy.size)
         vitals.weight = _rms([getattr(layer, name) for name in learnt])
         vitals.gradient = _rms([gradients[id(layer), name] for name in learnt])

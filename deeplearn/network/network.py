@@ -14,11 +14,11 @@ from deeplearn.data.scale import Scale
 from deeplearn.data.scores import best_class
 from deeplearn.layers import Classification, Layer, initializers
 from deeplearn.layers.layer import shape_text
-from deeplearn.network import feedback, printing, sequence_prediction, shapes, state
+from deeplearn.network import feedback, prediction, printing, sequence_prediction, shapes, state
 from deeplearn.network.data import Data
 from deeplearn.network.description import Reader, Writer
 from deeplearn.network.graph import Graph
-from deeplearn.network.prediction import Predictor
+from deeplearn.network.sizes import NetworkSizes
 from deeplearn.network.tape import packed, unpacked
 from deeplearn.network.trace import Trace, trace
 from deeplearn.training import chosen_seed
@@ -68,7 +68,7 @@ class Network:
     ) -> None:
         self.graph, self.dtype, self.history = Graph(), checks.float_dtype(dtype), History()
         self._seed = chosen_seed(seed)  # for the next weights to be drawn
-        self._predictor: Predictor | None = None
+        self._sizes: NetworkSizes | None = None
         self.trained = False  # whether its weights come from a training, and none has been drawn since
         self.graph.add(_chains(layers))
         for source, destination in connections:
@@ -76,7 +76,7 @@ class Network:
         self._build()
         self.ready()
 
-    # Looking
+    # Reading its layers and properties
 
     def __getitem__(self, layer: str | int) -> Any:
         """A layer by its index or its name. "block/conv1" is one inside a block."""
@@ -187,13 +187,13 @@ class Network:
     def predict_and_update_state(self, x: Any, *, device: str = "auto") -> tuple["Network", Any]:
         """A network whose state is that after x, and the prediction for x. The next x goes on where this one ends."""
         state.require_stepwise(self.graph, "predict_and_update_state")
-        predictor, net = self.ready(), self.copy()
+        sizes, net = self.ready(), self.copy()
         data = Data.of(net.graph, net.dtype, x)
-        outputs = sequence_prediction.advance(net.graph, data, device, predictor.operations * data.steps)
+        outputs = sequence_prediction.advance(net.graph, data, device, sizes.operations * data.steps)
         return net, packed(outputs)
 
     def reset_state(self) -> "Network":
-        """A network that has forgotten what it has read, but not what it has learnt."""
+        """A copy whose recurrent state is zero again. Its weights are the same."""
         net = self.copy()
         state.reset(net.graph)
         return net
@@ -218,7 +218,7 @@ class Network:
         self.ready()
         return feedback.generate(self.graph, self.dtype, start, length, temperature, seed, device)
 
-    # Editing. Each edit gives a new network, which may have loose ends until a later edit ties them.
+    # Editing. Each edit gives a new network, which may have unconnected layers until a later edit joins them.
 
     def add_layers(self, layers: Layers, connections: Iterable[tuple[str, str]] = ()) -> "Network":
         """Add a chain of layers, which is joined to the rest only by `connections`."""
@@ -280,7 +280,7 @@ class Network:
         return copy.deepcopy(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_predictor": None}
+        return vars(self) | {"_sizes": None}
 
     # Storing
 
@@ -302,7 +302,7 @@ class Network:
     def from_description(cls, tree: dict[str, Any], layers: Iterable[type[Layer]] = ()) -> "Network":
         reader = Reader(tree["layers"], layers)
         net = cls.__new__(cls)
-        net.graph, net.dtype, net._predictor = Graph(), checks.float_dtype(tree["dtype"]), None
+        net.graph, net.dtype, net._sizes = Graph(), checks.float_dtype(tree["dtype"]), None
         net.graph.layers = {layer.name: layer for layer in reader.value(tree["top"])}
         for source, destination in tree["connections"]:
             net.graph.connect(source, destination)
@@ -315,23 +315,23 @@ class Network:
             net.ready()
         return net
 
-    # Inside
+    # For the library's own use
 
-    def ready(self) -> Predictor:
-        """Check that the network can run, and give what has been worked out about it."""
-        predictor = self._predictor
-        if predictor is None or not predictor.is_current():
+    def ready(self) -> NetworkSizes:
+        """Check that the network can run, and return the shapes and the cost of its layers."""
+        if self._sizes is None or not self._sizes.is_current():
             if problem := self.graph.loose_end():
                 raise ValueError(problem)
             for name, layer in self.graph.layers.items():
                 if layer.name != name:
                     raise ValueError(f"{name!r} was renamed inside its network. Use replace_layer, or undo that.")
-            predictor = self._predictor = Predictor(self.graph, self.dtype)
-        return predictor
+            self._sizes = NetworkSizes(self.graph, self.dtype)
+        return self._sizes
 
     def predict_checked(self, x: np.ndarray, device: str = "auto") -> np.ndarray:
         """`predict` for a network with one input and one output, on parts of data that has passed the checks."""
-        [y] = self.ready().outputs(Data.of_checked(self.graph, self.dtype, x), self.graph.ends, 128, device)
+        sizes, data = self.ready(), Data.of_checked(self.graph, self.dtype, x)
+        [y] = prediction.outputs(self.graph, data, self.graph.ends, 128, device, sizes.operations)
         return y
 
     def _build(self) -> "Network":
@@ -345,8 +345,9 @@ class Network:
         return self
 
     def _outputs(self, x: Any, paths: Sequence[str], batch_size: int, device: str) -> list[np.ndarray]:
-        predictor, data = self.ready(), Data.of(self.graph, self.dtype, x)
-        return predictor.outputs(data, paths, checks.whole_number("batch_size", batch_size), device)
+        sizes, data = self.ready(), Data.of(self.graph, self.dtype, x)
+        batch_size = checks.whole_number("batch_size", batch_size)
+        return prediction.outputs(self.graph, data, paths, batch_size, device, sizes.operations)
 
 
 def _most_probable(scores: Any, classes: np.ndarray | None) -> Any:

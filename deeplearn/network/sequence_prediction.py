@@ -21,7 +21,7 @@ MOST_STEPS = 2**13  # in a batch of several sequences. More would take memory an
 def outputs(
     graph: Graph, one_pass: Callable[[Sequence[Array]], list[Array]], data: Data, batch_size: int
 ) -> list[Array]:
-    """Each output in the users' layout. Call this inside `ops.using`, with the graph on the device."""
+    """Return each output with its samples first. Call this inside `ops.using`, with the graph on the device."""
     if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
         return _in_order(data, one_pass(data.whole_batch()))
     samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
@@ -31,7 +31,7 @@ def outputs(
 
 
 def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
-    """The network's outputs. The state after each sequence's last step is stored in the graph's layers."""
+    """Return the network's outputs, and store the state after each sequence's last step in the graph's layers."""
     with ops.using(device, work) as chosen:
         running = graph.copy(ops.to_device) if chosen == "gpu" else graph
         ctx = Context()

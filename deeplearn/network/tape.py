@@ -1,24 +1,31 @@
 """Backpropagation: note each call of a layer on a tape, then play the tape backward.
 
 Chains, graphs, blocks, branches and loops all come down to a list of calls, so this is the only backward pass there is.
-Two rules complete the layers' own derivatives: a value that several layers read gets the sum of their dx, and a layer
-that runs several times gets the sum of its gradients.
+
+    forward, from the first call to the last      y, saved = layer.forward(x)
+    at the end                                    d[y] = the gradient of the loss with respect to y
+    backward, from the last call to the first     dx, gradients = layer.backward(saved, d[y])
+                                                  d[x] += dx
+
+Every call that read y came later than the call that made it, so d[y] is complete by the time it is needed. A value that
+several layers read gets the sum of their dx, and a layer that runs several times gets the sum of its gradients.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from deeplearn import ops
-from deeplearn.layers import BatchNorm, Block, Context, Layer, Output, ReLU, Value
+from deeplearn.layers import Block, Context, Layer, Output, Value
 from deeplearn.layers.context import Wanted
-from deeplearn.network import own_code
+from deeplearn.network import fusion, own_code
+from deeplearn.network.observer import Observer
 from deeplearn.ops import Array
 
 Gradients = dict[tuple[int, str], Array]  # by (id(layer), parameter name)
 
 
 class Call(NamedTuple):
-    """Holds keys, not values, so an array lives only as long as some layer has saved it."""
+    """One entry on the tape. It names its values by their keys, so an array that no layer has saved can be freed."""
 
     layer: Layer
     saved: Any
@@ -28,34 +35,24 @@ class Call(NamedTuple):
 
 
 class Tape:
-    """Runs layers. With `record`, `backward` can follow. With `everything`, nothing is skipped or fused."""
+    """Runs layers forward, and then backward.
 
-    def __init__(self, ctx: Context, record: bool = False, everything: bool = False) -> None:
-        self.ctx, self.record, self.everything = ctx, record, everything
+    record        find the gradients of the parameters that are not frozen
+    everything    also find those of frozen parameters and of the inputs, and never fuse two layers
+    observer      is shown each call
+    """
+
+    def __init__(
+        self, ctx: Context, record: bool = False, everything: bool = False, observer: Observer | None = None
+    ) -> None:
+        self.ctx, self.record, self.everything, self.observer = ctx, record, everything, observer
         self.calls: list[Call] = []
         self.d: dict[int, Array] = {}  # the loss's gradient with respect to each value, by the value's key
 
-    def run(self, layers: Layer | Sequence[Layer], *x: Any) -> Any:
-        """The `run` that a block is given."""
-        chain, values = chain_and_values(layers, x)
-        while chain:
-            layer = chain.pop(0)
-            if chain and self.fuses(layer, chain[0]):
-                chain.pop(0)
-                values = self.call(layer, values, relu=True)
-            else:
-                values = self.call(layer, values)
-        return packed(values)
-
-    def fuses(self, first: Layer, second: Layer) -> bool:
-        if self.everything or (type(first), type(second)) != (BatchNorm, ReLU) or first.is_own_code:
-            return False
-        return ops.may_be_skipped(second.forward, second.backward, ops.activate, ops.activate_backward)
-
-    def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
-        """Run one layer forward, and note the call if a gradient will have to pass through it."""
-        if isinstance(layer, Block):
-            return block_outputs(layer, layer.forward(packed(x), self.run))
+    def call_forward(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[tuple[Value, ...], Any]:
+        """Return a layer's outputs and what it saved. Note the call if a gradient will have to pass through it."""
+        if isinstance(layer, Block):  # it only calls other layers, which go on the tape themselves
+            return block_outputs(layer, layer.forward(packed(x), self.run)), None
         learns = self.record and bool(layer.parameter_names) and (self.everything or not layer.frozen)
         self.ctx.wanted = wanted = Wanted(dx=any(value.tracked for value in x), parameters=learns)
         arrays = packed([value.array for value in x])
@@ -67,42 +64,68 @@ class Tape:
         if any(wanted):
             keys = [value.key if value.tracked else None for value in x]
             self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], is_own_code))
-        return outputs
+        return outputs, saved
 
     def loss(self, layer: Output, y: Value, t: Array, with_softmax: bool = False) -> list[Array]:
-        """The loss and what else the layer reports. Its gradient is where `backward` starts."""
+        """Return the loss and the layer's other measures. The loss's gradient is where `backward` starts."""
         if with_softmax:
             loss, dy, *reported = layer.loss_with_softmax(y.array, t, self.ctx)  # type: ignore[attr-defined]
-        elif not layer.is_own_code:
-            loss, dy, *reported = layer.loss(y.array, t, self.ctx)
-        else:
+        elif layer.is_own_code:
             loss, dy, *reported = own_code.loss(layer, y.array, t, self.ctx)
+        else:
+            loss, dy, *reported = layer.loss(y.array, t, self.ctx)
         if y.tracked:
             _add_to(self.d, y.key, dy)
         return [loss, *reported]
 
     def backward(self) -> Gradients:
-        """Play the calls from the last to the first, and give every parameter's gradient."""
+        """Play the calls from the last to the first, and return every parameter's gradient."""
         gradients: Gradients = {}
         while self.calls:
             self.call_backward(self.calls.pop(), gradients)  # and what that call saved is freed
         return gradients
 
-    def call_backward(self, call: Call, gradients: Gradients) -> tuple[Any, dict[str, Array]]:
+    def call_backward(self, call: Call, gradients: Gradients) -> None:
         """Hand a layer the gradient of its outputs, and add what it returns to `d` and to `gradients`."""
         dy = [self.d.pop(key, None) for key in call.outputs]
         if all(part is None for part in dy):
-            return None, {}  # no loss depends on this call
+            return  # no loss depends on this call
         if call.is_own_code:
-            dx, own = own_code.backward(call.layer, call.saved, dy)
+            dx, layer_gradients = own_code.backward(call.layer, call.saved, dy)
         else:
-            dx, own = call.layer.backward(call.saved, packed(dy))
+            dx, layer_gradients = call.layer.backward(call.saved, packed(dy))
         for key, part in zip(call.inputs, unpacked(dx), strict=False):
             if key is not None and part is not None:
                 _add_to(self.d, key, part)
-        for name, gradient in own.items():
+        for name, gradient in layer_gradients.items():
             _add_to(gradients, (id(call.layer), name), gradient)
-        return dx, own
+        if self.observer:
+            self.observer.backward(call.outputs[0], dy, unpacked(dx), layer_gradients)
+
+    # Running a chain of layers
+
+    def run(self, layers: Layer | Sequence[Layer], *x: Any) -> Any:
+        """Run a layer or a chain of layers on x. This is the `run` that a block is given."""
+        chain, values = chain_and_values(layers, x)
+        while chain:
+            layer = chain.pop(0)
+            if chain and self.fuses(layer, chain[0]):
+                chain.pop(0)
+                values, _ = self.call_forward(layer, values, relu=True)
+            else:
+                values = self.call(layer, values)
+        return packed(values)
+
+    def call(self, layer: Layer, x: Sequence[Value]) -> tuple[Value, ...]:
+        """Run one layer, in view of the observer if there is one."""
+        if self.observer and self.observer.observes(layer):
+            return self.observer.forward(layer, x, self.call_forward)
+        return self.call_forward(layer, x)[0]
+
+    def fuses(self, first: Layer, second: Layer) -> bool:
+        """Whether a batch normalisation and the ReLU after it run as one call."""
+        is_observed = self.observer and (self.observer.observes(first) or self.observer.observes(second))
+        return not (self.everything or is_observed) and fusion.is_batch_norm_with_relu(first, second)
 
 
 def _add_to(sums: dict[Any, Array], key: Any, part: Array) -> None:
@@ -110,16 +133,17 @@ def _add_to(sums: dict[Any, Array], key: Any, part: Array) -> None:
 
 
 def packed(items: Sequence[Any]) -> Any:
-    """One thing stands alone, and several are a tuple."""
+    """Return the only item, or a tuple if there are several."""
     return items[0] if len(items) == 1 else tuple(items)
 
 
 def unpacked(thing: Any) -> tuple[Any, ...]:
+    """The reverse of `packed`: always a tuple."""
     return tuple(thing) if isinstance(thing, tuple | list) else (thing,)
 
 
 def chain_and_values(layers: Any, x: tuple[Any, ...]) -> tuple[list[Layer], tuple[Value, ...]]:
-    """The arguments of `run`, checked."""
+    """Check the arguments of `run`, and return them as a list of layers and a tuple of values."""
     chain, values = list(unpacked(layers)), unpacked(packed(x))
     if not all(isinstance(layer, Layer) for layer in chain):
         raise TypeError(f"`run` takes a layer, such as L.ReLU(), or a list of layers, and then x. It got {layers!r}.")

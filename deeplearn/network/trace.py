@@ -1,5 +1,6 @@
 """A traced run: every value and every gradient of one batch, by the layer's name. Nothing is fused or skipped."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Block, Context, Layer, Value
+from deeplearn.layers import Context
 from deeplearn.layers.recurrent import Recurrent
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
 from deeplearn.network.graph import Graph
-from deeplearn.network.tape import Call, Gradients, Tape, packed, unpacked
+from deeplearn.network.observer import Observation, Observer
+from deeplearn.network.tape import Tape, packed, unpacked
 from deeplearn.ops import Array
 
 
@@ -68,81 +70,51 @@ class Trace(Mapping[str, Record]):
 
 
 def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
-    """Call this inside `ops.using`, with the graph on the device."""
+    """Run the data as one batch. Call this inside `ops.using`, with the graph on the device."""
     inputs, targets = data.one_batch()
-    tape = _TracingTape(graph, Context(training, seed=seed), record=bool(targets))
+    observer = Observer(graph.walk())
+    tape = Tape(Context(training, seed=seed), record=bool(targets), everything=True, observer=observer)
     _, reports = forward(graph, tape, inputs, targets, keep=graph.ends)
+    records = _forward_records(observer.observations)
     lengths = _copied(tape.ctx.lengths)
     if not targets:
-        return Trace(tape.records, lengths=lengths)
+        return Trace(records, lengths=lengths)
+
     sums = tape.backward()
+    for record, seen in zip(records.values(), observer.observations, strict=True):
+        record.dy, record.dx, record.gradients = _shown(seen.dy), _shown(seen.dx), _copied(seen.gradients)
+        if isinstance(seen.layer, Recurrent) and record.dy is not None:
+            record.by_step = seen.layer.by_step(record.saved, samples_first(record.dy))
     gradients = {
         path: {name: _copied(sums[id(layer), name]) for name in layer.parameter_names if (id(layer), name) in sums}
         for path, layer in graph.walk()
         if layer.parameter_names
     }
     losses = {name: float(report[0].item()) for name, report in reports.items()}
-    return Trace(tape.records, sum(losses.values()), losses, gradients, lengths)
+    return Trace(records, sum(losses.values()), losses, gradients, lengths)
 
 
-class _Gate(Layer):
-    """Passes everything through. One on each side of a block lets the trace see that block's own dx and dy."""
-
-    def forward(self, x: Any, ctx: Context) -> tuple[Any, None]:
-        return x, None
-
-    def backward(self, saved: None, dy: Any) -> tuple[Any, dict]:
-        return dy, {}
-
-
-class _TracingTape(Tape):
-    def __init__(self, graph: Graph, ctx: Context, record: bool) -> None:
-        super().__init__(ctx, record, everything=True)
-        self.paths = {id(layer): path for path, layer in graph.walk()}
-        self.records: dict[str, Record] = {}
-        self.made_by: dict[int, tuple[str, int]] = {}  # by a value's key. Inside a block, x comes from the block.
-        self.inside: list[str] = []  # the blocks that are running
-        self.waiting: dict[int, tuple[Record, tuple[str, ...]]] = {}  # by a call's first output: what backward fills
-
-    def call(self, layer: Layer, x: Sequence[Value], **options: Any) -> tuple[Value, ...]:
-        path = self.paths.get(id(layer)) or f"{self.inside[-1]}/{type(layer).__name__.lower()}"
-        earlier = sum(name.partition("#")[0] == path for name in self.records)
-        name = f"{path}#{earlier + 1}" if earlier else path
-        record = self.records[name] = Record(_shown([v.array for v in x]), sources=[self.made_by.get(v.key) for v in x])
-        if isinstance(layer, Block):
-            self.inside.append(path)
-            x = super().call(_Gate(), x)
-            self.made_by.update({value.key: (name, place) for place, value in enumerate(x)})
-            y = super().call(_Gate(), super().call(layer, x))
-            self.inside.pop()
-            self.waiting[x[0].key], self.waiting[y[0].key] = (record, ("dx",)), (record, ("dy",))
-        else:
-            y = super().call(layer, x)
-            self.waiting[y[0].key] = record, ("dx", "dy")
-            if y[0].tracked:
-                record.saved = _copied(self.calls[-1].saved[0] if layer.is_own_code else self.calls[-1].saved)
-            if isinstance(layer, Recurrent):
-                if not y[0].tracked:  # there is no backward pass, so the tape has kept nothing
-                    record.saved = _copied(layer.forward(x[0].array, self.ctx)[1])
-                record.by_step = layer.by_step(record.saved)
-        self.made_by.update({value.key: (name, place) for place, value in enumerate(y)})
-        record.y = _shown([value.array for value in y])
-        return y
-
-    def call_backward(self, call: Call, gradients: Gradients) -> tuple[Any, dict[str, Array]]:
-        record, fields = self.waiting[call.outputs[0]]
-        if "dy" in fields:
-            record.dy = _shown([self.d.get(key) for key in call.outputs])
-        if isinstance(call.layer, Recurrent) and record.dy is not None:
-            record.by_step = call.layer.by_step(record.saved, samples_first(record.dy))
-        dx, own = super().call_backward(call, gradients)
-        if "dx" in fields:
-            record.dx, record.gradients = _shown(unpacked(dx)), _copied(own)
-        return dx, own
+def _forward_records(observations: Sequence[Observation]) -> dict[str, Record]:
+    records: dict[str, Record] = {}
+    calls = Counter[str]()
+    made_by: dict[int, tuple[str, int]] = {}  # by a value's key. Inside a block, x comes from the block.
+    for seen in observations:
+        calls[seen.path] += 1
+        name = seen.path if calls[seen.path] == 1 else f"{seen.path}#{calls[seen.path]}"
+        record = records[name] = Record(_shown([v.array for v in seen.x]), _shown([v.array for v in seen.y]))
+        record.sources = [made_by.get(value.key) for value in seen.x]
+        for values in (seen.inner_x, seen.y):
+            made_by.update({value.key: (name, place) for place, value in enumerate(values)})
+        if seen.saved is not None and (seen.y[0].tracked or isinstance(seen.layer, Recurrent)):
+            record.saved = _copied(seen.saved[0] if seen.layer.is_own_code else seen.saved)
+        if isinstance(seen.layer, Recurrent):
+            record.by_step = seen.layer.by_step(record.saved)
+    return records
 
 
 def _shown(arrays: Sequence[Array | None]) -> Any:
-    return packed([None if array is None else samples_first(_copied(array)) for array in arrays])
+    """NumPy copies with their samples first: one array, a tuple of several, or None if there are none."""
+    return packed([None if array is None else samples_first(_copied(array)) for array in arrays] or [None])
 
 
 def _copied(thing: Any) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn import layers as L
+from deeplearn.inspection.sampling import picked
 from deeplearn.inspection.twins import as_layers
-from deeplearn.inspection.watching import picked
 from deeplearn.network import Network, shapes
 from deeplearn.network.data import Data
 from deeplearn.network.tape import unpacked
