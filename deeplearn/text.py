@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 
 def size_text(lengths: Iterable[int]) -> str:
-    """
+    """Format a shape for a message.
+
     >>> size_text((28, 28, 1))
     '28x28x1'
     """
@@ -12,7 +13,7 @@ def size_text(lengths: Iterable[int]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
-    """Rows of cells as a table. `sides` has a "<" for each column that is aligned left, and a ">" for right.
+    """Format rows of cells as a table. `sides` has a "<" for each left-aligned column, and a ">" for the others.
 
     >>> print(aligned([("layer", "units"), ("fc", "10")], "<>"))
     layer  units

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from deeplearn.cli.messages import complain
+from deeplearn.cli.messages import print_error
 
 COMMANDS = [
     "demo",
@@ -24,12 +24,12 @@ COMMANDS = [
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        complain(f"{message}. See `{self.prog} --help`.")
+        print_error(f"{message}. See `{self.prog} --help`.")
         sys.exit(2)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and give its exit status: 0 for success, 1 for failure, 2 for wrong usage, 130 after Ctrl-C."""
+    """Run a command and return its exit status: 0 for success, 1 for failure, 2 for wrong usage, 130 after Ctrl-C."""
     parser = _Parser(prog="deeplearn", description="Deep learning that can be recomputed by hand.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name in COMMANDS:
@@ -43,16 +43,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: print_error(f"warning: {message}")
             status = arguments.run(arguments) or 0
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
-        complain("stopped.")
+        print_error("stopped.")
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (ValueError, TypeError, OSError, ArithmeticError, RuntimeError, ImportError, MemoryError) as error:
-        complain(error)
+        print_error(error)
         return 1

@@ -15,21 +15,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     print(f"numpy: NumPy {np.__version__}, the plain definitions")
-    sound = True
+    all_agree = True
     if arguments.device != "gpu":
         import numba
 
         print(f"cpu: numba {numba.__version__} on {numba.get_num_threads()} threads")
-        sound &= _verify("cpu", arguments.dtype)
+        all_agree &= _verify("cpu", arguments.dtype)
     if arguments.device != "cpu":
         if gpu.works():
             print(f"gpu: {gpu.name()}")
-            sound &= _verify("gpu", arguments.dtype)
+            all_agree &= _verify("gpu", arguments.dtype)
         elif arguments.device == "gpu":
             raise RuntimeError(f"There is no GPU to check: {gpu.problem()}")
         else:
             print(f"gpu: none, so the CPU is used. {gpu.problem()}")
-    if not sound:
+    if not all_agree:
         raise RuntimeError('A back end gives wrong results on this machine. Use another, or device="numpy".')
     print("Every back end that was checked agrees with the plain definitions.")
     return 0

@@ -11,7 +11,7 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.cli import tables
-from deeplearn.cli.messages import complain
+from deeplearn.cli.messages import print_error
 from deeplearn.cli.options import add_device
 from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     preparation = net.preparation
     if arguments.digit is not None:
         preparation = dataclasses.replace(preparation, drawings="always" if arguments.digit else "never")
-    files = [file for given in arguments.files for file in _pictures_at(given)]
+    files = picture_files(arguments.files)
 
     def read(file: Path) -> tuple[Path, np.ndarray, bool] | Exception:
         try:
@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         batch = []
         for outcome in read_each(read, files[start : start + BATCH_SIZE]):
             if isinstance(outcome, Exception):
-                complain(outcome)
+                print_error(outcome)
                 status = 1
             else:
                 batch.append(outcome)
@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def preparation_for(net: dl.Network | CNN) -> Preparation:
-    """How picture files become the input of a network that takes pictures."""
+    """Return the preparation that turns picture files into this network's input."""
     if isinstance(net, dl.Network):
         H, W, C = net[0].size
         return net[0].preparation or Preparation((H, W), C)
@@ -90,7 +90,7 @@ def preparation_for(net: dl.Network | CNN) -> Preparation:
 
 
 def cnn_and_images(cnn: CNN, pictures: np.ndarray) -> tuple[CNN, np.ndarray]:
-    """Pictures from files in the toolbox's layout, and a copy of the CNN that takes them however dark they are."""
+    """Return a copy of the CNN that accepts pictures however dark they are, and the pictures in its layout."""
     pictures, _ = cnn.input_scale.read("The picture", pictures, pictures=True, from_files=True)
     cnn = CNN.checked(cnn)
     cnn.largest = None
@@ -113,8 +113,12 @@ def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
     raise ValueError(f"The network in {path} was not trained to classify pictures. Use it from Python, with dl.load.")
 
 
-def _pictures_at(path: Path) -> list[Path]:
-    files = find_pictures(path) if path.is_dir() else [path]
-    if not files:
-        raise ValueError(f"There are no pictures in {path}.")
+def picture_files(paths: list[Path]) -> list[Path]:
+    """Return the paths, with each folder replaced by the pictures in it."""
+    files = []
+    for path in paths:
+        found = find_pictures(path) if path.is_dir() else [path]
+        if not found:
+            raise ValueError(f"There are no pictures in {path}.")
+        files += found
     return files

@@ -8,8 +8,7 @@ import numpy as np
 
 import deeplearn as dl
 from deeplearn import layers as L
-from deeplearn.cli.classify import cnn_and_images, preparation_for
-from deeplearn.data.picture_files import find_pictures
+from deeplearn.cli.classify import cnn_and_images, picture_files, preparation_for
 from deeplearn.data.picture_reader import PictureReader
 from deeplearn.inspection.twins import as_layers
 from deeplearn.toolbox.cnn.network import CNN
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
     most = arguments.most or MOST_READ
     x: Any
-    x, labels = (_files(arguments.files)[:most], None) if arguments.files else _digits(start, most)
+    x, labels = (picture_files(arguments.files)[:most], None) if arguments.files else _digits(start, most)
     if isinstance(net, CNN):
         net, x = cnn_and_images(net, PictureReader(x, preparation_for(net))[:] if arguments.files else x)
     page = dl.explore(net, x, labels, most=arguments.most, title=arguments.network.name, file=output)
@@ -56,10 +55,3 @@ def _digits(start: L.ImageInput, most: int) -> tuple[Any, Any]:
         raise ValueError("MNIST's digits do not fit this network. Name some pictures after its file.")
     _, _, x, labels = dl.datasets.mnist(layout="images", dtype=np.uint8)
     return x[:most], labels[:most]
-
-
-def _files(paths: list[Path]) -> list[Path]:
-    files = [file for path in paths for file in (find_pictures(path) if path.is_dir() else [path])]
-    if not files:
-        raise ValueError(f"There are no pictures in {paths[0]}.")
-    return files

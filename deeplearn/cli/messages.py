@@ -3,7 +3,7 @@
 import sys
 
 
-def complain(problem: object) -> None:
+def print_error(problem: object) -> None:
     """Print one line on the error stream."""
     if isinstance(problem, OSError) and problem.filename:
         problem = f"{problem.filename}: {problem.strerror}."

@@ -1,4 +1,4 @@
-"""What several commands share: the option --device, and the care that they take of existing files."""
+"""What several commands share: the option --device, and not overwriting existing files."""
 
 import argparse
 import itertools
@@ -22,6 +22,6 @@ def check_output(path: Path, overwrite: bool) -> None:
 
 
 def free_name(path: Path) -> Path:
-    """`path` if nothing has that name, or else the first of name-2, name-3, ... that is free."""
+    """Return `path` if nothing has that name, or else the first of name-2, name-3, ... that is free."""
     numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
     return next(name for name in itertools.chain([path], numbered) if not name.exists())

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import deeplearn as dl
-from deeplearn.cli.messages import complain
+from deeplearn.cli.messages import print_error
 from deeplearn.cli.options import HOLD_OUT
 from deeplearn.data.folders import class_name
 from deeplearn.data.labels import listed
@@ -18,15 +18,15 @@ class Pictures(NamedTuple):
     test: dl.ImageFolder | None  # scored once, after training
 
 
-def divided(folder: Path, hold_out: float | None, seed: int) -> Pictures:
-    """The folder's own split if it has one. Otherwise a share of each class is held out for validation."""
+def split_pictures(folder: Path, hold_out: float | None, seed: int) -> Pictures:
+    """Return the folder's own split if it has one. Otherwise hold out a fraction of each class for validation."""
     root = folder.expanduser().absolute()
     files = find_pictures(root) if root.is_dir() else []
     parts = existing_split(root, files)
     if hold_out and "validation" in parts:
         raise ValueError(f"{_names(parts['validation'])} holds the validation pictures already. Leave out --hold-out.")
     if outside := sorted(set(files).difference(*(part.files for part in parts.values())) if parts else ()):
-        complain(f"Left out {len(outside):,} pictures outside the split's folders, such as {outside[0]}.")
+        print_error(f"Left out {len(outside):,} pictures outside the split's folders, such as {outside[0]}.")
 
     training = _labelled(parts["training"]) if parts else dl.ImageFolder(folder)
     if len(training.classes) < 2:
@@ -47,21 +47,21 @@ def divided(folder: Path, hold_out: float | None, seed: int) -> Pictures:
 
 
 def _labelled(part: Part) -> dl.ImageFolder:
-    """Those of the part's pictures that have a class."""
+    """Return those of the part's pictures that have a class."""
     labels = {file: class_name(folder) for file, folder in zip(part.files, part.class_folders, strict=True) if folder}
     if labels and (loose := [file for file in part.files if file not in labels]):
-        complain(f"Left out {len(loose):,} pictures that are in no class's subfolder, such as {loose[0]}.")
+        print_error(f"Left out {len(loose):,} pictures that are in no class's subfolder, such as {loose[0]}.")
     return dl.ImageFolder.of_files(list(labels), list(labels.values()))
 
 
 def _held_out(part: Part | None, training: dl.ImageFolder) -> dl.ImageFolder | None:
-    """The part's pictures, unless they have no labels, as the test pictures of a competition do not."""
+    """Return the part's pictures, or None if they have no labels, like the test pictures of a competition."""
     if part is None:
         return None
     pictures = _labelled(part)
     unknown = sorted(set(pictures.classes.tolist()) - set(training.classes.tolist()))
     if len(unknown) == len(pictures.classes) <= 1:  # no subfolder, or one with a name such as "images"
-        complain(f"Left out {_names(part)}, whose pictures are not in the subfolders of classes.")
+        print_error(f"Left out {_names(part)}, whose pictures are not in the subfolders of classes.")
         return None
     if unknown:
         raise ValueError(

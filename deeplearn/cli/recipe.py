@@ -16,7 +16,7 @@ BATCH_SIZE, STEPS = 32, 1000
 
 
 def input_size(images: dl.ImageFolder, side: int | None) -> tuple[int, int, int]:
-    """(H, W, C) in the proportions of a typical picture, and in colour if any of those looked at is."""
+    """Return (H, W, C) with the median aspect ratio of a sample of the pictures, in colour if any of those is."""
     shapes, colour = [], False
     for i in np.unique(np.linspace(0, len(images) - 1, PICTURES_LOOKED_AT).astype(int)):
         picture = np.asarray(on_backdrop(open_picture(images.files[i], needed=LONGEST_SIDE)).convert("RGB"))
@@ -29,7 +29,7 @@ def input_size(images: dl.ImageFolder, side: int | None) -> tuple[int, int, int]
 
 
 def network(size: tuple[int, int, int], classes: int, seed: int) -> dl.Network:
-    """Stages that halve the maps and double their number, until a map is at most 4 pixels long."""
+    """Build a CNN whose stages halve the feature maps and double the filters, until a map is at most 4 pixels long."""
     layers: list[L.Layer] = [L.ImageInput(size)]
     filters, (H, W, _) = 16, size
     while True:
@@ -44,7 +44,7 @@ def network(size: tuple[int, int, int], classes: int, seed: int) -> dl.Network:
 
 
 def options(size: tuple[int, int, int], pictures: int, epochs: int | None, reflect: bool) -> dict[str, Any]:
-    """Adam, with a rate that falls to zero, on pictures that are moved too little to change what they show."""
+    """Return dl.train's options: Adam with cosine decay of the learning rate, and mild augmentation."""
     count = int(np.clip(round(STEPS / math.ceil(pictures / BATCH_SIZE)), 4, 60)) if epochs is None else epochs
     H, W, _ = size
     return {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import deeplearn as dl
-from deeplearn.cli.messages import complain
+from deeplearn.cli.messages import print_error
 from deeplearn.cli.options import HOLD_OUT
 from deeplearn.data.labels import listed
 from deeplearn.data.splits import split_each_label
@@ -42,7 +42,7 @@ def add_training_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def train(arguments: argparse.Namespace) -> tuple[dl.Pipeline, str]:
-    """The classifier, and a line about the rows held out."""
+    """Train a classifier, and return it with a report of its accuracy on the held-out rows."""
     if arguments.label is None:
         raise ValueError(f"{arguments.data} is a file. To train on a table, name its classes' column with --label.")
     if arguments.size or arguments.reflect or (arguments.epochs and arguments.method == "nnrbf"):
@@ -77,7 +77,7 @@ def train(arguments: argparse.Namespace) -> tuple[dl.Pipeline, str]:
 
 
 def _counts_rows(name: str, column: np.ndarray) -> bool:
-    """A table is often sorted by class, and then a row's number would give its class away."""
+    """Whether a column only numbers the rows. In a table sorted by class, that would leak the label."""
     if name.casefold().rstrip(".") in ("id", "index", "row", "no", "nr", "#"):
         return len(np.unique(column)) == len(column) and not (column % 1).any()
     return len(column) >= 20 and column[0] in (0, 1) and bool((np.diff(column) == 1).all())
@@ -100,7 +100,7 @@ def classify(p: dl.Pipeline, arguments: argparse.Namespace) -> int:
 
 
 def _columns_by_place(p: dl.Pipeline, path: Path, arguments: argparse.Namespace) -> list[str]:
-    """The columns to read from a table without a header: all of them, or those at the same places as in training."""
+    """Return the columns to read from a table without a header: all of them, or those with the indexes of training."""
     try:
         present = Table(path, [], False, arguments.sheet, arguments.encoding).names
     except ValueError as error:
@@ -110,7 +110,7 @@ def _columns_by_place(p: dl.Pipeline, path: Path, arguments: argparse.Namespace)
         return present
     if trained and set(trained) < set(present):
         passed_over = [name for name in present if name not in trained]
-        complain(f"{path}: the columns are taken to be as in training, which did not use {listed(passed_over)}.")
+        print_error(f"{path}: the columns are taken to be as in training, which did not use {listed(passed_over)}.")
         return trained
     raise ValueError(
         f"{path} has {len(present)} columns and no header, but the classifier takes {count}. Keep just those, in the "

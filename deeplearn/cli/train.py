@@ -11,7 +11,7 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import checks
 from deeplearn.cli import pictures, recipe, tables
-from deeplearn.cli.messages import complain
+from deeplearn.cli.messages import print_error
 from deeplearn.cli.options import add_device, check_output, free_name
 from deeplearn.training import Callback, Progress
 
@@ -44,12 +44,12 @@ def run(arguments: argparse.Namespace) -> int:
             tables.train(arguments) if arguments.data.expanduser().is_file() else _train_on_pictures(arguments)
         )
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        path = _keep(net, output if arguments.overwrite else free_name(output))
+        path = _save_somewhere(net, output if arguments.overwrite else free_name(output))
     except KeyboardInterrupt as stop:
         if not stop.args:  # training had not begun
             raise
-        path = _keep(dl.interrupted(), free_name(output.with_stem(f"{output.stem}-stopped")))
-        complain(f"stopped. The network so far is in {path}.")
+        path = _save_somewhere(dl.interrupted(), free_name(output.with_stem(f"{output.stem}-stopped")))
+        print_error(f"stopped. The network so far is in {path}.")
         return 130
     finally:
         signal.signal(signal.SIGINT, handler)
@@ -63,10 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _train_on_pictures(arguments: argparse.Namespace) -> tuple[dl.Network, str]:
-    """The network, and its accuracy on the pictures that it did not learn from."""
+    """Train a network, and return it with a report of its accuracy on the held-out pictures."""
     if given := [name for name in tables.TRAINING if getattr(arguments, name)]:
         raise ValueError(f"--{given[0]} is for a table, but there is no file {arguments.data}.")
-    training, validation, test = pictures.divided(arguments.data, arguments.hold_out, arguments.seed)
+    training, validation, test = pictures.split_pictures(arguments.data, arguments.hold_out, arguments.seed)
     size = recipe.input_size(training, arguments.size)
     net = recipe.network(size, len(training.classes), arguments.seed)
     options = recipe.options(size, len(training), arguments.epochs, arguments.reflect)
@@ -96,7 +96,7 @@ def _test_report(net: dl.Network, test: dl.ImageFolder, device: str) -> str:
 
 
 class _IgnoreCtrlCAfterwards(Callback):
-    """Between the last step and the end of saving, Ctrl-C could only lose the network."""
+    """Ignores Ctrl-C between the last step and the end of saving, where it could only lose the network."""
 
     def close(self, progress: Progress) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -113,8 +113,8 @@ def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
         raise ValueError(f"--size can be up to 1024, but it is {arguments.size}.")
 
 
-def _keep(net: dl.Network | dl.Pipeline, path: Path) -> Path:
-    """Save the network, if need be in a temporary folder, and tell where it is."""
+def _save_somewhere(net: dl.Network | dl.Pipeline, path: Path) -> Path:
+    """Save the network, in a temporary folder if `path` cannot be written, and return where it is."""
     try:
         dl.save(net, path)
     except OSError:

@@ -16,7 +16,7 @@ _ANY_MARK = re.compile(r"#\s*(?:(?i:(?:begin|end)[ _]*answer)|ANSWER).*|#\s*(?i:
 
 
 def without_answers(cell: Cell) -> Cell:
-    """The cell as a student gets it.
+    """Return the cell as a student gets it.
 
     >>> print(without_answers(Cell("code", "side = 28 - 5 + 1  # ANSWER")).text)
     side = ...  # your answer

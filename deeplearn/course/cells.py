@@ -16,7 +16,7 @@ class Cell(NamedTuple):
 
 
 def from_script(script: str) -> list[Cell]:
-    """The cells of a script, without the empty ones.
+    """Return the cells of a script, without the empty ones.
 
     >>> from_script("# %% [markdown]\\n# Hello\\n\\n# %%\\nx = 1\\n")
     [Cell(kind='markdown', text='# Hello', line=2), Cell(kind='code', text='x = 1', line=5)]
@@ -37,7 +37,7 @@ def to_script(cells: Sequence[Cell]) -> str:
 
 
 def from_notebook(notebook: bytes) -> list[Cell]:
-    """A notebook's code cells."""
+    """Return a notebook's code cells."""
     cells = json.loads(notebook)["cells"]
     return [Cell("code", "".join(cell["source"])) for cell in cells if cell["cell_type"] == "code"]
 
@@ -53,12 +53,12 @@ def to_notebook(cells: Sequence[Cell]) -> str:
 
 
 def prose(cell: Cell) -> str:
-    """A markdown cell without its comment signs."""
+    """Return a markdown cell without its comment signs."""
     return re.sub(r"^# ?", "", cell.text, flags=re.MULTILINE)
 
 
 def statements(cell: Cell, filename: str) -> list[ast.stmt]:
-    """A cell's statements, with the line numbers that they have in the file."""
+    """Return a cell's statements, with the line numbers that they have in the file."""
     return ast.parse("\n" * (cell.line - 1) + cell.text, filename).body
 
 

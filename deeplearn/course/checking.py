@@ -25,7 +25,7 @@ def check(lab: str, task: str) -> None:
 
 
 def graded(lab: str, task: str) -> None:
-    """Stand where an instructor's own check will look at the variables."""
+    """Mark the line at which an instructor's own check will look at the variables."""
     print(f"Your instructor grades {task!r} at this line. Keep it.")
 
 
@@ -87,7 +87,7 @@ def _task_checked_by(statement: ast.stmt) -> str:
 
 @contextlib.contextmanager
 def _as_main_program(path: Path) -> Iterator[dict[str, Any]]:
-    """The variables of a fresh `__main__`, in the file's folder, as if Python had been started on the file."""
+    """Yield the variables of a fresh `__main__`, in the file's folder, as if Python had been started on the file."""
     program = types.ModuleType("__main__")
     vars(program).update(__file__=str(path), display=print)  # notebooks have `display` built in
     before = sys.modules["__main__"], sys.path, sys.argv
@@ -101,18 +101,18 @@ def _as_main_program(path: Path) -> Iterator[dict[str, Any]]:
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
-    """Drop what is printed. A question that nobody sees must not wait for an answer, so `input()` fails."""
+    """Discard what is printed, and make `input()` fail, since nobody would see its prompt."""
     before = sys.stdin, sys.stdout, sys.stderr
     sys.stdin = io.StringIO()
-    sys.stdout = sys.stderr = _Nowhere()
+    sys.stdout = sys.stderr = _NullStream()
     try:
         yield
     finally:
         sys.stdin, sys.stdout, sys.stderr = before
 
 
-class _Nowhere(io.TextIOWrapper):
-    """A stream that stays open, since the work may keep hold of it, in a log handler or a progress bar."""
+class _NullStream(io.TextIOWrapper):
+    """Discards its text. It stays open, since a log handler or a progress bar of the student's may keep it."""
 
     def __init__(self) -> None:
         super().__init__(io.BytesIO(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""What checks are written with. A failure says what is wrong, and never what the answer is."""
+"""The assertions for labs' checks. A failure says what is wrong, and never what the answer is."""
 
 import contextlib
 from collections.abc import Iterator, Mapping

@@ -19,7 +19,7 @@ from deeplearn.course.work import SUFFIXES, lab_of, read_work
 
 
 def submissions(folder: Path) -> list[Path]:
-    """Each file in the folder, and the scripts and notebooks of each subfolder, or else that subfolder itself."""
+    """Return the folder's files, and each subfolder's scripts and notebooks, or the subfolder itself if it has none."""
     found = []
     for entry in _entries(folder):
         found += list(_programs(entry)) or [entry]
@@ -27,7 +27,7 @@ def submissions(folder: Path) -> list[Path]:
 
 
 def grade(path: Path, folder: Path, course: Sequence[Lab], seconds: float, gigabytes: float) -> Mark:
-    """The mark of one of the `submissions` of `folder`. Whatever is wrong with it becomes the mark's problem."""
+    """Grade one of the `submissions` of `folder`. Whatever is wrong with it becomes the mark's `problem`."""
     name = path.relative_to(folder)
     if path.is_dir():
         return Mark(f"{name.as_posix()}/", problem="The folder holds no script (.py) or notebook (.ipynb).")
@@ -42,7 +42,7 @@ def grade(path: Path, folder: Path, course: Sequence[Lab], seconds: float, gigab
 
 
 def _run_a_copy(folder: Path, name: Path, lab: Lab, seconds: float, gigabytes: float) -> tuple[dict[str, Verdict], str]:
-    """The verdicts that were reached, by task, and how the process ended."""
+    """Run a scratch copy of a submission. Return its verdicts by task, and how the process ended."""
     with tempfile.TemporaryDirectory(prefix="deeplearn-", ignore_cleanup_errors=True) as scratch:
         copy, record = Path(scratch, "work"), Path(scratch, "verdicts")
         _copy(folder / name.parts[0], copy)
@@ -79,7 +79,7 @@ def _is_folder(entry: Path) -> bool:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """Without what tools leave behind: hidden files, caches and virtual environments."""
+    """Return a folder's entries, without hidden files, caches and virtual environments."""
     return [
         entry
         for entry in sorted(folder.iterdir())

@@ -18,7 +18,7 @@ _COURSE_IMPORT = re.compile(r"^from deeplearn\.course import (\([^)]*\)|.+)$", r
 
 
 def handout(lab: Lab, *, solved: bool = False) -> list[Cell]:
-    """The handout's cells. With `solved`, as a student who got everything right would hand them in."""
+    """Return the handout's cells. With `solved`, they keep their answers."""
     verb = "check" if lab.built_in else "graded"
     result = []
     for cell in lab.cells:
@@ -35,7 +35,7 @@ def handout(lab: Lab, *, solved: bool = False) -> list[Cell]:
 
 
 def write_handout(lab: Lab, folder: Path) -> dict[Path, bool]:
-    """Write the script and the notebook, and tell which of them are new. A file that exists is left as it is."""
+    """Write the script and the notebook, and return whether each is new. An existing file is left as it is."""
     content = handout(lab)
     folder.mkdir(parents=True, exist_ok=True)
     written = {}

@@ -81,7 +81,7 @@ class Lab:
 
 
 def labs(folder: Path | None = None) -> list[Lab]:
-    """The labs in `folder`, by default those that come with deeplearn, in the order of the course."""
+    """Return the labs in `folder`, by default those that come with deeplearn, in the order of the course."""
     found = [Lab(path) for path in sorted(Path(folder or bundled("labs")).glob("[0-9]*_*.py"))]
     if not found:
         raise FileNotFoundError(f"There is no lab in {folder}. Name a folder of solution scripts like 01_my_lab.py.")
@@ -92,7 +92,7 @@ def labs(folder: Path | None = None) -> list[Lab]:
 
 
 def find_lab(name: str, folder: Path | None = None) -> Lab:
-    """The lab of this name in `folder`, by default among those that come with deeplearn."""
+    """Return the lab of this name in `folder`, by default among those that come with deeplearn."""
     by_name = {lab.name: lab for lab in labs(folder)}
     if name not in by_name:
         raise ValueError(f"There is no lab {name!r}. {checks.suggestion(name, by_name)}")

@@ -16,21 +16,21 @@ import psutil
 
 
 def run_limited(command: Sequence[str], folder: Path, env: Mapping[str, str], seconds: float, gigabytes: float) -> str:
-    """Run the command without input or output, and say how it ended."""
+    """Run the command without input or output, and return a sentence that says how it ended."""
     nowhere = subprocess.DEVNULL
     deadline = time.monotonic() + seconds
     process = subprocess.Popen(
         command, cwd=folder, env=env, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True
     )
-    family: set[psutil.Process] = set()
+    processes: set[psutil.Process] = set()
     try:
         root = psutil.Process(process.pid)
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                family |= {root, *root.children(recursive=True)}
+                processes |= {root, *root.children(recursive=True)}
             if time.monotonic() > deadline:
                 return f"It was stopped at the time limit of {seconds:g} s"
-            if sum(map(_memory, family)) > gigabytes * 1e9:
+            if sum(map(_memory, processes)) > gigabytes * 1e9:
                 return f"It was stopped at the memory limit of {gigabytes:g} GB"
             time.sleep(0.1)
         return f"It ended with exit status {process.returncode}"
@@ -38,7 +38,7 @@ def run_limited(command: Sequence[str], folder: Path, env: Mapping[str, str], se
         if sys.platform != "win32":  # the group also holds children that lost their parent before they were seen
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
-        for member in family:
+        for member in processes:
             with contextlib.suppress(psutil.Error):
                 member.kill()
         process.kill()

@@ -51,7 +51,7 @@ def _row(mark: Mark) -> dict[str, str | int]:
 
 
 def _as_text(text: str) -> str:
-    """What a spreadsheet shows as it stands, and never runs as a formula.
+    """Escape text so that a spreadsheet shows it as it is, and never runs it as a formula.
 
     >>> _as_text("=1+1.py")
     "'=1+1.py"
@@ -61,5 +61,5 @@ def _as_text(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """Control characters, and bytes of a file name that are no text, are spelled out."""
+    """Return the text on one line, with escape sequences for characters that cannot be printed."""
     return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in " ".join(text.split()))

@@ -6,7 +6,7 @@ from deeplearn.course.lab import labs
 
 
 def syllabus(folder: Path | None = None) -> str:
-    """A Markdown table of the labs in `folder`, by default those that come with deeplearn."""
+    """Return a Markdown table of the labs in `folder`, by default those that come with deeplearn."""
     course = labs(folder)
     lines = [
         "# Syllabus",

@@ -14,7 +14,7 @@ LONGEST_MESSAGE = 2000  # an exception may quote a whole data set
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a check made of one task."""
+    """The result of one task's check."""
 
     title: str
     state: str  # "pass", "FAIL" or "to do"
@@ -72,7 +72,7 @@ def task(title: str) -> Callable[[Callable[..., None]], Task]:
 
 
 def describe(error: BaseException, variables: Mapping[str, Any]) -> str:
-    """An exception in a sentence, with the last line of the student's own code that it passed through."""
+    """Describe an exception, with the last line of the student's own code in its traceback."""
     what = f"{type(error).__name__}: {error}"[:LONGEST_MESSAGE]
     own = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is variables]
     if not own:

@@ -37,7 +37,7 @@ def read_work(path: Path) -> Work:
 
 
 def lab_of(path: Path, work: Work, course: Sequence[Lab]) -> Lab:
-    """The lab that the work's first check line names, or else the longest-named one in the file's name."""
+    """Return the lab that the work's first check line names, or else the longest lab name within the file's name."""
     by_name = {lab.name: lab for lab in course}
     for _, cell in work:
         if call := _CHECK_CALL.search(cell.text):
@@ -56,7 +56,7 @@ def lab_of(path: Path, work: Work, course: Sequence[Lab]) -> Lab:
 
 
 def python_of(cell: Cell, filename: str) -> list[ast.stmt]:
-    """A cell's statements. Notebook commands, such as %matplotlib or !ls, are left out; what %time times is kept."""
+    """Parse a cell. Notebook commands, such as %matplotlib or !ls, are left out, but the code after %time is kept."""
     try:
         return cells.statements(cell, filename)
     except SyntaxError:

@@ -1,4 +1,4 @@
-"""Data sets, folders of pictures, and what is done to a picture before a network sees it."""
+"""Data sets, readers of pictures, tables and sounds, and the preprocessing of inputs."""
 
 from deeplearn.data import datasets
 from deeplearn.data.augmentation import Augmenter

@@ -1,4 +1,4 @@
-"""Random changes to the training images, drawn anew in each epoch.
+"""Data augmentation: a random affine transform of each training image, drawn anew in each epoch.
 
 A point p of an image, measured from its centre, moves to
 
@@ -67,7 +67,7 @@ class Augmenter:
         self.fill = tuple(values.astype(float).ravel().tolist())
 
     def draw_maps(self, H: int, W: int, rng: np.random.Generator, count: int) -> np.ndarray:
-        """(count, 2, 3): for each image, the map from (row, column, 1) of the result to a place in the original."""
+        """Return (count, 2, 3) affine maps, each from (row, column, 1) of the result to a point in the original."""
 
         def draw(limits: tuple[float, float]) -> np.ndarray:
             return rng.uniform(*limits, count)
@@ -90,11 +90,11 @@ class Augmenter:
         return np.concatenate([inverse, offset[:, None]], axis=1).transpose(2, 0, 1)
 
     def drawer(self, H: int, W: int) -> Callable[[np.random.Generator, int], np.ndarray]:
-        """`draw_maps` for images of one size, as training's `Column` takes it."""
+        """Return `draw_maps` with the image size filled in, as a function of (rng, count)."""
         return functools.partial(self.draw_maps, H, W)
 
     def fill_for(self, channels: int, dtype: DTypeLike = np.float32) -> np.ndarray:
-        """The fill of each channel, for images of this type."""
+        """Return the fill of each channel, for images of this type."""
         if len(self.fill) not in (1, channels):
             raise ValueError(f"fill has {len(self.fill)} values, but the images have {channels} channels.")
         if np.dtype(dtype) == np.uint8 and max(self.fill) > 1:
@@ -103,7 +103,7 @@ class Augmenter:
 
     @checks.suggests_options
     def apply(self, images: Any, seed: int | None = None, device: str = "auto") -> np.ndarray:
-        """One draw for each of (N, H, W), (N, H, W, C) or an ImageFolder, as floats. Show it with dl.plot.montage."""
+        """Augment each of (N, H, W), (N, H, W, C) or an ImageFolder once, and return the results as floats."""
         from_files = isinstance(images, ImageFolder)
         images = images.read_all() if from_files else checks.numeric_array("images", images)
         if images.ndim not in (3, 4):

@@ -24,7 +24,7 @@ FLOWERS_SHA256 = "4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d
 def mnist(
     layout: str = "cnn", *, folder: str | os.PathLike | None = None, dtype: DTypeLike = np.float32
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """train_x, train_y, test_x, test_y: 60,000 and 10,000 upright digits, light on dark, in 0..1.
+    """Return train_x, train_y, test_x, test_y: 60,000 and 10,000 upright digits, light on dark, in 0..1.
 
         layout      x                y
         "cnn"       (28, 28, N)      one-hot (10, N)
@@ -51,7 +51,7 @@ def mnist(
 
 @checks.suggests_options
 def small_digits(per_class: int = 100, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """train_x, train_labels, test_x, test_labels: MNIST shrunk to (N, 16, 16), with each pixel the mean of its area.
+    """Return train_x, train_labels, test_x, test_labels: MNIST shrunk to (N, 16, 16) by area averaging.
 
     They are `per_class` of each training digit and 100 of each test digit, drawn at random.
     """
@@ -135,7 +135,7 @@ def fruit(count: int = 260, *, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 
 @checks.suggests_options
 def indian_pines(*, positions: bool = False) -> tuple[np.ndarray, ...]:
-    """x (10249, 200) and labels: spectra of the labelled pixels of a 145x145 aerial scene, and their land covers.
+    """Return x (10249, 200) and labels: the spectra and land covers of the labelled pixels of a 145x145 aerial scene.
 
     `positions=True` adds each pixel's (row, column). The scene is by M. Baumgardner, L. Biehl and D. Landgrebe of
     Purdue University (doi:10.4231/R7RX991C, CC BY 3.0).
@@ -146,7 +146,7 @@ def indian_pines(*, positions: bool = False) -> tuple[np.ndarray, ...]:
 
 
 def _read_part(folder: Path, *prefixes: str) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, H, W) images and (N,) labels of the training or the test part."""
+    """Return the (N, H, W) images and (N,) labels of the training or the test part."""
     names = sorted(os.listdir(folder)) if folder.is_dir() else []
     image_file, label_file = (_find_idx(folder, names, prefixes, content) for content in ("images", "labels"))
     images, labels = read_idx(image_file), read_idx(label_file)
@@ -182,7 +182,7 @@ def _find_idx(folder: Path, present: list[str], prefixes: tuple[str, ...], conte
 def _arrange(
     images: np.ndarray, labels: np.ndarray, classes: int, layout: str, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Every layout is a view of memory in which a sample's values lie together, so batches are cheap to gather."""
+    """Return x and y in this layout. x is a view in which each sample is contiguous, so batches are cheap to gather."""
     x = images if dtype == np.uint8 else np.divide(images, 255, dtype=dtype)  # (N, H, W)
     if layout == "images":
         return x[..., None], labels.astype(np.int64)

@@ -1,4 +1,4 @@
-"""A digit drawn in a paint program, brought into the form of MNIST's digits."""
+"""Converting a digit drawn in a paint program to the form of MNIST's digits."""
 
 import math
 import os
@@ -12,7 +12,7 @@ SIDE, BOX, CENTRE = 28, 20, 14  # MNIST fits a digit in 20x20 pixels, and puts i
 THIN_PEN, USUAL_PEN = 0.1, 0.13  # widths of a stroke, as shares of the digit's longer side
 FAINTEST = 20  # of 255: less contrast than this is noise
 SPECK = 0.15  # a mark that is shorter than this share of the longest one is a slip of the mouse
-DARK = 0.25  # the ground of a picture like MNIST's is no lighter than this
+DARK = 0.25  # the background of a picture like MNIST's is no lighter than this
 PAPER_GRAIN = 0.15  # a pixel that is this close to the paper's grey is paper
 DIGIT_LABELS = {str(form(digit)) for digit in range(10) for form in (int, float)}
 
@@ -23,12 +23,12 @@ def has_mnist_form(grey: np.ndarray) -> bool:
 
 
 def with_drawings_prepared(pictures: np.ndarray) -> np.ndarray:
-    """Pixels (N, 28, 28, 1), with each drawing on light paper brought into MNIST's form, as its file would be."""
+    """Return the (N, 28, 28, 1) pictures, with each drawing on light paper converted to MNIST's form."""
     white, prepared = white_of(pictures), pictures
     corners = pictures[:, :: SIDE - 1, :: SIDE - 1, 0]  # (N, 2, 2)
     for n in np.flatnonzero((corners > DARK * white).sum(axis=(1, 2)) > 2):
         grey = as_floats(pictures[n, :, :, 0])
-        on_plain_paper = np.mean(abs(grey - np.median(_edge(grey))) < PAPER_GRAIN) > 0.5
+        on_plain_paper = np.mean(abs(grey - np.median(_border_pixels(grey))) < PAPER_GRAIN) > 0.5
         if has_mnist_form(grey) or not on_plain_paper or grey.min() < 0 or grey.max() > 1:
             continue
         if (ink := _find_ink(np.rint(WHITE * grey).astype(np.uint8)[:, :, None].repeat(3, axis=2))) is not None:
@@ -38,7 +38,7 @@ def with_drawings_prepared(pictures: np.ndarray) -> np.ndarray:
 
 
 def read_digit(file: str | os.PathLike) -> np.ndarray:
-    """The one digit in a picture file as float32 (28, 28) in 0..1: light on dark, 20 pixels long, and centred.
+    """Return the one digit in a picture file as float32 (28, 28) in 0..1: light on dark, 20 pixels long, and centred.
 
     The pen and the paper may have any colours, and the paper may be transparent. A frame and stray dots are ignored,
     and a thin stroke is widened to MNIST's.
@@ -53,18 +53,18 @@ def read_digit(file: str | os.PathLike) -> np.ndarray:
 
 
 def _as_digit(ink: np.ndarray) -> np.ndarray:
-    return _centred(_scaled(_widened(_without_specks(ink)), BOX))
+    return _centred(_scaled(_dilated(_without_specks(ink)), BOX))
 
 
 def _find_ink(pixels: np.ndarray, frames: int = 3) -> np.ndarray | None:
-    """How much each pixel differs from the paper, in 0..1, cut down to the marks. The paper is the edge's colour."""
-    paper = np.median(_edge(pixels), axis=0).astype(np.uint8)
+    """Return each pixel's contrast with the paper in 0..1, cropped to the marks. The paper has the border's colour."""
+    paper = np.median(_border_pixels(pixels), axis=0).astype(np.uint8)
     difference = np.maximum(pixels, paper) - np.minimum(pixels, paper)  # (H, W, 3)
-    contrast = np.maximum.reduce([difference[:, :, channel] for channel in range(3)])
+    contrast = difference.max(axis=2)
     strongest = contrast.max()
     if strongest < FAINTEST:
         return None
-    box = _bounds(contrast > strongest / 4)
+    box = _bounding_box(contrast > strongest / 4)
     ink = contrast[box] / np.float32(strongest)
     ink[ink < 0.15] = 0
     if frames and _is_frame_or_sheet(ink > 0, pixels.shape):
@@ -78,19 +78,22 @@ def _is_frame_or_sheet(marked: np.ndarray, canvas: tuple[int, ...]) -> bool:
     """Whether the marks form a rectangle that is filled, or that runs round most of the canvas."""
     H, W = marked.shape
     large = 0.7 * canvas[0] < H and 0.7 * canvas[1] < W
-    return min(H, W) >= max(BOX, max(H, W) / 3) and _edge(marked).mean() > 0.97 and (large or marked.mean() > 0.7)
+    return (
+        min(H, W) >= max(BOX, max(H, W) / 3) and _border_pixels(marked).mean() > 0.97 and (large or marked.mean() > 0.7)
+    )
 
 
 def _without_specks(ink: np.ndarray) -> np.ndarray:
+    """Crop `ink` to its connected components that are not tiny."""
     from scipy import ndimage
 
     marks, _ = ndimage.label(ink > 0.25, structure=np.ones((3, 3)))
     lengths = np.array([0, *(max(side.stop - side.start for side in box) for box in ndimage.find_objects(marks))])
-    return ink[_bounds((lengths >= SPECK * lengths.max())[marks])]
+    return ink[_bounding_box((lengths >= SPECK * lengths.max())[marks])]
 
 
-def _widened(ink: np.ndarray) -> np.ndarray:
-    """A thin stroke would fade away in shrinking, so it takes in all pixels within some distance of it."""
+def _dilated(ink: np.ndarray) -> np.ndarray:
+    """Widen a thin stroke by morphological dilation, since it would fade away when the digit is shrunk."""
     from scipy import ndimage
 
     padded = np.pad(ink, 1)
@@ -106,7 +109,7 @@ def _widened(ink: np.ndarray) -> np.ndarray:
 
 
 def _scaled(ink: np.ndarray, length: int) -> np.ndarray:
-    """`ink` with its longer side at `length`, and its proportions kept."""
+    """Resize `ink` so that its longer side is `length`, keeping its aspect ratio."""
     from PIL import Image
 
     H, W = (max(round(side * length / max(ink.shape)), 1) for side in ink.shape)
@@ -114,6 +117,7 @@ def _scaled(ink: np.ndarray, length: int) -> np.ndarray:
 
 
 def _centred(ink: np.ndarray) -> np.ndarray:
+    """Return a 28x28 picture with the centre of mass of `ink` in its middle."""
     H, W = ink.shape
     row, column = np.average(np.arange(H), weights=ink.sum(axis=1)), np.average(np.arange(W), weights=ink.sum(axis=0))
     top, left = np.clip(round(CENTRE - row), 0, SIDE - H), np.clip(round(CENTRE - column), 0, SIDE - W)
@@ -122,10 +126,10 @@ def _centred(ink: np.ndarray) -> np.ndarray:
     return digit
 
 
-def _edge(pixels: np.ndarray) -> np.ndarray:
+def _border_pixels(pixels: np.ndarray) -> np.ndarray:
     return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
 
 
-def _bounds(marked: np.ndarray) -> tuple[slice, slice]:
+def _bounding_box(marked: np.ndarray) -> tuple[slice, slice]:
     rows, columns = np.flatnonzero(marked.any(axis=1)), np.flatnonzero(marked.any(axis=0))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)

@@ -11,7 +11,7 @@ SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 
 
 def find_files(root: Path, suffixes: set[str]) -> list[Path]:
-    """The files of these kinds in `root` and below it, sorted by name, without hidden ones."""
+    """Return the files of these kinds in `root` and below it, sorted by name, without hidden ones."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -31,7 +31,7 @@ def find_files(root: Path, suffixes: set[str]) -> list[Path]:
 def labelled_files(
     root: Path, suffixes: set[str], things: str, for_one_file: str
 ) -> tuple[list[Path], list[str] | None]:
-    """The files, and the name of each one's folder; or None for those if there are no subfolders.
+    """Return the files and their labels, which are their folders' names. Without subfolders, the labels are None.
 
     The messages call the files `things`, and suggest the call `for_one_file` if `root` is no folder.
     """

@@ -39,11 +39,13 @@ class ImageFolder:
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self._configure(size, color, fit, cache_bytes)
-        self._hold(*labelled_files(Path(path).expanduser().absolute(), SUFFIXES, "pictures", "ImageFolder.of_files"))
+        self._set_files(
+            *labelled_files(Path(path).expanduser().absolute(), SUFFIXES, "pictures", "ImageFolder.of_files")
+        )
 
     @classmethod
     def of_files(cls, files: Iterable[str | os.PathLike], labels: Any = None, **options: Any) -> "ImageFolder":
-        """These files in this order, with labels (names, numbers or a regression's targets) if you have them."""
+        """Make an ImageFolder of these files, in order, with optional labels (names, numbers or regression targets)."""
         listed = [files] if isinstance(files, str | os.PathLike) else files
         paths = [Path(file).expanduser().absolute() for file in listed]
         if missing := [path for path in paths if not path.is_file()]:
@@ -52,7 +54,7 @@ class ImageFolder:
             raise ValueError(f"There are {len(paths)} files, but labels has the shape {np.shape(labels)}.")
         images = cls.__new__(cls)
         images._configure(**options)
-        images._hold(paths, labels)
+        images._set_files(paths, labels)
         return images
 
     @checks.suggests_options
@@ -63,7 +65,7 @@ class ImageFolder:
         self._fit = fit
         self._cache_bytes = checks.whole_number("cache_bytes", cache_bytes, least=0)
 
-    def _hold(self, files: Iterable[Path], labels: Any) -> None:
+    def _set_files(self, files: Iterable[Path], labels: Any) -> None:
         self.files = tuple(files)
         self.labels = None if labels is None else np.array(labels)
         self._reader: PictureReader | None = None
@@ -76,12 +78,12 @@ class ImageFolder:
         return len(self.files)
 
     def __getitem__(self, index: Any) -> Any:
-        """One picture as uint8 (H, W, C); or, for a slice, a mask or a list of indexes, those as an ImageFolder."""
+        """Return one picture as uint8 (H, W, C), or an ImageFolder for a slice, a mask or a list of indexes."""
         if isinstance(index, numbers.Integral):
             return self._preparation.read(self.files[int(index)])
         chosen = np.arange(len(self))[index]
         part = copy.copy(self)
-        part._hold([self.files[i] for i in chosen], None if self.labels is None else self.labels[chosen])
+        part._set_files([self.files[i] for i in chosen], None if self.labels is None else self.labels[chosen])
         return part
 
     def __repr__(self) -> str:
@@ -98,7 +100,7 @@ class ImageFolder:
 
     @checks.suggests_options
     def split_each_label(self, *sizes: float, seed: int | None = 0, shuffle: bool = True) -> tuple["ImageFolder", ...]:
-        """A part for each size, which is a fraction of every class or a count from each, and a part with the rest.
+        """Split into a part for each size (a fraction of every class, or a count from each), and the rest.
 
         Fractions that add up to 1 leave no rest. The pictures are drawn at random, by default the same ones each time,
         so that a later run does not test on what an earlier one trained on. `shuffle=False` takes the first ones.
@@ -107,7 +109,7 @@ class ImageFolder:
         return tuple(self[indexes] for indexes in split_each_label(self._class_labels(), sizes, rng))
 
     def read_all(self) -> np.ndarray:
-        """Every picture in one new uint8 array, (N, H, W, C). If any picture is in colour, all get three channels."""
+        """Return all the pictures as uint8 (N, H, W, C). If any picture is in colour, all get three channels."""
         self._require_pictures()
         if self._preparation.size and self._preparation.channels:
             return PictureReader(self.files, self._preparation, cache_bytes=0)[:]
@@ -122,7 +124,7 @@ class ImageFolder:
         return np.stack(np.broadcast_arrays(*pictures))
 
     def reader(self, input_shape: Sequence[int], trained: Preparation | None = None) -> PictureReader:
-        """The pictures as a network with this (H, W, C) input reads them. `trained` is how it was trained to."""
+        """Return a reader for a network with this (H, W, C) input. `trained` is the preparation of its training."""
         self._require_pictures()
         if len(input_shape) != 3 or input_shape[2] not in (1, 3):
             raise ValueError(f"Picture files are (H, W, 1) or (H, W, 3), but the network takes {tuple(input_shape)}.")
@@ -136,7 +138,7 @@ class ImageFolder:
         preparation = dataclasses.replace(
             trained or own, size=(H, W), channels=C, fit=self._fit or (trained or own).fit
         )
-        if self._fit:  # whoever names a fit wants just that
+        if self._fit:  # an explicit fit turns off the handling of drawn digits
             preparation = dataclasses.replace(preparation, drawings="never")
         reader = self._reader
         if reader is None or reader.preparation != preparation:
@@ -154,7 +156,7 @@ class ImageFolder:
 
 
 def as_folder(x: Any) -> ImageFolder | None:
-    """`x` as an ImageFolder if it is one, or the path of a picture or a folder, or a list of files. Otherwise None."""
+    """Convert an ImageFolder, a path or a list of paths to an ImageFolder. Return None for anything else."""
     if isinstance(x, ImageFolder):
         return x
     if isinstance(x, str | os.PathLike):

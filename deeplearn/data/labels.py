@@ -8,7 +8,7 @@ from deeplearn import checks
 
 
 def label_array(labels: Any) -> np.ndarray:
-    """Users' labels as (N,)."""
+    """Check a user's labels, and return them as an array (N,)."""
     checks.refuse_masked("The array of labels", labels)
     array = np.asarray(labels)
     if array.dtype == object or (array.dtype.kind == "U" and isinstance(labels, list | tuple)):
@@ -27,7 +27,7 @@ def label_array(labels: Any) -> np.ndarray:
 
 
 def labels_fix(table: np.ndarray) -> str:
-    """How to get one label for each sample from a table, which may have the toolbox's layout of (classes, N)."""
+    """Return advice on getting one label for each sample from a 2-D array, which may be (classes, N)."""
     if table.ndim == 2 and len(table) == 1:
         return "For a row of labels use .ravel(), and for one sample's scores .argmax(axis=1)."
     if table.ndim == 2 and table.dtype.kind in "buif":
@@ -48,13 +48,13 @@ def _check_complete(labels: list[Any]) -> None:
 
 
 def listed(labels: Any, most: int = 10) -> str:
-    """The first labels, for a message."""
+    """Return the first `most` labels as text for a message."""
     labels = np.asarray(labels).tolist()
     return ", ".join(map(repr, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")
 
 
 def places_among(classes: np.ndarray, labels: np.ndarray, whose: str, fix: str = "") -> np.ndarray:
-    """Each label's index in `classes`. `whose` and `fix` go into the error for a label that is not there.
+    """Return each label's index in `classes`. `whose` and `fix` go into the error for a label that is not there.
 
     >>> places_among(np.array(["cat", "dog"]), np.array(["dog", "dog", "cat"]), "the classes")
     array([1, 1, 0], dtype=int32)
@@ -67,7 +67,7 @@ def places_among(classes: np.ndarray, labels: np.ndarray, whose: str, fix: str =
 
 
 def comparable(*labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The labels as text if any of them are, so that a folder's "7" equals a network's 7."""
+    """Convert all the labels to text if any of them are, so that a folder's "7" equals a network's 7."""
     if all(part.dtype.kind in "buif" for part in labels):
         return labels
     return tuple(np.strings.mod("%.15g", part) if part.dtype.kind == "f" else part.astype(str) for part in labels)

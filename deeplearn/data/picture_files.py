@@ -28,7 +28,7 @@ SUFFIXES = {
 }
 MAX_PIXELS = 120_000_000
 ORIENTATION = 0x0112  # the EXIF tag
-TURNS = {  # what makes a picture upright, for each value of that tag. Pillow's angles are anticlockwise.
+TRANSPOSES = {  # what makes a picture upright, for each value of that tag. Pillow's angles are anticlockwise.
     2: "FLIP_LEFT_RIGHT",
     3: "ROTATE_180",
     4: "FLIP_TOP_BOTTOM",
@@ -37,9 +37,9 @@ TURNS = {  # what makes a picture upright, for each value of that tag. Pillow's 
     7: "TRANSVERSE",
     8: "ROTATE_90",
 }
-ON_ITS_SIDE = (5, 6, 7, 8)
+SIDEWAYS_TAGS = (5, 6, 7, 8)
 BITS_PER_SAMPLE = 258  # the TIFF tag
-FEWEST_LEVELS = 16  # a deep picture that would span no more than this many of our 255 steps has lost its detail
+FEWEST_LEVELS = 16  # a 12- or 16-bit picture that spans at most this many 8-bit levels would lose its detail
 
 
 class BrokenPicture(ValueError):
@@ -56,7 +56,7 @@ def find_pictures(root: Path) -> list[Path]:
 
 
 def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
-    """The first frame of a file, in the mode "L" or "RGB", or "LA" or "RGBA" if it has transparency.
+    """Return a file's first frame, in the mode "L" or "RGB", or "LA" or "RGBA" if it has transparency.
 
     A JPEG whose sides are far longer than `needed` pixels is decoded at a reduced size, which is much faster.
     """
@@ -66,28 +66,28 @@ def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
         if needed:
             picture.draft(None, (2 * needed, 2 * needed))
         has_16_bits = bool(re.search(r";16[BLN]", str(picture.tile)))  # as in the raw mode "RGB;16B"
-        picture.load()  # which turns a TIFF, and removes its tag
-        turn = TURNS.get(orientation_tag(picture))  # ImageOps.exif_transpose rewrites all tags, and fails on odd ones
+        picture.load()  # which rotates a TIFF, and removes its tag
+        transpose = TRANSPOSES.get(orientation_tag(picture))  # ImageOps.exif_transpose fails on malformed tags
         result = _eight_bits(picture, has_16_bits)
-        return result.transpose(Transpose[turn]) if turn else result
+        return result.transpose(Transpose[transpose]) if transpose else result
 
 
 def picture_header(path: str | os.PathLike) -> PictureHeader:
     with _opened(path) as picture:
         tag = orientation_tag(picture)
-        swapped = tag in ON_ITS_SIDE and picture.format != "TIFF"  # Pillow turns a TIFF's size itself
+        swapped = tag in SIDEWAYS_TAGS and picture.format != "TIFF"  # Pillow swaps a TIFF's size itself
         return PictureHeader(picture.size if swapped else (picture.height, picture.width), tag)
 
 
 def picture_size(path: str | os.PathLike) -> tuple[int, int]:
-    """The height and the width of the upright picture, from the file's header."""
+    """Return the height and the width of the upright picture, from the file's header."""
     return picture_header(path).size
 
 
 def orientation_tag(picture: Image) -> int:
-    """The EXIF orientation, from 1 to 8. Viewers take any other value for 1."""
+    """Return the EXIF orientation, from 1 to 8. Viewers take any other value for 1."""
     tag = picture.getexif().get(ORIENTATION, 1)
-    return int(tag) if tag in TURNS else 1
+    return int(tag) if tag in TRANSPOSES else 1
 
 
 @contextlib.contextmanager
@@ -118,7 +118,7 @@ def _eight_bits(picture: Image, has_16_bits: bool) -> Image:
 
 
 def _deep_grey_in_eight_bits(picture: Image) -> Image:
-    """White is what the file's format says. Stretching each picture to its own range would change what grey means."""
+    """Scale by the format's white level. Stretching each picture to its own range would make them incomparable."""
     from PIL import Image
 
     has_12_bits = getattr(picture, "tag_v2", {}).get(BITS_PER_SAMPLE) == (12,)
@@ -142,7 +142,7 @@ def _too_faint(cause: str, white: int) -> ValueError:
 
 
 def on_backdrop(picture: Image, color: str = "white") -> Image:
-    """`picture` without transparency, as "L" or "RGB"."""
+    """Composite `picture` over a plain colour, and return it as "L" or "RGB"."""
     from PIL import Image
 
     if not picture.mode.endswith("A"):

@@ -18,10 +18,10 @@ Result = TypeVar("Result")
 
 
 class PictureReader:
-    """Stands for the uint8 (N, H, W, C) array of the prepared files: `reader[indexes]` is a batch.
+    """Acts as the uint8 (N, H, W, C) array of the prepared files: `reader[indexes]` is a batch.
 
-    It keeps as many of the first pictures as fit in `cache_bytes`. An epoch visits each picture once, so putting
-    the latest in the place of an older one would gain nothing.
+    It caches as many of the first pictures as fit in `cache_bytes`. An epoch visits each picture once, so evicting
+    older pictures would gain nothing.
     """
 
     dtype = np.dtype(np.uint8)
@@ -75,7 +75,7 @@ class PictureReader:
             self._versions[i] = versions[n]
             return None
 
-        outcomes = _mapped(read_one, range(len(indexes)), [size for size, _ in versions])
+        outcomes = _map_in_threads(read_one, range(len(indexes)), [size for size, _ in versions])
         problems = [problem for problem in outcomes if problem]
         if problems:
             more = f" And {len(problems) - 10} more." if len(problems) > 10 else ""
@@ -84,11 +84,11 @@ class PictureReader:
 
 
 def read_each(read: Callable[[Path], Result], files: Sequence[Path]) -> list[Result]:
-    """`read(file)` for each, in threads if the first files are large enough for that to pay."""
-    return _mapped(read, files, [file.stat().st_size for file in files[:20] if file.is_file()])
+    """Return `read(file)` for each file, using threads unless the files are tiny."""
+    return _map_in_threads(read, files, [file.stat().st_size for file in files[:20] if file.is_file()])
 
 
-def _mapped(read: Callable[[Any], Result], items: Sequence[Any], sizes: list[int]) -> list[Result]:
+def _map_in_threads(read: Callable[[Any], Result], items: Sequence[Any], sizes: list[int]) -> list[Result]:
     if len(items) < 2 or sum(sizes) <= SMALL_FILE_BYTES * len(sizes):
         return list(map(read, items))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:

@@ -54,11 +54,11 @@ class Preparation:
             raise ValueError(f"Drawn digits need a network for grey pictures of {SIDE}x{SIDE}.")
 
     def read(self, path: str | os.PathLike) -> np.ndarray:
-        """The prepared picture: uint8, (H, W, C). Transparent parts are white."""
+        """Return the prepared picture: uint8, (H, W, C). Transparent parts are white."""
         return self.read_and_tell(path)[0]
 
     def read_and_tell(self, path: str | os.PathLike) -> tuple[np.ndarray, bool]:
-        """The prepared picture, and whether it was read as a drawn digit."""
+        """Return the prepared picture, and whether it was read as a drawn digit."""
         needed = round(max(self.size) / self.share) if self.size and self.fit != "center" else None
         picture = on_backdrop(open_picture(path, needed))
         if self.channels == 1:

@@ -10,7 +10,7 @@ MOST_CLASSES = 10_000
 
 
 def confusion_matrix(true: Any, predicted: Any, classes: Any = None) -> np.ndarray:
-    """counts[i, j], the number of samples of class i that were labelled j, in the order of `classes` or sorted.
+    """Return counts[i, j], the number of samples of class i that were labelled j, in the order of `classes` or sorted.
 
     >>> confusion_matrix(["a", "a", "b"], ["a", "b", "b"])
     array([[1, 1],
@@ -20,7 +20,7 @@ def confusion_matrix(true: Any, predicted: Any, classes: Any = None) -> np.ndarr
 
 
 def mean_class_error(true: Any, predicted: Any) -> float:
-    """The mean over the true classes of each one's share of mistakes. So a rare class counts as much as a common one.
+    """Return the mean of the classes' error rates (1 - balanced accuracy), in which every class counts equally.
 
     >>> mean_class_error(["a", "a", "a", "b"], ["a", "a", "a", "a"])
     0.5
@@ -31,7 +31,7 @@ def mean_class_error(true: Any, predicted: Any) -> float:
 
 
 def best_class(scores: np.ndarray) -> np.ndarray:
-    """The place of the first largest score along the last axis."""
+    """Return the argmax along the last axis, and refuse NaN. The first of equal scores wins."""
     if np.isnan(scores).any():
         raise ValueError(
             "The scores are not numbers (NaN), so no class is the best. Either the weights hold NaN, or x holds values "

@@ -9,7 +9,7 @@ TEXTS = {"austen": "austen_pride_and_prejudice.txt", "melville": "melville_moby_
 
 
 def japanese_vowels() -> tuple[list[np.ndarray], np.ndarray, list[np.ndarray], np.ndarray]:
-    """train_x, train_y, test_x, test_y: 270 and 370 utterances of 7 to 29 steps of 12 features, by the speakers 1 to 9.
+    """Return train_x, train_y, test_x, test_y: 270 and 370 utterances (7 to 29 steps, 12 features) by speakers 1 to 9.
 
     They are by M. Kudo, J. Toyama and M. Shimbo (1999), from the UCI repository (CC BY 4.0).
 

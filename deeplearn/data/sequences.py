@@ -1,4 +1,4 @@
-"""Sequences of different lengths, kept end to end so that memory follows their steps and not their padding."""
+"""Sequences of different lengths, concatenated into one array so that no memory is spent on padding."""
 
 import copy
 import dataclasses
@@ -31,7 +31,7 @@ class Sequences:
 
     @classmethod
     def of_array(cls, x: np.ndarray, dtype: Any) -> "Sequences":
-        """(N, T, F), which is not copied if it is in C order and has this type."""
+        """Wrap an array (N, T, F). It is not copied if it is in C order and has this type."""
         N, T, F = x.shape
         with np.errstate(over="ignore"):
             steps = np.require(x, dtype, ["C", "A", "E"]).reshape(N * T, F)
@@ -45,11 +45,11 @@ class Sequences:
         return dataclasses.replace(self, starts=self.starts[indexes], lengths=self.lengths[indexes])
 
     def as_given(self, items: list[np.ndarray]) -> Any:
-        """One result for each sequence, in the form that the sequences came in."""
+        """Return one result for each sequence, in the form that the sequences came in."""
         return items[0] if self.form == "one" else np.stack(items) if self.form == "array" else items
 
     def require(self, good: np.ndarray, name: str, rule: str, fix: str) -> None:
-        """Name the first value of `steps` for which `good` is false, if there is one."""
+        """Raise an error that names the first value of `steps` for which `good` is false, if there is one."""
         if not good.all():
             step, feature = np.unravel_index(good.argmin(), good.shape)
             n = int(np.searchsorted(self.starts, step, side="right")) - 1
@@ -60,7 +60,7 @@ class Sequences:
 
 
 def read_sequences(name: str, x: Any, features: int, dtype: Any) -> Sequences:
-    """Users' sequences, checked: a list of (T, F), one (T, F), or (N, T, F). (T,) stands for (T, 1)."""
+    """Check and pack a user's sequences: a list of (T, F), one (T, F), or (N, T, F). (T,) means (T, 1)."""
     checks.refuse_masked(name, x)
     is_batch = isinstance(x, np.ndarray) and x.shape[2:] == (features,) and x.dtype.kind in "buif"
     sequences = Sequences.of_array(x, dtype) if is_batch and 0 < x.size < 2**31 else _joined(name, x, features, dtype)
@@ -97,7 +97,7 @@ def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
 
 
 def _steps(name: str, n: int, item: Any, F: int, form: str) -> np.ndarray:
-    """One sequence as (T, F)."""
+    """Return one sequence as (T, F)."""
     which = f"Sequence {n} of {name}"
     if isinstance(item, np.ndarray) and item.dtype.kind == "U" and form == "one":
         raise TypeError(f"{name} holds text, which needs a vocabulary: use L.SequenceInput(dl.Vocabulary(text)).")
@@ -118,7 +118,7 @@ def _steps(name: str, n: int, item: Any, F: int, form: str) -> np.ndarray:
 
 
 def cut(sequence: Any, length: int) -> list[Any]:
-    """A text or an array in pieces of `length` steps. The last piece may be shorter.
+    """Cut a text or an array into pieces of `length` steps. The last piece may be shorter.
 
     >>> cut("a long text", 4)
     ['a lo', 'ng t', 'ext']

@@ -21,12 +21,13 @@ def spectrogram(
     *,
     power: bool = False,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """S (frequencies, segments), its frequencies, and the times of the segments' centres, for the sampling rate fs.
+    """Return the short-time Fourier transform S (frequencies, segments), its frequencies, and its segments' mid-times.
 
         S[k, m] = sum over n of  window[n] x[m hop + n] e^(-2 pi i k n / nfft)        hop = len(window) - noverlap
 
-    `window` is an array, or the length of a Hamming window. By default there are eight segments that overlap by half,
-    and nfft is the next power of two, but at least 256. With `power`, S is the one-sided power spectral density.
+    `fs` is the sampling rate. `window` is an array, or the length of a Hamming window. By default there are eight
+    segments that overlap by half, and nfft is the next power of two, but at least 256.
+    With `power`, S is the one-sided power spectral density.
 
     >>> S, f, t = spectrogram(np.sin(2 * np.pi * 100 * np.arange(800) / 800), 256, 128, fs=800)
     >>> S.shape, float(f[abs(S[:, 0]).argmax()])
@@ -49,7 +50,7 @@ def spectrogram(
 
     hop = length - noverlap
     segments = np.lib.stride_tricks.sliding_window_view(x, length, axis=-1)[..., ::hop, :]  # (..., segments, length)
-    _require_room(math.prod(segments.shape[:-1]) * nfft, "Use less overlap, a smaller nfft or fewer signals at a time.")
+    _check_size(math.prod(segments.shape[:-1]) * nfft, "Use less overlap, a smaller nfft or fewer signals at a time.")
     S = fft.rfft(segments * w, nfft).swapaxes(-1, -2)
     if power:
         S = abs(S) ** 2 / (fs * (w**2).sum())
@@ -59,7 +60,7 @@ def spectrogram(
 
 @checks.suggests_options
 def cwt(x: Any, fs: float = 1, *, wavelet: str = "morse", voices: int = 10) -> tuple[np.ndarray, np.ndarray]:
-    """The continuous wavelet transform (frequencies, T), and its frequencies from high to low, `voices` to an octave.
+    """Return the continuous wavelet transform (frequencies, T), and its falling frequencies, `voices` to an octave.
 
     Each row is x through a band-pass filter whose width is in proportion to its frequency. With r = f / that frequency:
 
@@ -81,7 +82,7 @@ def cwt(x: Any, fs: float = 1, *, wavelet: str = "morse", voices: int = 10) -> t
     if T * top < 3:
         raise ValueError(f"cwt needs at least {math.ceil(3 / top)} samples along the last axis, but x is {x.shape}.")
     count = math.floor(voices * math.log2(T * top / 3)) + 1
-    _require_room(count * x.size, "Use fewer voices, shorter signals or fewer at a time.")
+    _check_size(count * x.size, "Use fewer voices, shorter signals or fewer at a time.")
     frequencies = top * 2 ** (-np.arange(count) / voices)
 
     size = fft.next_fast_len(2 * T)
@@ -110,6 +111,6 @@ def _signals(x: Any) -> np.ndarray:
     return x if x.dtype == np.float32 else x.astype(np.float64)
 
 
-def _require_room(values: int, fix: str) -> None:
+def _check_size(values: int, fix: str) -> None:
     if values > MOST_VALUES:
         raise ValueError(f"The result would take {values:,} numbers, and the limit is {MOST_VALUES:,}. {fix}")

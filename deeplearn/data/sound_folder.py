@@ -19,7 +19,7 @@ MOST_RATE = 768_000
 
 
 def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarray, int]:
-    """A recording as float32 (T,), where full scale is 1, and its samples a second. Channels are averaged.
+    """Return a recording as float32 (T,), where full scale is 1, and its sampling rate. Channels are averaged.
 
     With `rate`, it is resampled to that.
     """
@@ -85,7 +85,7 @@ class SoundFolder:
         )
 
     def read_all(self, length: int | None = None) -> np.ndarray:
-        """(N, length): each recording in the middle of its row, with silence around it, or with its two ends cut off.
+        """Return (N, length), with each recording centred in its row, and padded with silence or cropped at both ends.
 
         By default the rows are as long as the longest recording. list(sounds) gives each at its own length.
         """

@@ -1,4 +1,4 @@
-"""Dividing labelled samples into parts, class by class."""
+"""Stratified splits: dividing labelled samples into parts, class by class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +8,14 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.data.labels import label_array
 
-TINY = 1e-9  # 0.35 * 10 is to be 3.5, and 0.7 + 0.2 + 0.1 is to be 1
+EPSILON = 1e-9  # absorbs rounding errors, so that 0.7 + 0.2 + 0.1 counts as 1
 
 
 @checks.suggests_options
 def split(
     labels: Any, size: float | Sequence[float] = 0.5, *, groups: Any = None, seed: int | None = None
 ) -> list[np.ndarray]:
-    """The indexes of a random part of the samples, and of the rest: `train, test = dl.split(labels, 0.7)`.
+    """Return the indexes of a random part of the samples, and of the rest: `train, test = dl.split(labels, 0.7)`.
 
     `size` is a fraction of each class, or a count for each class. Several sizes give several parts. With `groups`, such
     as each sample's patient, a group stays whole, and `size` is a fraction or a count of the groups.
@@ -38,7 +38,7 @@ def split(
 def _split_groups(
     labels: np.ndarray, groups: np.ndarray, sizes: Sequence[float], rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """If each group is of one class, the groups are split class by class. Otherwise they are split all together."""
+    """Split whole groups: class by class if each group has one class, and otherwise without regard to class."""
     if len(groups) != len(labels):
         raise ValueError(f"There are {len(labels)} labels but {len(groups)} groups. Give each sample's group.")
     _, first, group_of = np.unique(groups, return_index=True, return_inverse=True)
@@ -48,7 +48,7 @@ def _split_groups(
 
 
 def split_each_label(labels: np.ndarray, sizes: Sequence[float], rng: np.random.Generator | None) -> list[np.ndarray]:
-    """The sorted indexes of each part, and of the rest unless the sizes are fractions that add up to 1.
+    """Return the sorted indexes of each part, and of the rest unless the sizes are fractions that add up to 1.
 
     A class of n samples is cut at n times the running sum of the fractions, with halves rounded up.
 
@@ -62,10 +62,10 @@ def split_each_label(labels: np.ndarray, sizes: Sequence[float], rng: np.random.
         members = np.flatnonzero(labels == label)
         if not fractions and ends[-1] > len(members):
             raise ValueError(f"The split takes {ends[-1]:g} of each class, but {label!s} has only {len(members)}.")
-        cuts = np.floor(ends * len(members) + 0.5 + TINY) if fractions else ends
+        cuts = np.floor(ends * len(members) + 0.5 + EPSILON) if fractions else ends
         drawn = rng.permutation(members) if rng else members
         part_of[drawn] = np.searchsorted(cuts, np.arange(len(members)), side="right")
-    parts = len(sizes) if fractions and ends[-1] > 1 - TINY else len(sizes) + 1
+    parts = len(sizes) if fractions and ends[-1] > 1 - EPSILON else len(sizes) + 1
     return [np.flatnonzero(part_of == part) for part in range(parts)]
 
 
@@ -73,7 +73,7 @@ def _are_fractions(sizes: Sequence[float]) -> bool:
     values = [checks.number("A part's size", size) for size in sizes]
     if values and all(size >= 1 and size.is_integer() for size in values):
         return False
-    if values and all(0 < size < 1 for size in values) and sum(values) < 1 + TINY:
+    if values and all(0 < size < 1 for size in values) and sum(values) < 1 + EPSILON:
         return True
     raise ValueError(
         f"Sizes are all fractions, with a sum of at most 1, or all whole counts, such as 0.7 or 750; not {list(sizes)}."

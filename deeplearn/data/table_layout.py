@@ -41,6 +41,7 @@ class Table:
 
     def body(self, numeric: Sequence[int] = (), decimal: str | None = None) -> Cells:
         """Return the non-empty rows below the header. `numeric` has the indexes in `names` of the numeric columns."""
+        checks.one_of("decimal", decimal, (None, ".", ","))
         columns, decimal = self.sheet.columns(self.start, [self.named[j] for j in numeric], decimal)
         rows = self.start + 1 + np.arange(len(columns[0]) if columns else 0)
         body = Cells(columns, rows, self.headings, self.sheet.separator, decimal)

@@ -36,7 +36,6 @@ def read_table(
     encoding           of a text file that is not Unicode, such as "cp1252"
     exact_labels       accepts labels that look missing or misspelt, such as "NA", or "a" beside "A"
     """
-    checks.one_of("decimal", decimal, (None, ".", ","))
     labelled, chosen, ignored = _names(label), _names(columns), _names(ignore)
     try:
         table = Table(path, labelled + chosen, header, sheet, encoding)

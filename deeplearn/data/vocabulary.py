@@ -11,7 +11,7 @@ from deeplearn.data.labels import label_array, listed
 
 
 def dummyvar(values: Any, categories: Sequence[Any] | str | None = None) -> np.ndarray:
-    """A float32 row for each value, with 1 in its category's column. By default the categories are the sorted values.
+    """One-hot encode the values as float32 rows. By default the categories are the sorted distinct values.
 
     >>> dummyvar("abca")
     array([[1., 0., 0.],
@@ -36,7 +36,7 @@ class Vocabulary:
     """The sorted characters of some text, or its `words`. With one, L.SequenceInput reads text.
 
     `unknown` is the rule for any other symbol: an "error" that names it, or "zeros", which gives it the number -1 and a
-    one-hot row with no one.
+    row of zeros in the one-hot encoding.
 
     >>> letters = Vocabulary("banana", unknown="zeros")
     >>> letters.symbols, letters.encode("band")
@@ -59,7 +59,7 @@ class Vocabulary:
         return f"<Vocabulary of {len(self)} {'words' if self.words else 'characters'}: {listed(self.symbols)}>"
 
     def split(self, text: str) -> list[str]:
-        """The text's symbols. An accented letter is one symbol, whichever way it was typed."""
+        """Return the text's symbols. An accented letter is one symbol, whichever way it was typed."""
         if not isinstance(text, str):
             raise TypeError(
                 f"A vocabulary reads text, but it got a {type(text).__name__}. Pass a str, or a list of them."
@@ -71,7 +71,7 @@ class Vocabulary:
         return (" " if self.words else "").join(symbols)
 
     def encode(self, text: str, name: str = "The text") -> np.ndarray:
-        """Each symbol's place in `symbols`."""
+        """Return the index of each of the text's symbols (tokens) in `symbols`."""
         symbols = self.split(text)
         numbers = [self._numbers.get(symbol, -1) for symbol in symbols]
         if self.unknown == "error" and -1 in numbers:
@@ -83,7 +83,7 @@ class Vocabulary:
         return np.array(numbers, np.int32)
 
     def decode(self, numbers: Iterable[int]) -> str:
-        """The text with these numbers. -1 becomes the replacement character."""
+        """Return the text with these numbers. -1 becomes the replacement character."""
         symbols = dict(enumerate(self.symbols)) | {-1: "\N{REPLACEMENT CHARACTER}"}
         try:
             return self.join(symbols[number] for number in numbers)
@@ -91,7 +91,7 @@ class Vocabulary:
             raise ValueError(f"The vocabulary has the numbers 0 to {len(self) - 1}, but not {error}.") from None
 
     def one_hot(self, text: str) -> np.ndarray:
-        """(steps, symbols): what L.SequenceInput(vocabulary) makes of a text."""
+        """Return the one-hot encoding (steps, symbols), which L.SequenceInput(vocabulary) computes from a text."""
         return (self.encode(text)[:, None] == np.arange(len(self))).astype(np.float32)
 
     def description(self) -> dict[str, Any]:

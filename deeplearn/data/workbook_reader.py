@@ -1,4 +1,4 @@
-"""Calling calamine. As a program, this takes a workbook on its input, and writes the answer as a pickle.
+"""Reading a workbook with calamine. Run as a program, this reads standard input and writes the rows as a pickle.
 
 Its argument is the folder that calamine is installed in. It imports nothing of deeplearn, so that it starts at once.
 """
@@ -13,7 +13,7 @@ MOST_MEMORY = 2**30  # as a program, beside 500 bytes for each byte of the workb
 
 
 def read_rows(data: bytes) -> dict[str, list[list]]:
-    """The rows of each sheet, from A1 on."""
+    """Return the rows of each sheet, from A1 on."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
     try:

@@ -15,7 +15,7 @@ from deeplearn.data import table_values
 from deeplearn.data.columns import column_places
 from deeplearn.data.folders import find_files
 from deeplearn.data.labels import listed
-from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, find_pictures, picture_header
+from deeplearn.data.picture_files import SIDEWAYS_TAGS, PictureHeader, find_pictures, picture_header
 from deeplearn.data.table_cells import Cells
 from deeplearn.data.table_layout import Table
 from deeplearn.data.table_values import key_of, text_of
@@ -90,7 +90,6 @@ def read_boxes(
             raise ValueError(f"There are no Pascal VOC .xml files in {path}. For a table, give the file itself.")
         annotations = [_voc_annotation(file) for file in files]
     else:
-        checks.one_of("decimal", decimal, (None, ".", ","))
         try:
             wanted = [*IMAGE_NAMES, *LABEL_NAMES, *(name for form in CORNER_FORMS + SIZE_FORMS for name in form)]
             table = Table(source, wanted, True, sheet, encoding)
@@ -213,7 +212,7 @@ def _ground_truth(annotations: list[Annotation], folder: Path, orientation: str 
 def _upright_boxes(annotation: Annotation, file: Path, header: PictureHeader, orientation: str | None) -> np.ndarray:
     """Return the boxes on the upright picture. Raise an error if it was resized, or if their orientation is unclear."""
     H, W = header.size
-    is_sideways = header.orientation in ON_ITS_SIDE and H != W
+    is_sideways = header.orientation in SIDEWAYS_TAGS and H != W
     if orientation is None and is_sideways and annotation.sizes:
         # A quarter turn swaps the height and the width, so the size that a tool wrote down shows what it displayed.
         orientation = "stored" if annotation.sizes == {(W, H)} else "upright"

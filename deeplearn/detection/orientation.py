@@ -7,7 +7,7 @@ picture upright. Some labelling tools do so too, and others ignore the tag, so t
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.picture_files import ON_ITS_SIDE
+from deeplearn.data.picture_files import SIDEWAYS_TAGS
 
 MIRRORED_ACROSS, MIRRORED_DOWN = (2, 3, 6, 7), (3, 4, 7, 8)  # the tags for which x, and y, then run backwards
 UNCLEAR = (
@@ -26,7 +26,7 @@ def upright_boxes(boxes: np.ndarray, tag: int, size: tuple[int, int]) -> np.ndar
     >>> upright_boxes(np.array([[0.0, 0, 4, 2]]), 6, (60, 20))  # a quarter turn clockwise
     array([[18.,  0.,  2.,  4.]])
     """
-    x, y, width, height = (boxes[:, [1, 0, 3, 2]] if tag in ON_ITS_SIDE else boxes).T
+    x, y, width, height = (boxes[:, [1, 0, 3, 2]] if tag in SIDEWAYS_TAGS else boxes).T
     if tag in MIRRORED_ACROSS:
         x = size[1] - x - width
     if tag in MIRRORED_DOWN:

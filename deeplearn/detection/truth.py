@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data.labels import label_array
-from deeplearn.data.picture_files import ON_ITS_SIDE, PictureHeader, orientation_tag, picture_header
+from deeplearn.data.picture_files import SIDEWAYS_TAGS, PictureHeader, orientation_tag, picture_header
 from deeplearn.detection.boxes import as_boxes, clipped, one_each
 from deeplearn.detection.images import as_image
 from deeplearn.detection.orientation import UNCLEAR, check_option, upright_boxes
@@ -107,7 +107,7 @@ def boxes_on_upright(boxes: np.ndarray, header: PictureHeader, orientation: str 
     if orientation == "stored":
         return upright_boxes(boxes, header.orientation, header.size)
     fit_upright = not box_faults(boxes, header.size)
-    fit_stored = not box_faults(boxes, header.size[::-1] if header.orientation in ON_ITS_SIDE else header.size)
+    fit_stored = not box_faults(boxes, header.size[::-1] if header.orientation in SIDEWAYS_TAGS else header.size)
     return boxes if fit_upright and not fit_stored else None
 
 

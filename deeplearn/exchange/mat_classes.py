@@ -15,7 +15,7 @@ NETWORK_CLASSES = ("SeriesNetwork", "DAGNetwork", "dlnetwork", "network")
 
 @dataclasses.dataclass(frozen=True)
 class MatlabOnly:
-    """Stands in for an object that only MATLAB can read, so that the arrays beside it can still be used."""
+    """A placeholder for an object that only MATLAB can read, so that the arrays beside it can still be used."""
 
     matlab_class: str
 
@@ -36,7 +36,7 @@ class MatlabOnly:
 
 
 def read_variables(file: BinaryIO) -> dict[str, Any]:
-    """SciPy's reading of the file, with every array in its MATLAB class."""
+    """Read the file with SciPy, and give every array its MATLAB class."""
     import scipy.io
 
     if scipy.io.matlab.matfile_version(file)[0] == 0:  # version 4, in which every number is a double
@@ -53,7 +53,7 @@ def read_variables(file: BinaryIO) -> dict[str, Any]:
 
 
 def object_of(value: Any) -> MatlabOnly | None:
-    """The stand-in for one of SciPy's values, if only MATLAB can read it."""
+    """Return a placeholder if one of SciPy's values is an object that only MATLAB can read, and otherwise None."""
     from scipy.io import matlab
 
     if isinstance(value, matlab.MatlabOpaque):
@@ -76,7 +76,7 @@ def _as_double(array: Any) -> Any:
 
 
 def _with_imaginary_parts(value: Any, stored: Any) -> Any:
-    """`value`, in which each array that is complex in `stored` is made complex again."""
+    """Return `value` with the imaginary parts restored in each array that is complex in `stored`."""
     if not isinstance(value, np.ndarray):
         return value
     if stored.dtype.kind == "c":

@@ -107,13 +107,13 @@ def write_cnn(net: CNN, transposed: bool | None) -> Tree:
 
 
 def _known_values(layer: Layer) -> Tree:
-    """The layer without any fields that a student added to it, which the original would not use."""
+    """Return the layer's fields, without any that a student added, which the original would not use."""
     values = layer.values()
     return {name: value for name, value in values.items() if name in LAYER_FIELDS.get(layer.type, values)}
 
 
 def _transposed_cnn(net: CNN) -> CNN:
-    """The network that gives the same outputs for transposed images: each kernel and each map in ffW is transposed."""
+    """Return the network that gives the same outputs on transposed images, by transposing kernels and ffW's maps."""
     net = CNN.checked(net)
     H, W, C = net.inputsize or _square_input(net)
     net.check_fit((H, W, C))
@@ -130,7 +130,7 @@ def _transposed_cnn(net: CNN) -> CNN:
 
 
 def _square_input(net: CNN) -> tuple[int, int, int]:
-    """The size of square images that give as many features as ffW takes."""
+    """Return the size of square images that give as many features as ffW takes."""
     maps = next((layer.outputmaps for layer in net.layers[::-1] if layer.type == "c"), net.channels())
     side = math.isqrt(net.ffW.shape[1] // maps)
     if maps * side**2 != net.ffW.shape[1]:

@@ -18,20 +18,20 @@ class Options(NamedTuple):
 
 
 def common(struct: Tree, options: Options) -> Tree:
-    """Only our own files say whether a network was trained, and on what data."""
+    """Return the fields that every network has. Only our own files say whether it was trained, and on what data."""
     fields = {"dtype": options.dtype, "trained": bool(number(struct.get("trained", 1)))}
     fields["largest"] = number(struct.get("largest", 0)) or None
     return fields | {name: struct[name] for name in ("input_kind", "column_names") if name in struct}
 
 
 def our_notes(net: Any) -> Tree:
-    """The fields that `common` reads back."""
+    """Return the extra fields that we write into a struct, and that `common` reads back."""
     known = {name: value for name in ("input_kind", "column_names") if (value := vars(net).get(name))}
     return {"trained": float(net.trained), "largest": net.largest or 0.0} | known
 
 
 def refuse_unknown_fields(struct: Tree, known: Iterable[str], owner: str = "It") -> None:
-    """A fork of the toolbox adds fields that change what a network computes, so no field may be passed over."""
+    """Refuse a struct with extra fields. A fork of the toolbox may add some that change what a network computes."""
     if unknown := sorted(struct.keys() - {*known, *OUR_NOTES}):
         raise ValueError(
             f"{owner} has fields that DeepLearnToolbox does not have: {listed(unknown)}. It probably comes from a "
@@ -53,5 +53,5 @@ def number(value: Any) -> float:
 
 
 def cells(array: np.ndarray, axes: int) -> Any:
-    """Nested lists over the first axes."""
+    """Convert the first `axes` axes of an array to nested lists, which are saved as cell arrays."""
     return [cells(part, axes - 1) for part in array] if axes else array

@@ -38,7 +38,7 @@ CAE_FIELDS = (
 
 
 def with_networks(value: Any, where: str, options: Options) -> Any:
-    """`value` with a network in place of each struct that holds one."""
+    """Return `value` with a network in place of each struct that holds one."""
     if isinstance(value, list):
         items = [with_networks(item, where, options) for item in value]
         return SCAE(cae=items) if items and all(isinstance(item, CAE) for item in items) else items
@@ -46,8 +46,8 @@ def with_networks(value: Any, where: str, options: Options) -> Any:
         value.refuse(f"The network {where}")
     if not isinstance(value, dict):
         return value
-    for telltales, read in _READERS.items():
-        if value.keys() >= set(telltales):
+    for identifying_fields, read in _READERS.items():
+        if value.keys() >= set(identifying_fields):
             try:
                 net = read(value, options)
                 return type(net).checked(net).mapped(lambda array: array.astype(options.dtype, order="C"))
@@ -58,7 +58,7 @@ def with_networks(value: Any, where: str, options: Options) -> Any:
 
 
 def as_struct(net: Model, transposed: bool | None) -> Tree | list[Tree]:
-    """The network under the original's names, in double precision."""
+    """Return the network as a struct with the original's field names, in double precision."""
     net = type(net).checked(net).mapped(lambda array: array.astype(float), results=False)
     return _WRITERS[type(net)](net, transposed)
 

@@ -17,14 +17,14 @@ def _without_layers(kind: Any) -> Callable[[dict[str, Any], list[type[Layer]]], 
     return lambda tree, layers: kind.from_description(tree)
 
 
-# Each kind of description, and what turns it and the caller's layer classes into an object.
+# For each kind of description, the function that builds the object from it and from the caller's layer classes.
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
     **{kind.KIND: _without_layers(kind) for kind in (CNN, NN, SAE, RBM, DBN, CAE, SCAE)},
     **{kind.KIND: kind.from_description for kind in (RCNN, FastRCNN, FasterRCNN)},
     "digit detector": _without_layers(DigitDetector),
-    "pipeline": lambda tree, layers: Pipeline.from_description(tree),
-    "step": lambda tree, layers: Step.from_description(tree),
+    "pipeline": _without_layers(Pipeline),
+    "step": _without_layers(Step),
 }
 
 
@@ -38,7 +38,7 @@ def save(trained: Any, path: str | os.PathLike) -> None:
 
 
 def load(path: str | os.PathLike, layers: Iterable[type[Layer]] = ()) -> Any:
-    """What `save` stored, or a checkpoint's network. `layers` lists the classes of your own that it uses."""
+    """Return what `save` stored, or a checkpoint's network. `layers` lists your own layer classes that it uses."""
     classes: list[Any] = [layers] if isinstance(layers, type) else list(layers)
     if not all(isinstance(kind, type) and issubclass(kind, Layer) for kind in classes):
         raise TypeError(f"layers must list classes of layers, such as [Swish] and not [Swish()], but it is {layers!r}.")

@@ -1,4 +1,4 @@
-"""The outcome of a sweep."""
+"""Plotting the results of a hyperparameter sweep."""
 
 import numbers
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ def comparison(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """{name: [(setting, results), ...]}: a dot for each result and the means, joined if the settings are numbers."""
+    """Plot {name: [(setting, results), ...]} as dots, and their means, joined if the settings are numbers."""
     settings = {str(setting): setting for points in lines.values() for setting, _ in points}
     numeric = all(isinstance(setting, numbers.Real) for setting in settings.values())
     order = sorted(settings, key=settings.__getitem__) if numeric else list(settings)

@@ -1,4 +1,4 @@
-"""The confusion chart."""
+"""Plotting a confusion matrix."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ def confusion(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """How often each true class (row) was given each label (column), in the order of `classes` or sorted.
+    """Plot how often each true class (row) was given each label (column), in the order of `classes` or sorted.
 
     Beside each row stands its share of right answers (the recall) and of wrong ones; beneath each column likewise
     (the precision). `summary` is "percent", "count" or None.
@@ -72,7 +72,7 @@ def confusion(
 
 
 def _summary(counts: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The strength, rightness and text of two cells for each row: its right answers and its wrong ones."""
+    """Return the colour strength, correctness and text of two cells for each row: its right and its wrong answers."""
     totals = counts.sum(axis=1)
     pairs = np.stack([counts.diagonal(), totals - counts.diagonal()], axis=1)  # (K, 2)
     shares = pairs / np.maximum(totals, 1)[:, None]

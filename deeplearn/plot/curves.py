@@ -39,7 +39,7 @@ def loss(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """One curve, such as `cnn.rL`, or several: {name: values} or {name: (steps, values)}. Steps count from 1."""
+    """Plot one curve, such as `cnn.rL`, or several: {name: values} or {name: (steps, values)}. Steps count from 1."""
     named = values if isinstance(values, Mapping) else {"": values}
     curves = {name: _curve(str(name) or "values", curve) for name, curve in named.items()}
     figure = new_figure(7, 3.8, title, file)
@@ -69,7 +69,7 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
             lines += axes.plot(steps, values, "o-", color=color, markersize=4, linewidth=1.5, zorder=3)
         else:
             axes.plot(steps, values, color=color, alpha=0.25, linewidth=0.8)
-            lines += axes.plot(steps, _running_mean(values, reach=len(values) // 100 + 1), color=color, linewidth=1.8)
+            lines += axes.plot(steps, _running_mean(values, radius=len(values) // 100 + 1), color=color, linewidth=1.8)
     if any(name != "" for name in curves):
         add_legend(axes, lines, curves, loc=_free_corner(list(curves.values())))
     axes.set_ylabel(ylabel, **LITERAL)
@@ -78,17 +78,17 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
 
 
 def _free_corner(curves: list[Curve]) -> str:
-    """Matplotlib's own search for a free place is slow among many points."""
+    """Return a place for the legend. Matplotlib's own search is slow among many points, and warns about it."""
     if all(len(values) <= MOST_DOTS for _, values in curves):
         return "best"
     _, values = curves[0]
     return "lower right" if values[-1] > values[0] else "upper right"
 
 
-def _running_mean(values: np.ndarray, reach: int) -> np.ndarray:
-    """The mean of each value and up to `reach` neighbours on either side; fewer at the start, where a loss is steep."""
+def _running_mean(values: np.ndarray, radius: int) -> np.ndarray:
+    """Average each value with up to `radius` neighbours on each side, and fewer at the start, where a loss is steep."""
     i = np.arange(len(values))
-    near = np.minimum(reach, i)
+    near = np.minimum(radius, i)
     first, end = i - near, np.minimum(i + near + 1, len(values))
     sums = np.concatenate([[0], np.cumsum(np.where(np.isfinite(values), values, 0), dtype=float)])
     counts = np.concatenate([[0], np.cumsum(np.isfinite(values))])

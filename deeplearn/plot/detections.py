@@ -1,4 +1,4 @@
-"""Labelled boxes on an image, a heat map over it, and the curves by which detectors are judged."""
+"""Plots for detectors: a heat map over an image, and precision-recall and miss-rate curves."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from deeplearn.plot.figures import File, add_legend, array_of, finished, light_g
 
 @checks.suggests_options
 def heat_map(picture: Any, heat: Any, *, title: str | None = None, file: File = None) -> Figure:
-    """An image, and beside it the same image glowing where `heat`, which is (H, W) in 0..1, is high."""
+    """Show an image, and beside it the same image under the heat map `heat`, which is (H, W) in 0..1."""
     picture, heat = (
         np.atleast_3d(array_of("picture", picture, (2, 3), "one image")),
         array_of("heat", heat, (2,), "(H, W)"),
@@ -30,7 +30,7 @@ def heat_map(picture: Any, heat: Any, *, title: str | None = None, file: File = 
 
 @checks.suggests_options
 def precision_recall(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
-    """{name: (recall, precision)}. The area under a curve is its average precision."""
+    """Plot {name: (recall, precision)}. The area under a curve is its average precision."""
     figure = _curves(_checked(curves), "steps-pre", title, file)
     figure.axes[0].set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01))
     return finished(figure, file)
@@ -38,7 +38,7 @@ def precision_recall(curves: Mapping[str, Curve], *, title: str | None = None, f
 
 @checks.suggests_options
 def miss_rate(curves: Mapping[str, Curve], *, title: str | None = None, file: File = None) -> Figure:
-    """{name: (false positives per image, miss rate)}. A curve runs on level after its last detection."""
+    """Plot {name: (false positives per image, miss rate)}. A curve stays flat after its last detection."""
     curves = _checked(curves)
     end = max([10, *(np.max(x) for x, _ in curves.values())])
     longer = {name: (np.append(x, end).clip(1e-3), np.append(y, y[-1])) for name, (x, y) in curves.items()}

@@ -34,7 +34,7 @@ class Plot(Figure):
 
 
 def new_figure(width: float, height: float, title: str | None, file: File) -> Figure:
-    """An empty figure of this size in inches. One that goes to a file needs no window, nor pyplot."""
+    """Return an empty figure of this size in inches. One that goes to a file needs no window, nor pyplot."""
     options: dict[str, Any] = {"figsize": (width, height + (0.35 if title else 0)), "layout": "constrained"}
     figure = pyplot().figure(FigureClass=Plot, **options) if file is None else Plot(**options)
     if title:
@@ -44,6 +44,7 @@ def new_figure(width: float, height: float, title: str | None, file: File) -> Fi
 
 
 def finished(figure: Figure, file: File) -> Figure:
+    """Save the figure if there is a `file`, and return it."""
     if file is not None:
         path = Path(file) if Path(file).suffix else Path(f"{file}.png")
         with replacing(path) as picture:
@@ -63,7 +64,7 @@ def pyplot() -> Any:
 
 
 def add_legend(owner: Axes | Figure, lines: Sequence[Any], names: Iterable[object], **placing: Any) -> Legend:
-    """The names are set afterwards, since matplotlib would leave out a label that starts with _."""
+    """Add a legend. The names are set afterwards, since matplotlib would leave out a label that starts with _."""
     legend = owner.legend(lines, ["?"] * len(lines), frameon=False, **placing)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=str(name), **LITERAL)
@@ -71,7 +72,7 @@ def add_legend(owner: Axes | Figure, lines: Sequence[Any], names: Iterable[objec
 
 
 def light_grid(axes: Axes) -> None:
-    """The look of every plot of curves."""
+    """Give the axes the style of all plots of curves: a light grid, and no top or right border."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 
@@ -83,7 +84,7 @@ def hide_frame(axes: Axes) -> None:
 
 
 def short(label: Any, most: int = 24) -> str:
-    """A label or number as text of at most this many characters."""
+    """Return a label or number as text of at most this many characters."""
     if isinstance(label, float | np.floating):
         return str(int(label)) if float(label).is_integer() else f"{label:.3g}"
     text = str(label)
@@ -98,7 +99,7 @@ def array_of(name: str, value: Any, ndims: tuple[int, ...], layout: str) -> np.n
 
 
 def label_list(name: str, value: Any, count: int | None = None) -> np.ndarray:
-    """One number or string for each sample, as (N,)."""
+    """Return one number or string for each sample, as (N,)."""
     labels = np.asarray(value)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

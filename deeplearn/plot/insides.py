@@ -21,7 +21,7 @@ MOST_MAPS = 32  # of one layer, in `maps`
 def kernels(
     k: Any, layout: str | None = None, *, most: int = 32, title: str | None = None, file: File = None
 ) -> Figure:
-    """A layer's kernels, as they are stored: a row for each input map and a column for each output map, up to `most`.
+    """Show a layer's kernels as stored: a row for each input map and a column for each output map, up to `most`.
 
     `layout` is "toolbox" for `k`, (in, out, h, w), or "layers" for Conv2d's `weights`, (h, w, in, filters).
     By default it is the one in which the kernels are square.
@@ -51,7 +51,7 @@ def kernels(
 
 @checks.suggests_options
 def maps(layers: Mapping[str, Any], *, title: str | None = None, file: File = None) -> Figure:
-    """One sample on its way through a network: {a layer's name: its (C, H, W) maps or its (F,) vector}.
+    """Show one sample's activations, given as {layer name: its (C, H, W) feature maps or its (F,) vector}.
 
     The maps of a layer share one scale, from its least value (black) to its greatest (white).
     """
@@ -80,7 +80,7 @@ def maps(layers: Mapping[str, Any], *, title: str | None = None, file: File = No
 
 @checks.suggests_options
 def activations(a: Any, *, strongest: int | None = None, title: str | None = None, file: File = None) -> Figure:
-    """The channels of one image's (H, W, C) activations, each with its number, on one scale.
+    """Show the channels of one image's (H, W, C) activations, each with its number, on one colour scale.
 
     It shows the first 144, or the `strongest` channels in the order of their greatest value.
     """
@@ -107,7 +107,7 @@ def activations(a: Any, *, strongest: int | None = None, title: str | None = Non
 
 @checks.suggests_options
 def features(rows: Any, labels: Any, *, per_class: int = 30, title: str | None = None, file: File = None) -> Figure:
-    """(N, F) feature vectors, such as `cnn.fv.T`, as lines grouped by class. A useful feature looks like a stripe."""
+    """Show (N, F) feature vectors, such as `cnn.fv.T`, as rows grouped by class. A useful feature forms a stripe."""
     rows = array_of("rows", rows, (2,), "(N, F), a feature vector in each row")
     labels = label_list("labels", labels, len(rows))
     per_class = checks.whole_number("per_class", per_class)
@@ -129,7 +129,7 @@ def features(rows: Any, labels: Any, *, per_class: int = 30, title: str | None =
 
 
 def _draw_tiles(axes: Axes, tiles: np.ndarray, columns: int, signed: bool) -> AxesImage:
-    """(K, h, w) tiles as one picture, with the tile of row r and column c centred at (c, r)."""
+    """Draw (K, h, w) tiles as one picture, with the tile of row r and column c centred at (c, r)."""
     count, h, w = tiles.shape
     rows = math.ceil(count / columns)
     zoom = math.ceil(41 / max(h, w))  # small tiles are enlarged, so that the gaps between them are thin
@@ -139,8 +139,8 @@ def _draw_tiles(axes: Axes, tiles: np.ndarray, columns: int, signed: bool) -> Ax
     _, H, W = cells.shape
     sheet = cells.reshape(rows, columns, H, W).transpose(0, 2, 1, 3).reshape(rows * H, columns * W)
 
-    reach = float(np.abs(sheet[np.isfinite(sheet)]).max(initial=0)) or 1
-    colors: dict[str, Any] = {"cmap": SIGNED, "vmin": -reach, "vmax": reach} if signed else {"cmap": "gray"}
+    limit = float(np.abs(sheet[np.isfinite(sheet)]).max(initial=0)) or 1
+    colors: dict[str, Any] = {"cmap": SIGNED, "vmin": -limit, "vmax": limit} if signed else {"cmap": "gray"}
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
     axes.set(xticks=[], yticks=[], facecolor="#5b626c" if signed else "none")
     hide_frame(axes)
@@ -148,7 +148,7 @@ def _draw_tiles(axes: Axes, tiles: np.ndarray, columns: int, signed: bool) -> Ax
 
 
 def _draw_vector(axes: Axes, vector: np.ndarray) -> None:
-    """A few values, such as class scores, as bars. Many as a strip."""
+    """Draw a short vector, such as class scores, as bars, and a long one as a strip."""
     if len(vector) <= 32:
         axes.bar(range(len(vector)), vector, color=np.where(vector == vector.max(), BLUE, "#a9c4da"))
         axes.set_xticks(range(len(vector)))
@@ -160,7 +160,7 @@ def _draw_vector(axes: Axes, vector: np.ndarray) -> None:
 
 
 def _height(a: np.ndarray, columns: int) -> float:
-    """Of a layer's row in `maps`, in widths of a map."""
+    """Return the height of a layer's row in `maps`, in widths of one map."""
     if a.ndim == 1:
         return 0.8 if len(a) <= 32 else 0.4
     return math.ceil(min(len(a), MOST_MAPS) / columns) * min(a.shape[1] / a.shape[2], 3)

@@ -1,4 +1,4 @@
-"""Maps of importance, laid over their images."""
+"""Saliency maps, laid over their images."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,9 +13,9 @@ from deeplearn.plot.figures import LITERAL, File, array_of, finished, hide_frame
 
 @checks.suggests_options
 def heatmaps(images: Any, maps: Any, *, most: int = 8, title: str | None = None, file: File = None) -> Figure:
-    """The images, and under them a row for `maps` (N, H, W), or for each of {name: maps}.
+    """Show the images, and under them a row for `maps` (N, H, W), or for each of {name: maps}.
 
-    Red speaks for the class and blue against it. Each map is scaled to its own largest value.
+    Red is evidence for the class, and blue against it. Each map is scaled to its own largest value.
     """
     images = array_of("images", images, (3, 4), "(N, H, W) or (N, H, W, C)")
     require_samples_first("images", images)

@@ -29,7 +29,7 @@ Limits = tuple[float, float] | None
 
 @checks.suggests_options
 def image(picture: Any, *, limits: Limits = None, title: str | None = None, file: File = None) -> Figure:
-    """One (H, W) or (H, W, C) picture, with its rows and columns numbered and, if it is grey, a colour bar."""
+    """Show one (H, W) or (H, W, C) picture, with its rows and columns numbered and, if it is grey, a colour bar."""
     picture = _picture(picture)
     low, high = limits or _limits([picture])
     figure = new_figure(5.2, float(np.clip(4.3 * picture.shape[0] / picture.shape[1], 2, 7)), title, file)
@@ -53,7 +53,7 @@ def montage(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """The first `most` of (N, H, W), (N, H, W, C), a list of pictures or an ImageFolder, row by row.
+    """Show the first `most` of (N, H, W), (N, H, W, C), a list of pictures or an ImageFolder, row by row.
 
     `limits` are the values shown as black and white: by default 0 and 255 for uint8 pixels, 0 and 1 for values that
     lie there, and otherwise the least and the greatest.
@@ -77,7 +77,7 @@ def predictions(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """The first `most` images with the network's answers: green if right, red if wrong, with the truth beneath.
+    """Show the first `most` images with their predictions: green if right, red if wrong, with the truth beneath.
 
     `scores` are the (N, classes) probabilities, or the winner's alone. A regression's answers are not coloured.
     """
@@ -110,7 +110,7 @@ def mistakes(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """The first `most` images whose predicted label is not the true one."""
+    """Show the first `most` images whose predicted label is not the true one."""
     count = _count(images)
     true, predicted = comparable(label_list("true", true, count), label_list("predicted", predicted, count))
     wrong = np.flatnonzero(true != predicted)
@@ -133,7 +133,7 @@ def _grid(
     title: str | None,
     file: File,
 ) -> Figure:
-    """Each picture in a cell one unit wide, above the lines of its caption. The first line takes the colour."""
+    """Draw each picture in a cell one unit wide, above its caption. `colors` apply to the captions' first lines."""
     if len({picture.dtype == np.uint8 for picture in pictures}) > 1 and limits is None:  # bytes beside floats
         pictures = [as_floats(picture) if are_pixels(picture, pictures=True) else picture for picture in pictures]
     low, high = limits or _limits(pictures)
@@ -163,7 +163,7 @@ def _grid(
 
 
 def _columns(count: int) -> int:
-    """A grid a little wider than high, without empty cells if that is possible."""
+    """Return the columns of a grid that is a little wider than high, with as few empty cells as possible."""
     least = count if count <= 6 else math.ceil(math.sqrt(count))
     return min(range(least, min(count, max(least, 12), 2 * least) + 1), key=lambda columns: -count % columns)
 
@@ -178,7 +178,7 @@ def _count(images: Any) -> int:
 
 
 def _picture(value: Any) -> np.ndarray:
-    """(H, W) or (H, W, 3)."""
+    """Check one picture, and return it as (H, W) or (H, W, 3)."""
     picture = array_of("A picture", value, (2, 3), "(H, W) or (H, W, C)")
     if picture.ndim == 3 and picture.shape[2] not in (1, 3):
         raise ValueError(
@@ -190,7 +190,7 @@ def _picture(value: Any) -> np.ndarray:
 
 
 def _thumbnail(value: Any) -> np.ndarray:
-    """A cell shows a few hundred pixels, so a hundred photographs need not be held at full size."""
+    """Subsample a picture to a few hundred pixels a side, so that many photographs take little memory."""
     picture = _picture(value)
     step = max(picture.shape) // 400 or 1
     return picture[::step, ::step].copy()

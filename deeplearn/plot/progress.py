@@ -66,7 +66,7 @@ class LiveFigure:
             self.figure.canvas.flush_events()  # the window can still be moved and closed
 
     def finish(self, status: str | None = None, *, file: File = None) -> Figure:
-        """Draw everything, and give the figure. A window stays open."""
+        """Draw everything, and return the figure. A window stays open."""
         self.status = self.status if status is None else status
         self._redraw()
         return finished(self.figure, file or self.file)

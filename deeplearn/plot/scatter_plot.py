@@ -1,4 +1,4 @@
-"""Samples with two features, over what a classifier makes of the whole plane."""
+"""A scatter plot of samples with two features, over a classifier's decision regions."""
 
 import math
 from typing import Any
@@ -27,7 +27,7 @@ MOST_PANELS = 36
 def scatter(
     x: Any, labels: Any, classifier: Any = None, *, outputs: Any = None, title: str | None = None, file: File = None
 ) -> Figure:
-    """The rows of x, (N, 2), by their labels; with a Pipeline or a Network, over its decision regions.
+    """Plot the rows of x, (N, 2), coloured by label. With a Pipeline or a Network, also draw its decision regions.
 
     `outputs` draws soft outputs in their place, a panel each: True for all, or their numbers. A part of a pipeline has
     no decision, so its outputs are drawn: for nnrbf's p[0], the single units.
@@ -86,7 +86,7 @@ def scatter(
 
 
 def _chosen(y: np.ndarray | None, outputs: Any) -> list[int]:
-    """The numbers of the outputs that get a panel."""
+    """Return the indexes of the outputs that get a panel."""
     if outputs is None or outputs is False:
         return []
     if y is None:

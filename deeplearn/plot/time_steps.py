@@ -37,7 +37,7 @@ def sequence(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """One sequence, (T,) or (T, F). With `names`, each feature has a panel. `labels` is {name: a label a step}."""
+    """Plot a sequence, (T,) or (T, F). With `names`, each feature has a panel. `labels` is {name: labels (T,)}."""
     x = _by_step("x", x)
     if names is not None and not len(names) == x.shape[1] <= MOST_PANELS:
         raise ValueError(f"Give a name for each of up to {MOST_PANELS} features, not {len(names)} for {x.shape[1]}.")
@@ -64,7 +64,7 @@ def sequence(
 def forecast(
     past: Any, forecasts: Any, true: Any = None, *, ylabel: str = "", title: str | None = None, file: File = None
 ) -> Figure:
-    """The end of a series, and one forecast or {name: forecast}. With the `true` values, the legend gives each RMSE."""
+    """Plot the end of a series, and one forecast or {name: forecast}. With `true`, the legend gives each RMSE."""
     named = forecasts if isinstance(forecasts, Mapping) else {"forecast": forecasts}
     past, curves = _series("past", past), {str(name): _series(str(name), values) for name, values in named.items()}
     true = None if true is None else _series("true", true)
@@ -95,7 +95,7 @@ def gates(
     title: str | None = None,
     file: File = None,
 ) -> Figure:
-    """A recurrent layer's units over the steps of one sequence, from trace[layer].by_step.
+    """Show a recurrent layer's gates and states over the steps of one sequence, from trace[layer].by_step.
 
     `show` picks from its names; by default, all but the gradients. `text` labels the steps, say with their characters.
     """
@@ -109,9 +109,9 @@ def gates(
     axes = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     for panel, name in zip(axes, names, strict=True):
         values = maps[checks.one_of("show", name, maps)][:, :length]
-        is_gate, reach = name in ("input", "forget", "output", "reset", "update"), float(abs(values).max()) or 1
+        is_gate, limit = name in ("input", "forget", "output", "reset", "update"), float(abs(values).max()) or 1
         colors = (
-            {"cmap": "viridis", "vmin": 0, "vmax": 1} if is_gate else {"cmap": SIGNED, "vmin": -reach, "vmax": reach}
+            {"cmap": "viridis", "vmin": 0, "vmax": 1} if is_gate else {"cmap": SIGNED, "vmin": -limit, "vmax": limit}
         )
         figure.colorbar(panel.imshow(values, aspect="auto", interpolation="nearest", **colors), pad=0.01, aspect=8)
         panel.set_ylabel(name, **LITERAL)
@@ -126,7 +126,7 @@ def gates(
 
 @checks.suggests_options
 def gradient_flow(gradients: Any, *, title: str | None = None, file: File = None) -> Figure:
-    """The length of a gradient at each step, averaged over the sequences, on a log scale.
+    """Plot the norm of a gradient at each step, averaged over the sequences, on a log scale.
 
     Give one (N, T, F) array, such as trace[layer].dx or .by_step["d_hidden"], or {name: array}.
     """
@@ -145,7 +145,7 @@ def gradient_flow(gradients: Any, *, title: str | None = None, file: File = None
 
 @checks.suggests_options
 def spectrogram(S: Any, frequencies: Any, times: Any = None, *, title: str | None = None, file: File = None) -> Figure:
-    """The top 80 decibels of dl.spectrogram's or dl.cwt's result. Real values are taken for powers."""
+    """Show the top 80 decibels of dl.spectrogram's or dl.cwt's result. Real values are read as powers."""
     power = array_of("S", abs(S) ** 2 if np.iscomplexobj(S) else S, (2,), "one signal's (frequencies, times)")
     f = checks.numeric_array("frequencies", frequencies).ravel()
     t = np.arange(power.shape[1]) if times is None else checks.numeric_array("times", times).ravel()

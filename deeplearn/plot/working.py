@@ -1,4 +1,4 @@
-"""A sum worked out: each array as grids of its numbers, and the single numbers as lines of text beneath."""
+"""Drawing a worked calculation: each array as grids of its numbers, and the scalars as lines of text beneath."""
 
 import textwrap
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ MOST_GRIDS, MOST_WRITTEN, ROW = 6, 8, 8  # grids of one array; the longest side 
 
 @checks.suggests_options
 def arithmetic(steps: Sequence[tuple[str, str, str, Any]], *, title: str | None = None, file: File = None) -> Figure:
-    """Steps are (name, formula, note, value). Red is positive and blue negative."""
+    """Draw the steps of a calculation, each (name, formula, note, value). Red is positive and blue negative."""
     arrays = [(name, note, _grids(value)) for name, _, note, value in steps if np.size(value) and np.ndim(value)]
     lines = [f"{name} = {formula} = {float(value) + 0:.6g}" for name, formula, _, value in steps if not np.ndim(value)]
     rows = min(MOST_GRIDS, max((len(grids) for *_, grids in arrays), default=0))
@@ -39,7 +39,7 @@ def arithmetic(steps: Sequence[tuple[str, str, str, Any]], *, title: str | None 
 
 
 def _grids(value: Any) -> np.ndarray:
-    """(grids, rows, columns). A long row is wrapped."""
+    """Return the value as (grids, rows, columns). A long vector is wrapped into several rows."""
     array = np.asarray(value, float)
     if array.ndim > 1:
         return array.reshape(-1, *array.shape[-2:])
