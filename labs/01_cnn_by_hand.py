@@ -62,7 +62,7 @@ def sizes(sides, learnt_numbers):
 # %% [markdown]
 # ## 2. A tiny case on paper
 #
-# Convolution **turns the kernel by 180 degrees**, lays it on the image, multiplies and adds. Work out the 2x2 result
+# Convolution **flips the kernel by 180 degrees**, lays it on the image, multiplies and adds. Work out the 2x2 result
 # on paper, and write it as `[[a, b], [c, d]]`. Then pool it to one number.
 #
 # ```
@@ -86,7 +86,7 @@ def on_paper(convolved, pooled):
         convolved,
         wanted,
         hint="Turned by 180 degrees, the kernel has its -1 at the top left and its 1 at the bottom right.",
-        slips={"You did not turn the kernel.": dl.convn(image, kernel[::-1, ::-1], "valid")},
+        slips={"You did not flip the kernel.": dl.convn(image, kernel[::-1, ::-1], "valid")},
     )
     expect_close("pooled", np.squeeze(pooled), wanted.mean(), hint="Take the mean of the four numbers.")
 
@@ -175,7 +175,7 @@ def convolution(convolve):
         hint="It was given 2 maps and must make 3. Each adds up the convolutions of all the input maps.",
         slips={
             "Squash the sum with dl.sigm.": z,
-            "Add the bias before you squash.": dl.sigm(z - bias),
+            "Add the bias before the sigmoid.": dl.sigm(z - bias),
             "The bias goes inside dl.sigm.": dl.sigm(z - bias) + bias,
             "Add the bias once, not once for each input map.": dl.sigm(z + bias),
         },
@@ -255,7 +255,7 @@ def last_stage(features, outputs):
 #
 # Chain your four functions into the whole network. The convolution layers are `cnn.layers[1]` and `cnn.layers[3]`.
 # With `turn=True`, use `k[:, :, ::-1, ::-1]` in both of them: that is what you would compute if you forgot that
-# convolution turns its kernel. Guess first how many of 100 digits the network will then still read.
+# convolution flips its kernel. Guess first how many of 100 digits the network will then still read.
 
 
 # %%
@@ -276,12 +276,12 @@ def whole_network(read):
     net = example_network()
     x = net.layers[0].a[0]
     expect_close("read(cnn, image)", read(net, x[..., 0]), net.o[:, 0], hint="Convolve, pool, convolve, pool, outputs.")
-    turned = example_network()
-    for layer in turned.layers[1], turned.layers[3]:
+    flipped = example_network()
+    for layer in flipped.layers[1], flipped.layers[3]:
         layer.k = layer.k[:, :, ::-1, ::-1].copy()
-    wanted = dl.cnnff(turned, x, device="numpy").o[:, 0]
+    wanted = dl.cnnff(flipped, x, device="numpy").o[:, 0]
     expect_close(
-        "read(cnn, image, turn=True)", read(net, x[..., 0], turn=True), wanted, hint="Turn both layers' kernels."
+        "read(cnn, image, turn=True)", read(net, x[..., 0], turn=True), wanted, hint="Flip both layers' kernels."
     )
 
 
@@ -296,11 +296,11 @@ if answered(cnn) and answered(read(cnn, test_x[:, :, 0])):
 # %% [markdown]
 # ## 8. Explain
 #
-# Why is the difference with `turn=False` not exactly zero? Many libraries never turn their kernels, and their networks
+# Why is the difference with `turn=False` not exactly zero? Many libraries never flip their kernels, and their networks
 # learn just as well. Why, then, does `turn=True` do harm here?
 #
 # BEGIN ANSWER
 # The network computes in float32, which keeps about seven digits, and it adds its products in another order.
-# Kernels are learnt, so a library that does not turn them just learns the turned ones. What matters is to use the
+# Kernels are learnt, so a library that does not flip them just learns the flipped ones. What matters is to use the
 # same convention in training and afterwards: the later layers were fitted to the maps that these kernels made.
 # END ANSWER

@@ -22,7 +22,7 @@ rng = np.random.default_rng(0)
 # %% [markdown]
 # ## 1. Predict
 #
-# An image x of H x W and a kernel k of h x w give a map y. With r the kernel turned by 180 degrees,
+# An image x of H x W and a kernel k of h x w give a map y. With r the kernel flipped by 180 degrees,
 #
 # ```
 # y[i, j] = sum over u, v of  r[u, v] x[i + u, j + v]        wherever the kernel fits whole
@@ -60,9 +60,9 @@ paper_dk = [8, 4]  # ANSWER
 # %% [check]
 @task("Go backward on paper")
 def on_paper(paper_dx, paper_dk):
-    hint, turned = "x[1] appears in both values of y.", "Look again at which weight multiplies which pixel."
-    expect_close("paper_dx", paper_dx, [-2, 5, 3], hint=hint, slips={turned: [6, 1, -1]})
-    expect_close("paper_dk", paper_dk, [8, 4], hint="Each weight appears in both values of y.", slips={turned: [4, 8]})
+    hint, flipped = "x[1] appears in both values of y.", "Look again at which weight multiplies which pixel."
+    expect_close("paper_dx", paper_dx, [-2, 5, 3], hint=hint, slips={flipped: [6, 1, -1]})
+    expect_close("paper_dk", paper_dk, [8, 4], hint="Each weight appears in both values of y.", slips={flipped: [4, 8]})
 
 
 # %% [markdown]
@@ -134,7 +134,7 @@ def backward_to_image(image_gradient):
             image_gradient(dy.copy(), k.copy()),
             dl.convn(dy, k[::-1, ::-1], "full"),
             hint="The slices overlap, so add to dx and do not overwrite it.",
-            slips={"Use the turned kernel, as in the forward pass.": dl.convn(dy, k, "full")},
+            slips={"Use the flipped kernel, as in the forward pass.": dl.convn(dy, k, "full")},
         )
 
 
@@ -233,5 +233,5 @@ if answered(learn_kernel(digit, np.zeros((26, 26)), 1, 1)):
 # Neighbouring pixels of a digit are nearly equal, so moving weight from one place of the kernel to the next hardly
 # changes the output: the loss is almost flat in those directions, and descent creeps. In noise the nine pixels vary
 # independently, and every direction is equally steep. `image_gradient` is the convolution of dy, padded with h - 1 rows
-# and w - 1 columns of zeros on each side, with the turned kernel.
+# and w - 1 columns of zeros on each side, with the flipped kernel.
 # END ANSWER

@@ -19,10 +19,18 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import ops
 from deeplearn.course import answered, expect, expect_close, task
+from deeplearn.toolbox.cnn.cnnbp import (
+    convolve_backward,
+    expand_over_blocks,
+    kernel_gradients,
+    output_error,
+    output_layer_backward,
+    route_to_maxima,
+)
+from deeplearn.toolbox.cnn.cnnff import convolve, output_layer, subsample_max, subsample_mean
 from deeplearn.toolbox.cnn.images import flatten, unflatten
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.cnn.passes import backward_pass, forward_pass, unknown_type
-from deeplearn.toolbox.kernels import flipped, unflipped
 
 train_x, train_y, test_x, test_y = dl.datasets.mnist(layout="cnn")
 
@@ -120,8 +128,9 @@ def backward(max_pool_backward):
 # %% [markdown]
 # ## 4. Your own cnnff
 #
-# The next cell prints the two functions that `dl.cnntrain` runs. What they need is imported above. Paste `cnnff` below,
-# with its `@` line, and add a branch for `layer.type == "p"` that calls your `max_pool` with `layer.scale`.
+# The next cell prints the two functions that `dl.cnntrain` runs. What they call is imported above, and is a few lines
+# of NumPy each: see `inspect.getsource(convolve)`. Paste `cnnff` below, with its `@` line, and add a branch for
+# `layer.type == "p"` that calls your `max_pool` with `layer.scale`.
 
 # %%
 print(inspect.getsource(dl.cnnff), inspect.getsource(dl.cnnbp), sep="\n\n")
@@ -134,17 +143,19 @@ def cnnff(net: CNN, x: ops.Array) -> CNN:
     net.layers[0].a = x
     for below, layer in pairwise(net.layers):
         if layer.type == "c":
-            z = ops.conv(below.a, flipped(layer.k), layer.b, layer.window)
+            z = convolve(below.a, layer.k, layer.b)
             layer.a = ops.activate(z, layer.activation)
         elif layer.type == "s":
-            layer.a = ops.mean_pool(below.a, layer.window)
+            layer.a = subsample_mean(below.a, layer.scale)
+        elif layer.type == "m":
+            layer.a, layer.winner = subsample_max(below.a, layer.scale)
         elif layer.type == "p":
             layer.a = max_pool(below.a, layer.scale)
         else:
             raise unknown_type(layer)
 
     net.fv = flatten(net.layers[-1].a)
-    net.o = ops.activate(ops.dense(net.fv, net.ffW, net.ffb), "sigmoid")
+    net.o = output_layer(net.fv, net.ffW, net.ffb)
     return net
 
 
@@ -152,7 +163,7 @@ def cnnff(net: CNN, x: ops.Array) -> CNN:
 
 
 # %% [check]
-def twins(**passes):
+def two_networks(**passes):
     """Images, targets, a network with the student's "p", and one with the same weights and the built-in "m"."""
     x, y = np.random.default_rng(0).random((14, 20, 3)), np.eye(3)
     mine = dl.cnnsetup("2c3-3p-3c3-2p", x, y, seed=0, dtype=np.float64, **passes)
@@ -161,7 +172,7 @@ def twins(**passes):
 
 @task("Put max pooling into cnnff")
 def in_cnnff(cnnff):
-    x, _, mine, built_in = twins(ff=cnnff)
+    x, _, mine, built_in = two_networks(ff=cnnff)
     hint = 'Set layer.a from below.a. The network was "2c3-3p-3c3-2p".'
     expect_close("net.o", cnnff(mine, x, device="numpy").o, dl.cnnff(built_in, x, device="numpy").o, hint=hint)
 
@@ -178,23 +189,22 @@ def in_cnnff(cnnff):
 @backward_pass
 def cnnbp(net: CNN, y: ops.Array) -> CNN:
     N = y.shape[1]
-    net.L, net.e = ops.squared_error(net.o, y, N)
-    net.od = ops.activate_backward(net.o, net.e, "sigmoid")
-    net.dffW, net.dffb = ops.dense_backward_weights(net.fv, net.od, 1 / N)
-    net.fvd = ops.dense_backward_input(net.od, net.ffW)
+    net.e, net.L, net.od = output_error(net.o, y, N)
+    net.dffW, net.dffb, net.fvd = output_layer_backward(net.od, net.fv, net.ffW, N)
 
     da = unflatten(net.fvd, net.layers[-1].a.shape)
     for below, layer in reversed(list(pairwise(net.layers))):
         if layer.type == "c":
-            w = flipped(layer.k)
             layer.d = ops.activate_backward(layer.a, da, layer.activation)
-            dw, layer.db = ops.conv_backward_weights(below.a, layer.d, w, layer.window, 1 / N)
-            layer.dk = unflipped(dw)
+            layer.dk, layer.db = kernel_gradients(layer.d, below.a, layer.k, N)
             if below.type != "i":
-                da = ops.conv_backward_input(layer.d, w, below.a.shape, layer.window)
+                da = convolve_backward(layer.d, layer.k)
         elif layer.type == "s":
             layer.d = da
-            da = ops.mean_pool_backward(layer.d, below.a.shape, layer.window)
+            da = expand_over_blocks(layer.d, layer.scale)
+        elif layer.type == "m":
+            layer.d = da
+            da = route_to_maxima(layer.d, layer.winner, layer.scale)
         elif layer.type == "p":
             layer.d = da
             da = max_pool_backward(layer.d, below.a, layer.scale)
@@ -209,7 +219,7 @@ def cnnbp(net: CNN, y: ops.Array) -> CNN:
 # %% [check]
 @task("Put max pooling into cnnbp")
 def in_cnnbp(cnnff, cnnbp):
-    x, y, mine, built_in = twins(ff=cnnff, bp=cnnbp)
+    x, y, mine, built_in = two_networks(ff=cnnff, bp=cnnbp)
     mine = cnnbp(cnnff(mine, x, device="numpy"), y, device="numpy")
     built_in = dl.cnnbp(dl.cnnff(built_in, x, device="numpy"), y, device="numpy")
     for number in 3, 1:

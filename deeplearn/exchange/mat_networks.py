@@ -106,7 +106,7 @@ def _read_cae(struct: Tree, options: Options) -> CAE:
     for name in (*CAE_SETTINGS, "alpha"):
         setattr(cae, name, struct[name].squeeze().tolist())
     for name in CAE_KERNELS:
-        setattr(cae, name, np.reshape(struct[name], (len(struct["c"]), cae.outputmaps, *cae.full.size)))
+        setattr(cae, name, np.reshape(struct[name], (len(struct["c"]), cae.outputmaps, *cae.inputkernel[1:])))
     for name in CAE_BIASES:
         setattr(cae, name, np.ravel(struct[name]))
     return _transposed_cae(cae) if options.transposed else cae

@@ -4,7 +4,7 @@ A kernel runs in place of a definition only while that is unedited. dispatch/ ma
 
 The batch axis is last: images are (C, H, W, N), features (F, N) and sequences (F, T, N), for C channels, H rows,
 W columns, F features or filters, T time steps and N samples. Kernels have h rows and w columns, and an output has
-Ho rows and Wo columns. `dx` is the derivative of the loss with respect to x.
+Ho rows and Wo columns. `dx` is the gradient of the loss with respect to x.
 
 An operation returns new arrays and leaves its arguments alone, except for `assign`, `update` and `tally`.
 """

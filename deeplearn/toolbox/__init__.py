@@ -1,5 +1,6 @@
 """Rasmus Berg Palm's DeepLearnToolbox for MATLAB: the same functions, fields and conventions."""
 
+from deeplearn.toolbox import plot_methods
 from deeplearn.toolbox.by_hand import convn, sigm, sigmrnd, softmax, tanh_opt
 from deeplearn.toolbox.cae.caeapplygrads import caeapplygrads
 from deeplearn.toolbox.cae.caebp import caebbp, caebp
@@ -52,5 +53,7 @@ from deeplearn.toolbox.utilities import (
     whiten,
     zscore,
 )
+
+CNN.BUILT_IN_PASSES = (cnnff, cnnbp)  # set here, because a student's copies of their files have the same text
 
 __all__ = [name for name, value in list(vars().items()) if callable(value)]

@@ -1,4 +1,4 @@
-"""Small functions for redoing a network's arithmetic by hand. They are plain NumPy, whatever the device."""
+"""Small functions for writing a network's arithmetic out, as cnnff does. They are plain NumPy, whatever the device."""
 
 from typing import Any
 
@@ -15,12 +15,12 @@ def sigm(z: Any) -> np.ndarray:
     >>> sigm([0, 1000])
     array([0.5, 1. ])
     """
-    return _squashed(z, "sigmoid")
+    return _activated(z, "sigmoid")
 
 
 def tanh_opt(z: Any) -> np.ndarray:
     """1.7159 tanh(2z / 3), which passes through (1, 1) and (-1, -1)."""
-    return _squashed(z, "tanh_opt")
+    return _activated(z, "tanh_opt")
 
 
 def softmax(z: Any) -> np.ndarray:
@@ -65,6 +65,6 @@ def floats(name: str, value: Any, *, pixels: bool = False) -> np.ndarray:
     return array if array.dtype in (np.float32, np.float64) else array.astype(float)
 
 
-def _squashed(z: Any, kind: str) -> np.ndarray:
+def _activated(z: Any, kind: str) -> np.ndarray:
     with ops.using("numpy"):
         return ops.activate(floats("z", z), kind)

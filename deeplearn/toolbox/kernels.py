@@ -1,13 +1,5 @@
-"""The toolbox convolves, which turns a kernel by 180 degrees; `ops.conv` correlates, which does not. Both are views."""
+"""Convert between the toolbox's kernels and those of `ops.conv`, for a pass of your own that calls `ops` directly."""
 
-from deeplearn.ops import Array
+from deeplearn.ops.toolbox import flipped, unflipped
 
-
-def flipped(k: Array) -> Array:
-    """The toolbox's kernels as `ops.conv` takes them: (in, out, h, w) -> (h, w, in, out)."""
-    return k[:, :, ::-1, ::-1].transpose(2, 3, 0, 1)
-
-
-def unflipped(w: Array) -> Array:
-    """The inverse of `flipped`."""
-    return w.transpose(2, 3, 0, 1)[:, :, ::-1, ::-1]
+__all__ = ["flipped", "unflipped"]

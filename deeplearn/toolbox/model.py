@@ -1,4 +1,4 @@
-"""What the toolbox's networks share: weights to learn, and the checks that their fields are sound."""
+"""What the toolbox's networks share: weights to learn, and the checks that their fields are consistent."""
 
 import importlib
 from collections.abc import Collection, Iterator
@@ -47,7 +47,7 @@ class Model(Struct):
 
     @property
     def input_scale(self) -> Scale:
-        """What the network knows about the values in its training data."""
+        """The magnitude and kind of the values that the network was trained on."""
         return Scale(self.largest, self.input_kind)
 
     def parameters(self) -> Iterator[Parameter]:
@@ -63,7 +63,7 @@ class Model(Struct):
 
     @classmethod
     def checked(cls: type[M], net: Any) -> M:
-        """A sound network that shares its arrays with `net`, and whose fields can be replaced without touching it."""
+        """Check `net`, and return a shallow copy: it shares the arrays, but its fields can be replaced freely."""
         if not isinstance(net, cls):
             raise TypeError(
                 f"The first argument must be a network of the kind {cls.NAME}, but it is a {type(net).__name__}."
@@ -74,29 +74,15 @@ class Model(Struct):
         return net
 
     def working_copy(self: M) -> M:
-        """Call this inside `ops.using`."""
-        return self._on_device(copy=True)
+        """A copy on the current device, which the passes may overwrite. Call this inside `ops.using`."""
 
-    def working_view(self: M) -> M:
-        """A working copy for passes that change no weights. On the CPU it shares them."""
-        return self.without_results()._on_device(copy=False)
-
-    def with_gradients_alone(self: M) -> M:
-        """Like `without_results`, but the weights' gradients stay."""
-        net = self.without_results()
-        for old, new in zip(self.parameters(), net.parameters(), strict=True):
-            if "d" + old.name in vars(old.owner):
-                vars(new.owner)["d" + old.name] = vars(old.owner)["d" + old.name]
-        return net
-
-    def _on_device(self: M, copy: bool) -> M:
         def moved(array: np.ndarray) -> Array:
-            return ops.to_device(array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, "C", copy=copy))
+            return ops.to_device(array.astype(self.dtype if array.dtype.kind == "f" else array.dtype, "C"))
 
         return self.mapped(moved, working=self.dtype)
 
     def finished(self: M) -> M:
-        """A working copy as its user gets it: NumPy arrays, and a float for the loss."""
+        """Convert a working copy to the network that the user gets, with NumPy arrays and a float for the loss."""
         net = self.mapped(lambda array: ops.to_numpy(array) if array.ndim else array.item())
         net._computed_with = net.fingerprint() if net.has_results() else {}
         return net
@@ -106,7 +92,7 @@ class Model(Struct):
         return {w.label: np.asarray(w.get()).tobytes() for w in self.parameters()}
 
     def require_fresh(self, forward: str, *, apart_from: Collection[str] = ()) -> None:
-        """Raise if the activations belong to other weights. Nothing sees an edit in place, so we compare afterwards."""
+        """Raise if the weights or settings have changed, even in place, since the activations were computed."""
         now = self.fingerprint()
         for name, before in self._computed_with.items():
             if now.get(name) != before and name not in apart_from:
@@ -144,7 +130,7 @@ def check_weights(parameter: Parameter, shape: tuple[int, ...] | None = None) ->
 
 
 def random_weights(rng: np.random.Generator, limit: float, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Uniform on -limit..limit."""
+    """Weights drawn uniformly from -limit..limit."""
     return rng.uniform(-limit, limit, checks.modest_shape("An array of weights", shape)).astype(dtype)
 
 
@@ -154,7 +140,7 @@ def plots() -> Any:
 
 
 def sizes(name: str, value: Any, least: int) -> list[int]:
-    """The numbers of units in successive layers."""
+    """Check a list of the numbers of units in successive layers."""
     if np.array(value, object).ndim != 1 or len(value) < least:
         raise ValueError(f"{name} must list {least} or more numbers of units, such as [784, 100], but it is {value!r}.")
     return [checks.whole_number(f"Each of {name}", units, most=checks.MOST_VALUES) for units in value]

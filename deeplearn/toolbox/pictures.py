@@ -1,4 +1,4 @@
-"""Pictures that the networks of rows share: each row is shown as an image. Options go to `dl.plot.montage`."""
+"""Pictures for the NN, SAE and DBN, which show each row of a table as an image. Options go to `dl.plot.montage`."""
 
 import math
 from typing import Any
@@ -12,13 +12,13 @@ Size = tuple[int, ...] | None
 
 
 def weights_picture(rows: np.ndarray, size: Size, **options: Any) -> Any:
-    """Each unit's weights, scaled to its own largest: grey is 0, white positive and black negative."""
+    """Draw each unit's weights, divided by their largest magnitude: grey is 0, white positive and black negative."""
     scaled = rows / np.maximum(abs(rows).max(axis=1, keepdims=True), 1e-30)
     return plots().montage(as_images(scaled, size), **{"limits": (-1, 1)} | options)
 
 
 def reconstructions_picture(images: np.ndarray, rebuilt: np.ndarray, **options: Any) -> Any:
-    """Images in one row, and what the network makes of them beneath."""
+    """Draw the images in one row, and their reconstructions beneath."""
     options = {"title": "Inputs and reconstructions", "columns": len(images)} | options
     return plots().montage(np.concatenate([as_floats(images), rebuilt]), **options)
 

@@ -12,7 +12,7 @@ T = TypeVar("T", bound="Stack")
 
 
 class Stack(Model):
-    """Its one field is a list of networks, which each have their own settings."""
+    """A stack of networks for greedy layer-wise pre-training. Its one field lists them, each with its own settings."""
 
     def __init__(self, **values: Any) -> None:
         Struct.__init__(self, **values)

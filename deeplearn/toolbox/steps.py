@@ -1,7 +1,7 @@
-"""How a step such as cnnff serves both its user and the training loop.
+"""How one function such as cnnff serves both its user and the training loop.
 
-A step is written for a *working copy*: a checked copy on the device, whose fields it may overwrite. Training hands its
-one working copy from step to step. Called with a user's network, a step makes such a copy and returns it finished.
+It is written for a *working copy*: a checked copy of the network on the device, whose fields it may overwrite. Training
+passes one working copy from call to call. Given a user's network, the function makes a working copy first.
 """
 
 import functools
@@ -19,19 +19,16 @@ from deeplearn.toolbox.model import Model
 M = TypeVar("M", bound=Model)
 
 
-def step(
-    kind: type[M], read: Callable[..., tuple], *, updates: bool = False
-) -> Callable[[Callable[..., M]], Callable[..., M]]:
+def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M]], Callable[..., M]]:
     """Turn a function of a working copy into a public call, which also takes `device=`.
 
-    `read(net, *arguments)` checks a user's arguments, readies the network, and returns the arguments for the function.
-    The public call has the signature of `read`. A step that `updates` the weights gets no copy of the activations.
+    `read(net, *arguments)` checks a user's arguments, prepares the network, and returns the arguments for the function.
+    The public call has the signature of `read`.
     """
 
     def declare(body: Callable[..., M]) -> Callable[..., M]:
         def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
             net = kind.checked(net)
-            net = net.with_gradients_alone() if updates else net
             arguments = read(net, *args, **options)
             with ops.using(device):
                 return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
@@ -41,10 +38,10 @@ def step(
     return declare
 
 
-def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Callable | None = None) -> Callable[..., M]:
-    """One function that is `body` for a working copy, and `for_user` for any other network.
+def public_call(body: Callable[..., M], for_user: Callable[..., M], like: Callable | None = None) -> Callable[..., M]:
+    """Return a function that runs `body` for a working copy, and `for_user` for any other network.
 
-    It shows the signature of `model`, or else of `body`, with `device` added.
+    It shows the signature of `like`, or else of `body`, with `device` added.
     """
 
     @functools.wraps(body)
@@ -58,10 +55,11 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M], model: Calla
                 raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
         return for_user(net, *args, **options)
 
-    signature = inspect.signature(model or body).replace(return_annotation=inspect.signature(body).return_annotation)
+    signature = inspect.signature(like or body).replace(return_annotation=inspect.signature(body).return_annotation)
     positional = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in signature.parameters.values()) - 1
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
     call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
+    vars(call)["makes_working_copy"] = True
     return checks.suggests_options(call)
 
 

@@ -1,4 +1,4 @@
-"""MATLAB's struct, with named fields only: a slip of the pen, or a field that is not filled yet, is a clear error."""
+"""MATLAB's struct, with named fields only: a mistyped name, or a field that is not filled yet, is a clear error."""
 
 import textwrap
 from collections.abc import Callable
@@ -11,17 +11,18 @@ from deeplearn import checks, ops
 S = TypeVar("S", bound="Struct")
 Convert = Callable[[Any], Any]
 
-_PLAIN_TYPES = {bool, int, float, str, tuple, type(None)}
-
 
 class Field(NamedTuple):
     about: str
-    check: Callable[[str, Any], Any] | None = None  # sees each value that a user assigns, and returns it tidied
+    check: Callable[[str, Any], Any] | None = (
+        None  # checks each value that a user assigns, and returns the value to store
+    )
     filled_by: str = ""
     is_result: bool = False  # true of activations and gradients, which go stale when the weights change
 
 
 def result(filled_by: str, about: str) -> Field:
+    """A field for activations or gradients, which the function `filled_by` computes."""
     return Field(about, None, filled_by, is_result=True)
 
 
@@ -31,13 +32,9 @@ class Struct:
     NAME: ClassVar[str]
     FIELDS: ClassVar[dict[str, Field]]
     PARTS: ClassVar[dict[str, type["Struct"]]] = {}  # the fields that hold a struct, or a list of them
-    _RESULTS: ClassVar[frozenset[str]]
 
     _working: np.dtype | None = None  # the float type of a working copy
     _added: dict[str, Field] = {}  # noqa: RUF012 (replaced, never changed)
-
-    def __init_subclass__(cls) -> None:
-        cls._RESULTS = frozenset(name for name, field in getattr(cls, "FIELDS", {}).items() if field.is_result)
 
     def __init__(self, **values: Any) -> None:
         for name, value in values.items():
@@ -61,6 +58,8 @@ class Struct:
         elif self._working is not None:
             if name not in self.FIELDS and name not in self._added:
                 self.add_field(name, result("your own pass", "your own"))
+            if name == "L" and np.isscalar(value):  # the training loop takes the loss as an array
+                value = np.asarray(value, self._working)
             if isinstance(value, (np.ndarray, np.floating)) and value.dtype.kind == "f":
                 value = value.astype(self._working, copy=False)
         elif (field := self.fields().get(name)) is None:
@@ -102,20 +101,18 @@ class Struct:
         """A new struct that holds convert(array) in place of each array, at any depth. None keeps the arrays."""
 
         def visit(value: Any) -> Any:
-            if isinstance(value, (np.ndarray, np.generic)):
-                return convert(value) if convert else value
             if isinstance(value, list):
-                return [item if type(item) in _PLAIN_TYPES else visit(item) for item in value]
+                return [visit(item) for item in value]
             if isinstance(value, Struct):
                 return value.mapped(convert, results=results, working=working)
-            return convert(value) if convert and ops.on_gpu(value) else value
+            is_array = isinstance(value, np.ndarray | np.generic) or ops.on_gpu(value)
+            return convert(value) if convert and is_array else value
 
-        new, dropped = object.__new__(type(self)), () if results else self._result_names()
-        values = vars(new)
-        for name, value in vars(self).items():
-            if name not in dropped:
-                values[name] = value if type(value) in _PLAIN_TYPES else visit(value)
-        values["_working"] = working
+        new = object.__new__(type(self))
+        vars(new).update(
+            {name: visit(value) for name, value in vars(self).items() if results or not self._is_result(name)}
+        )
+        new._working = working
         return new
 
     def copy(self: S) -> S:
@@ -126,14 +123,14 @@ class Struct:
         return self.mapped(None, results=False, working=self._working)
 
     def has_results(self) -> bool:
-        return not self._result_names().isdisjoint(vars(self))
+        return any(map(self._is_result, vars(self)))
 
     def clear_results(self) -> None:
-        for name in self._result_names():
-            vars(self).pop(name, None)
+        for name in list(filter(self._is_result, vars(self))):
+            delattr(self, name)
 
-    def _result_names(self) -> frozenset[str]:
-        return self._RESULTS.union([name for name, field in self._added.items() if field.is_result])
+    def _is_result(self, name: str) -> bool:
+        return any(name in fields and fields[name].is_result for fields in (self.FIELDS, self._added))
 
     def description(self) -> dict[str, Any]:
         """The settings and weights as plain values, which is what `dl.save` stores."""

@@ -46,12 +46,12 @@ def test_kinks_on_blank_backgrounds_are_no_false_alarm():
 @pytest.mark.parametrize(
     ("old", "new", "culprit"),
     [
-        ("layer.dk = unflipped(dw)", "layer.dk = dw.transpose(2, 3, 0, 1)", r"layers\[3\].k"),
-        ("conv_backward_input(layer.d, w,", "conv_backward_input(layer.d, w[::-1, ::-1],", r"layers\[1\].k"),
-        ("mean_pool_backward(layer.d,", "mean_pool_backward(4 * layer.d,", r"layers\[1\].b"),
-        ("layer.d, layer.winner,", "layer.d, 0 * layer.winner,", r"layers\[3\].k"),
-        ("net.od, 1 / N", "net.od, 1.001 / N", "ffW"),
-        ("net.od, 1 / N", "net.od * float('nan'), 1 / N", "ffb"),
+        ('"valid")[:, :, 0]', '"valid")[::-1, ::-1, 0]', r"layers\[3\].k"),
+        ("np.flip(k[i][j])", "k[i][j]", r"layers\[1\].k"),
+        (" / scale**2", "", r"layers\[1\].b"),
+        ("winner == u", "0 * winner == u", r"layers\[3\].k"),
+        ("od @ fv.T / N", "1.001 * od @ fv.T / N", "ffW"),
+        ("od.sum(axis=1) / N", "od.sum(axis=1) * np.nan", "ffb"),
     ],
     ids=["gradient not flipped", "kernel not flipped", "no pooling scale", "wrong winner", "0.1% off", "NaN"],
 )
@@ -61,7 +61,7 @@ def test_planted_mistakes_fail_the_check(old, new, culprit):
 
 
 def test_a_forward_pass_without_the_flip_fails_the_check():
-    mine = replaced(cnnff, "flipped(layer.k)", "layer.k.transpose(2, 3, 0, 1)", "cnnff")
+    mine = replaced(cnnff, "convn(a[i], k[i][j]", "convn(a[i], np.flip(k[i][j])", "cnnff")
     with pytest.raises(dl.WrongGradient):
         dl.cnnnumgradcheck(dl.cnnsetup("2c3-2s", X, Y, seed=0), X, Y, ff=mine)
 

@@ -6,6 +6,7 @@ import pytest
 
 import deeplearn as dl
 from deeplearn.toolbox.cnn import cnnbp, cnnff
+from deeplearn.toolbox.cnn.passes import forward_pass
 from tests.toolbox.recorded import replaced
 
 rng = np.random.default_rng(0)
@@ -92,12 +93,20 @@ def test_a_plain_function_serves_as_a_pass_and_sees_every_batch_as_numpy(device)
 
 
 def test_a_function_around_cnnff_runs_once_when_called_directly():
+    @forward_pass
     def halved(net, x):
         return dl.cnnff(net, x / 2)
 
     net = dl.cnntrain(dl.cnnsetup("2c3", X, Y, seed=0), X, Y, ff=halved, **OPTIONS)
     for passed in (halved(net, X), dl.cnnff(net, X)):
         np.testing.assert_allclose(passed.layers[0].a[0], X / 2, atol=1e-7)
+
+
+def test_a_remembered_pass_without_the_decorator_warns_that_it_may_run_twice():
+    net = dl.cnnsetup("2c3", X, Y, seed=0, ff=lambda net, x: dl.cnnff(net, x / 2))
+    with pytest.warns(UserWarning, match="runs twice. Decorate it") as caught:
+        np.testing.assert_allclose(dl.cnnff(net, X).layers[0].a[0], X / 2, atol=1e-7)
+    assert caught[0].filename == __file__
 
 
 def test_a_missing_rule_or_return_is_named():

@@ -1,4 +1,4 @@
-"""One step downhill."""
+"""One step of gradient descent."""
 
 from deeplearn import ops
 from deeplearn.toolbox.cae.network import CAE
@@ -11,10 +11,13 @@ def _read(cae: CAE) -> tuple:
 
 @step(CAE, _read)
 def caeapplygrads(cae: CAE) -> CAE:
-    """After caebp: plain descent. For each of ik, ok, b and c:    vw = alpha dw,  w = w - vw."""
+    """After caebp, return an autoencoder with new weights. Each of ik, ok, b and c changes as w does here:
+
+    vw = alpha dw        w = w - vw
+    """
     for parameter in cae.parameters():
-        w, vw = parameter.get(), parameter.get("v")
-        ops.assign(vw, ops.combine(parameter.get("d"), cae.alpha))
-        ops.assign(w, ops.combine(w, 1, vw, -1))
+        w, dw, vw = parameter.get(), parameter.get("d"), parameter.get("v")
+        ops.assign(vw, ops.scale(dw, cae.alpha))
+        ops.assign(w, ops.subtract(w, vw))
     cae.trained = True
     return cae.without_results()

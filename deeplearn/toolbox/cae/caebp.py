@@ -1,4 +1,4 @@
-"""The backward pass, and its squared twin that estimates curvature."""
+"""The backward pass, and a second one that estimates the curvature of the loss."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.ops import Array
+from deeplearn.ops.toolbox import convolve_backward, kernel_gradients
 from deeplearn.toolbox.cae.network import CAE
-from deeplearn.toolbox.kernels import flipped, unflipped
 from deeplearn.toolbox.steps import step
 
 
@@ -26,7 +26,7 @@ def _read(cae: CAE, y: Any) -> tuple:
 
 @step(CAE, _read)
 def caebp(cae: CAE, y: Array) -> CAE:
-    """After caedown: an autoencoder with the loss and the gradients for the target images y.
+    """After caedown, return an autoencoder with the loss and the gradients for the target images y.
 
         e = (o - y) edgemask        L = sum of e^2 / 2N        od = e o (1 - o)
         ad[j] = a (1 - a) sum over i of convn(od[i], ok[i][j] flipped, "full")
@@ -36,36 +36,30 @@ def caebp(cae: CAE, y: Array) -> CAE:
     N, mask = y.shape[3], _edgemask(cae)
     cae.L, cae.e = ops.squared_error(ops.multiply(cae.o, mask), ops.multiply(y, mask), N)
     cae.od = ops.activate_backward(cae.o, cae.e, "sigmoid")
-    da, cae.dok, cae.dc = _through_outputs(cae, cae.od, cae.a, cae.ok)
+    da, cae.dok, cae.dc = _decoder_backward(cae.od, cae.a, cae.ok)
     cae.ad = ops.activate_backward(cae.a, da, "sigmoid")
-    cae.dik, cae.db = _through_inputs(cae, cae.ad, cae.i)
+    cae.dik, cae.db = kernel_gradients(cae.ad, cae.i, cae.ik, N, "full")
     return cae
 
 
 @step(CAE, _require_outputs)
 def caebbp(cae: CAE) -> CAE:
-    """After caedown: the diagonal Gauss-Newton curvature of L, which is caebp with every factor squared.
+    """After caedown, compute the diagonal Gauss-Newton curvature of L. That is caebp with every factor squared.
 
     As in the original, training does not use it.
     """
     cae.odd = _squared(ops.activate_backward(cae.o, _edgemask(cae), "sigmoid"))
-    da, cae.ddok, cae.ddc = _through_outputs(cae, cae.odd, _squared(cae.a), _squared(cae.ok))
+    da, cae.ddok, cae.ddc = _decoder_backward(cae.odd, _squared(cae.a), _squared(cae.ok))
     cae.add = ops.activate_backward(cae.a, ops.activate_backward(cae.a, da, "sigmoid"), "sigmoid")
-    cae.ddik, cae.ddb = _through_inputs(cae, cae.add, _squared(cae.i))
+    cae.ddik, cae.ddb = kernel_gradients(cae.add, _squared(cae.i), cae.ik, cae.i.shape[3], "full")
     return cae
 
 
-def _through_outputs(cae: CAE, od: Array, a: Array, ok: Array) -> tuple[Array, Array, Array]:
-    """The derivatives by a, ok and c."""
-    w = flipped(ok.swapaxes(0, 1))
-    dw, dc = ops.conv_backward_weights(a, od, w, cae.valid, 1 / od.shape[3])
-    return ops.conv_backward_input(od, w, a.shape, cae.valid), unflipped(dw).swapaxes(0, 1), dc
-
-
-def _through_inputs(cae: CAE, ad: Array, x: Array) -> tuple[Array, Array]:
-    """The derivatives by ik and b."""
-    dw, db = ops.conv_backward_weights(x, ad, flipped(cae.ik), cae.full, 1 / x.shape[3])
-    return unflipped(dw), db
+def _decoder_backward(od: Array, a: Array, ok: Array) -> tuple[Array, Array, Array]:
+    """The deltas of the maps a, and the gradients with respect to ok and c."""
+    k = ok.swapaxes(0, 1)  # (maps, channels, h, w), as in caedown
+    dk, dc = kernel_gradients(od, a, k, od.shape[3], "valid")
+    return convolve_backward(od, k), dk.swapaxes(0, 1), dc
 
 
 def _edgemask(cae: CAE) -> Array:

@@ -1,8 +1,8 @@
-"""From the code back to images."""
+"""The decoder: from the code back to images."""
 
 from deeplearn import ops
+from deeplearn.ops.toolbox import convolve
 from deeplearn.toolbox.cae.network import CAE
-from deeplearn.toolbox.kernels import flipped
 from deeplearn.toolbox.steps import step
 
 
@@ -13,9 +13,10 @@ def _read(cae: CAE) -> tuple:
 
 @step(CAE, _read)
 def caedown(cae: CAE) -> CAE:
-    """After caeup: an autoencoder with the outputs `o`, which have the size of the inputs.
+    """After caeup, return an autoencoder with the outputs `o`, which have the size of the inputs.
 
     o[i] = sigm(c[i] + sum over j of convn(a[j], ok[i][j], "valid"))
     """
-    cae.o = ops.activate(ops.conv(cae.a, flipped(cae.ok.swapaxes(0, 1)), cae.c, cae.valid), "sigmoid")
+    k = cae.ok.swapaxes(0, 1)  # (maps, channels, h, w), since these kernels read the maps
+    cae.o = ops.activate(convolve(cae.a, k, cae.c, "valid"), "sigmoid")
     return cae

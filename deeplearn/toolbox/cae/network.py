@@ -9,11 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import deeplearn.toolbox as toolbox  # the passes import these structs, so they are looked up when a picture is drawn
 from deeplearn import checks, ops
 from deeplearn.toolbox import inputs
 from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
-from deeplearn.toolbox.pictures import reconstructions_picture
 from deeplearn.toolbox.stack import Stack
 from deeplearn.toolbox.struct import Field, result
 
@@ -32,7 +30,7 @@ MAPS = {
 
 
 def _triple(name: str, value: Any) -> list[int]:
-    """(samples, rows, columns), as in the original, from that or from (rows, columns) or one side."""
+    """Convert one side, or (rows, columns), to the original's form (1, rows, columns)."""
     sides = [checks.whole_number(name, side) for side in np.ravel(value).tolist()]
     sides = [1, *sides * 2] if len(sides) == 1 else [1, *sides] if len(sides) == 2 else sides
     if len(sides) != 3 or sides[0] != 1:
@@ -41,7 +39,7 @@ def _triple(name: str, value: Any) -> list[int]:
 
 
 class CAE(Model):
-    """One convolutional autoencoder. Print it to see its fields."""
+    """One convolutional autoencoder. Print it to see its fields. plot_methods.py adds `plot_reconstructions`."""
 
     NAME, KIND = "CAE", "cae"
     FIELDS: ClassVar = {
@@ -68,22 +66,15 @@ class CAE(Model):
         return sum(float((parameter.get("v") ** 2).sum()) for parameter in self.parameters())
 
     @property
-    def full(self) -> ops.Window:
-        """The kernel at every place where it touches the input."""
-        _, h, w = self.inputkernel
-        return ops.Window((h, w), padding=(h - 1, h - 1, w - 1, w - 1))
-
-    @property
-    def valid(self) -> ops.Window:
-        return ops.Window(self.full.size)
-
-    @property
     def blocks(self) -> ops.Window:
+        """The blocks that are pooled."""
         _, h, w = self.scale
         return ops.Window((h, w), stride=(h, w))
 
     def code_shape(self) -> tuple[int, int, int]:
-        return self.outputmaps, *self.full.output_size(*self.edgemask.shape)
+        """The (maps, H, W) that the "full" convolution of caeup gives."""
+        (H, W), (_, h, w) = self.edgemask.shape, self.inputkernel
+        return self.outputmaps, H + h - 1, W + w - 1
 
     def parameters(self) -> Iterator[Parameter]:
         return (Parameter(name, self, name) for name in PARAMETERS)
@@ -99,7 +90,7 @@ class CAE(Model):
                 f"but it is {self.outputkernel}."
             )
         channels = np.size(self.c)
-        kernels = (channels, self.outputmaps, *self.full.size)
+        kernels = (channels, self.outputmaps, *self.inputkernel[1:])
         for parameter, shape in zip(
             self.parameters(), [kernels, kernels, (self.outputmaps,), (channels,)], strict=True
         ):
@@ -109,7 +100,7 @@ class CAE(Model):
             raise ValueError(f"A scale of {self.scale} does not divide maps of {H}x{W}. Change it, or the kernels.")
 
     def read(self, name: str, x: Any, training: bool = False) -> np.ndarray:
-        """Images in 0..1 as (C, H, W, N). With `training`, take note of their scale."""
+        """Check the images, and return them as (C, H, W, N). With `training`, record their scale."""
         maps = as_maps(name, x)
         if maps.shape[:3] != (len(self.c), *self.edgemask.shape):
             H, W = self.edgemask.shape
@@ -135,11 +126,6 @@ class CAE(Model):
 
     def plot_kernels(self, **options: Any) -> Any:
         return plots().kernels(self.ik, "toolbox", **options)
-
-    def plot_reconstructions(self, x: Any, *, count: int = 10, **options: Any) -> Any:
-        """The first channel of the first images, above what the autoencoder makes of it."""
-        cae = toolbox.caedown(toolbox.caeup(self, np.moveaxis(self.read("x", x)[..., :count], 3, 1)))
-        return reconstructions_picture(cae.i[0], cae.o[0], **options)
 
 
 class SCAE(Stack):

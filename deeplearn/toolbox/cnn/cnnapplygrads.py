@@ -1,4 +1,4 @@
-"""One step downhill."""
+"""One step of gradient descent."""
 
 from typing import Any
 
@@ -17,9 +17,9 @@ def prepare_descent(net: CNN, alpha: Any = 1, momentum: Any = 0) -> tuple[np.nda
     return np.array([checks.number("alpha", alpha)]), float(momentum)
 
 
-@step(CNN, prepare_descent, updates=True)
+@step(CNN, prepare_descent)
 def cnnapplygrads(net: CNN, alpha: Any = 1, momentum: float = 0) -> CNN:
-    """After cnnbp: a network with new weights. Each of k, b, ffW and ffb changes as w does here:
+    """After cnnbp, return a network with new weights. Each of k, b, ffW and ffb changes as w does here:
 
         w = w - alpha dw        or, with momentum,        vw = momentum vw + alpha dw,  w = w - vw
 

@@ -74,7 +74,7 @@ def _sizes(x: Any, y: Any) -> tuple[tuple[int, int, int], int]:
 
 
 def _own_output_shape(net: CNN, i: int) -> Shape:
-    """Run a student's forward pass on one grey image as far as layer i. It stops there, for want of ffW."""
+    """Find layer i's shape by running a student's pass on one grey image. The pass stops when it finds no ffW."""
     if net.ff is None:
         raise unknown_type(net.layers[i])
     H, W, C = net.inputsize

@@ -9,12 +9,12 @@ from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.cnn.passes import Pass, device_for, is_built_in, run_pass, with_passes
+from deeplearn.toolbox.cnn.passes import Pass, device_for, run_pass, with_passes
 
 
 @checks.suggests_options
 def cnntest(net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None = None) -> tuple[float, np.ndarray]:
-    """`er`, the fraction of images whose largest output is the wrong one, and `bad`, their indexes."""
+    """Return `er`, the fraction of images whose largest output is the wrong one, and `bad`, their indexes."""
     net = with_passes(net, ff)
     images = read_images(net, x)
     wanted = read_targets(net, y, images.shape[3])
@@ -25,7 +25,7 @@ def cnntest(net: CNN, x: Any, y: Any, *, device: str = "auto", ff: Pass | None =
 
 @checks.suggests_options
 def cnnpredict(net: CNN, x: Any, *, device: str = "auto", ff: Pass | None = None) -> np.ndarray:
-    """The class of each image, counted from 0."""
+    """Return the class of each image, counted from 0."""
     net = with_passes(net, ff)
     images = read_images(net, x)
     running.warn_if_untrained(net, "cnn = dl.cnntrain(cnn, ...)")
@@ -33,11 +33,10 @@ def cnnpredict(net: CNN, x: Any, *, device: str = "auto", ff: Pass | None = None
 
 
 def collect(net: CNN, images: np.ndarray, field: str, device: str = "auto") -> np.ndarray:
-    """The forward pass's "o" or "fv" for all the images."""
+    """Run the forward pass on all the images, and return its field "o" or "fv"."""
 
     def forward(net: CNN, x: ops.Array) -> ops.Array:
         return getattr(run_pass(net, "ff", cnnff, x), field)
 
     with device_for(net, device, work=net.work() * images.shape[3]):
-        working = net.working_view() if is_built_in(net) else net.without_results().working_copy()
-        return running.rows(working, forward, image_column(images, net.dtype)).T
+        return running.rows(net.without_results().working_copy(), forward, image_column(images, net.dtype)).T

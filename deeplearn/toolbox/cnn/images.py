@@ -26,7 +26,7 @@ def as_maps(x: Any, channels: int = 1) -> np.ndarray:
 
 
 def read_images(net: CNN, x: Any, training: bool = False) -> np.ndarray:
-    """The images as (C, H, W, N), checked against the network. With `training`, the network notes their scale."""
+    """Check the images, and return them as (C, H, W, N). With `training`, the network records their scale."""
     x = checks.numeric_array("x", x)
     maps = as_maps(x, net.channels())
     C, H, W, _ = maps.shape
@@ -43,12 +43,12 @@ def read_images(net: CNN, x: Any, training: bool = False) -> np.ndarray:
 
 
 def read_targets(net: CNN, y: Any, count: int) -> np.ndarray:
-    """(N, classes)."""
+    """Check the targets or labels y, and return them as targets (N, classes)."""
     return inputs.targets(y, count, len(net.ffW), samples_last=True)
 
 
 def layout_fix(shape: tuple[int, ...], size: tuple[int, ...]) -> str:
-    """What to do with an array of this shape, to get images of the size (H, W, C)."""
+    """The advice for an error message: how to turn an array of this shape into images of the size (H, W, C)."""
     image = tuple(size[:2]) if size[2] == 1 else tuple(size)
     if len(shape) == 2 and np.prod(size) in shape:
         rows = "x" if shape[1] == np.prod(size) else "x.T"
@@ -63,7 +63,7 @@ def image_column(maps: np.ndarray, dtype: np.dtype) -> Column:
 
 
 def flatten(maps: Array) -> Array:
-    """One map after another, each column by column, as MATLAB stores it: (J, H, W, N) -> (J W H, N)."""
+    """The feature vectors: one map after another, each column by column as in MATLAB. (J, H, W, N) -> (J W H, N)."""
     return ops.reshape(maps.transpose(0, 2, 1, 3), (-1, maps.shape[3]))
 
 

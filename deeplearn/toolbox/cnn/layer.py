@@ -1,6 +1,5 @@
 """One layer of a CNN: "i" input, "c" convolution, "s" mean pooling, "m" max pooling, or a type of a student's own."""
 
-import functools
 import re
 from typing import Any, ClassVar
 
@@ -76,7 +75,9 @@ class Layer(Struct):
     @property
     def window(self) -> ops.Window:
         """What the layer slides over its input: a kernel in steps of 1, or a block in steps of its own size."""
-        return _window(self.kernelsize, 1) if self.type == "c" else _window(self.scale, self.scale)
+        if self.type == "c":
+            return ops.Window((self.kernelsize, self.kernelsize))
+        return ops.Window((self.scale, self.scale), stride=(self.scale, self.scale))
 
     def output_shape(self, below: Shape, label: str) -> Shape:
         """The shape of the maps that a built-in layer makes from those below it."""
@@ -94,11 +95,6 @@ class Layer(Struct):
                 "Change the scale, the kernelsize before it, or the size of the images."
             )
         return maps, H // self.scale, W // self.scale
-
-
-@functools.lru_cache(256)
-def _window(side: int, stride: int) -> ops.Window:
-    return ops.Window((side, side), (stride, stride))
 
 
 def read_layers(layers: Any, activation: str) -> list[Layer]:

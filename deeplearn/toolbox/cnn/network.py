@@ -8,8 +8,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.toolbox.cnn.layer import SETTINGS, TYPES, Layer, Shape
-from deeplearn.toolbox.cnn.pictures import Pictures
-from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, require_shape, weights
+from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, require_shape, weights
 from deeplearn.toolbox.struct import Field, result
 
 
@@ -20,16 +19,17 @@ def _size(name: str, value: Any) -> tuple[int, ...] | None:
 
 
 def _own_pass(name: str, value: Any) -> Any:
-    """A student's function, its name (all that a file can hold), or None for the built-in one."""
+    """Check a value for `ff` or `bp`: a student's function, its name (from a file), or None for the built-in one."""
     if not (value is None or callable(value) or isinstance(value, str)):
         raise TypeError(f"{name} must be a function, such as mine.cnn{name}, but it is a {type(value).__name__}.")
-    return None if getattr(value, "__module__", None) == f"deeplearn.toolbox.cnn.cnn{name}" else value
+    return None if value in CNN.BUILT_IN_PASSES else value
 
 
-class CNN(Model, Pictures):
-    """A convolutional network. Print it to see its fields."""
+class CNN(Model):
+    """A convolutional network. Print it to see its fields. plot_methods.py adds further pictures."""
 
     NAME, KIND = "CNN", "cnn"
+    BUILT_IN_PASSES: ClassVar[tuple] = ()  # dl.cnnff and dl.cnnbp
     PARTS: ClassVar = {"layers": Layer}
     FIELDS: ClassVar = {
         "layers": Field(""),
@@ -122,6 +122,18 @@ class CNN(Model, Pictures):
         """A file holds no code, so of a student's own passes only the names are kept."""
         names = {role: pass_name(getattr(self, role)) for role in ("ff", "bp")}
         return super().description() | names | {"inputsize": self.inputsize and list(self.inputsize)}
+
+    def plot_loss(self, **options: Any) -> Any:
+        """Draw the smoothed loss `rL` of the last training."""
+        return plots().loss(self.rL, **{"ylabel": "Smoothed loss rL"} | options)
+
+    def plot_kernels(self, layer: int | None = None, **options: Any) -> Any:
+        """Draw the kernels of one layer, by default the first that has any."""
+        convolutions: list[Any] = [i for i, each in enumerate(self.layers) if each.type == "c"] or [None]
+        layer = convolutions[0] if layer is None else layer
+        if layer is None or layer not in convolutions:
+            raise ValueError(f"Only convolution layers have kernels: choose layer from {convolutions}, not {layer!r}.")
+        return plots().kernels(self.layers[layer].k, "toolbox", **{"title": f"layers[{layer}].k"} | options)
 
 
 def pass_name(function: Any) -> str | None:

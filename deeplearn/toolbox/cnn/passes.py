@@ -1,7 +1,6 @@
 """What surrounds cnnff and cnnbp, and students' copies of them: checking the data, and choosing whose pass to run."""
 
-import inspect
-import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -19,10 +18,10 @@ Pass = Callable[..., CNN]
 
 
 def forward_pass(body: Pass) -> Pass:
-    """Let users call `body` with their images, and get a new network that remembers it."""
+    """Decorate a forward pass, so that a call checks the images and returns a new network that remembers the pass."""
 
     def for_user(net: CNN, x: Any, *, device: str = "auto") -> CNN:
-        net = with_passes(net, ff=call if _is_own(body) else None).without_results()
+        net = with_passes(net, ff=_if_own(call)).without_results()
         return _run_for_user(net, "ff", call, read_images(net, x), device)
 
     call = public_call(body, for_user)
@@ -30,10 +29,10 @@ def forward_pass(body: Pass) -> Pass:
 
 
 def backward_pass(body: Pass) -> Pass:
-    """Let users call `body` with their targets or labels, and get a new network that remembers it."""
+    """Decorate a backward pass, so that a call checks the targets and returns a new network that remembers the pass."""
 
     def for_user(net: CNN, y: Any, *, device: str = "auto") -> CNN:
-        net = with_passes(net, bp=call if _is_own(body) else None)
+        net = with_passes(net, bp=_if_own(call))
         net.require_fresh("cnnff")
         return _run_for_user(net, "bp", call, read_targets(net, y, net.o.shape[1]).T, device)
 
@@ -42,7 +41,7 @@ def backward_pass(body: Pass) -> Pass:
 
 
 def with_passes(net: CNN, ff: Pass | None = None, bp: Pass | None = None) -> CNN:
-    """The network, checked, with these passes in place of those that it remembers."""
+    """Return the network, checked, with these passes in place of those that it remembers."""
     if isinstance(net, CNN) and (ff or bp):
         net = net.mapped(None)
         net.ff, net.bp = ff or net.ff, bp or net.bp
@@ -62,8 +61,6 @@ def pass_of(net: CNN, role: str, built_in: Pass) -> Pass:
         passed = own(net, data)
         if not isinstance(passed, CNN):
             raise TypeError(f"{pass_name(own)} must end with `return net`, but it gave a {type(passed).__name__}.")
-        if np.isscalar(vars(passed).get("L")):  # the training loop takes the loss as an array
-            passed.L = np.asarray(passed.L, passed.dtype)
         return passed
 
     return checked if own else built_in
@@ -73,13 +70,9 @@ def run_pass(net: CNN, role: str, built_in: Pass, data: Array) -> CNN:
     return pass_of(net, role, built_in)(net, data)
 
 
-def is_built_in(net: CNN) -> bool:
-    return net.ff is None and net.bp is None
-
-
 def device_for(net: CNN, device: str, work: float = 0) -> AbstractContextManager[str]:
     """`ops.using`, except that a student's own pass always gets NumPy arrays."""
-    return ops.using(device, work) if is_built_in(net) else on_host(device)
+    return on_host(device) if net.ff or net.bp else ops.using(device, work)
 
 
 def unknown_type(layer: Layer) -> ValueError:
@@ -89,18 +82,17 @@ def unknown_type(layer: Layer) -> ValueError:
     )
 
 
-def _is_own(body: Pass) -> bool:
-    return not body.__module__.startswith("deeplearn.toolbox.")
+def _if_own(function: Pass) -> Pass | None:
+    return None if function in CNN.BUILT_IN_PASSES else function
 
 
 def _run_for_user(net: CNN, role: str, built_in: Pass, data: np.ndarray, device: str) -> CNN:
+    own = getattr(net, role)
+    if callable(own) and not getattr(own, "makes_working_copy", False):
+        warnings.warn(
+            f"cnn{role} runs this network's own pass, {pass_name(own)}. If that function made this call, it now runs "
+            f"twice. Decorate it as cnn{role} is decorated, and it will always run once.",
+            stacklevel=5,
+        )
     with device_for(net, device):
-        net, data = net.working_copy(), ops.copy(on_device(data, net.dtype))
-        if _is_caller(getattr(net, role)):  # a student's pass that builds on ours must not run twice
-            return built_in(net, data).finished()
-        return run_pass(net, role, built_in, data).finished()
-
-
-def _is_caller(function: Any) -> bool:
-    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
-    return code is not None and any(frame.f_code is code for frame, _ in traceback.walk_stack(None))
+        return run_pass(net.working_copy(), role, built_in, ops.copy(on_device(data, net.dtype))).finished()

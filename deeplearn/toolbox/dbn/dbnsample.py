@@ -32,16 +32,16 @@ def dbnsample(
         x = rbmup(rbm, x, device=device)
 
     with ops.using(device):
-        top, v = top.working_view(), ops.copy(on_device(x.T, top.dtype))
+        top, v = top.working_copy(), ops.copy(on_device(x.T, top.dtype))
         probabilities = np.empty_like(v)
         log, clock = ops.to_device(np.zeros((steps, 1))), ops.to_device(np.zeros(3, np.int64))
         noise_h, noise_v = (ops.Noise.of(seed, draw, clock[STEPS : STEPS + 1]) for draw in (0, 1))
 
         for _ in ops.Replay().steps(steps):  # Gibbs sampling
-            h = _coin_flips(up(top, v), noise_h)
+            h = _bernoulli(up(top, v), noise_h)
             ops.assign(probabilities, down(top, h))
-            ops.assign(v, _coin_flips(probabilities, noise_v))
-            ops.tally(log, clock, [v[0, :1]], 0)  # which moves the clock on, so that the next step has other noise
+            ops.assign(v, _bernoulli(probabilities, noise_v))
+            ops.tally(log, clock, [v[0, :1]], 0)  # counts the step, so that the next one draws new random numbers
 
         x = ops.to_numpy(probabilities).T
 
@@ -50,5 +50,5 @@ def dbnsample(
     return x
 
 
-def _coin_flips(p: ops.Array, noise: ops.Noise) -> ops.Array:
+def _bernoulli(p: ops.Array, noise: ops.Noise) -> ops.Array:
     return ops.exceeds(p, ops.uniform(*noise, p.shape, p.dtype))

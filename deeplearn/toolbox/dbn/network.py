@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import deeplearn.toolbox as toolbox  # the functions import these structs, so they are looked up when a picture is drawn
 from deeplearn import checks
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, check_weights, plots, weights
-from deeplearn.toolbox.pictures import Size, as_images, reconstructions_picture, weights_picture
+from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, check_weights, weights
+from deeplearn.toolbox.pictures import Size, weights_picture
 from deeplearn.toolbox.stack import Stack
 from deeplearn.toolbox.struct import Field, result
 
@@ -59,18 +58,18 @@ class RBM(Model):
         return rbm
 
     def read(self, name: str, v: Any, training: bool = False) -> np.ndarray:
-        """Visible units in 0..1, as (N, visible). With `training`, take note of what they are like."""
+        """Check the visible units, and return them as (N, visible). With `training`, record their scale."""
         v = inputs.read_rows(self, name, v, len(self.b), training)
         inputs.check_probabilities(name, v)
         return v
 
     def plot_weights(self, size: Size = None, **options: Any) -> Any:
-        """What each hidden unit looks for, as an image of the given size (by default square)."""
+        """Draw each hidden unit's weights as an image of the given size (by default square)."""
         return weights_picture(self.W, size, **options)
 
 
 class DBN(Stack):
-    """`rbm[u]` models the hidden units of the RBM below it."""
+    """`rbm[u]` models the hidden units of the RBM below it. plot_methods.py adds further pictures."""
 
     NAME, KIND = "DBN", "dbn"
     PARTS: ClassVar = {"rbm": RBM}
@@ -88,20 +87,5 @@ class DBN(Stack):
             raise ValueError(f"Each RBM's visible units must be the hidden ones below it, but the W are {shapes}.")
 
     def plot_weights(self, size: Size = None, **options: Any) -> Any:
-        """What each unit of the first hidden layer looks for."""
+        """Draw the weights of each unit in the first hidden layer."""
         return self.rbm[0].plot_weights(size, **options)
-
-    def plot_reconstructions(self, x: Any, size: Size = None, *, count: int = 10, **options: Any) -> Any:
-        """The first rows of x, above their probabilities after a trip up the stack and down again."""
-        rebuilt = x = self.rbm[0].read("x", x)[:count]
-        for rbm in self.rbm:
-            rebuilt = toolbox.rbmup(rbm, rebuilt)
-        for rbm in reversed(self.rbm):
-            rebuilt = toolbox.rbmdown(rbm, rebuilt)
-        return reconstructions_picture(as_images(x, size), as_images(rebuilt, size), **options)
-
-    def plot_samples(
-        self, count: int = 40, size: Size = None, *, steps: int = 1000, seed: int | None = None, **options: Any
-    ) -> Any:
-        """Images that the network dreams up, by dbnsample."""
-        return plots().montage(as_images(toolbox.dbnsample(self, count, steps=steps, seed=seed), size), **options)

@@ -22,7 +22,7 @@ def _read(rbm: RBM, x: Any, *, u_h: Any = None, u_v: Any = None, seed: int | Non
 
 @step(RBM, _read)
 def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array, alpha: Array) -> RBM:
-    """An RBM that has learnt from the batch x: it makes the data more likely, and its own reconstruction less so.
+    """Return the RBM after one update, which makes the batch x more likely and its reconstruction less so.
 
         v1 = x        h1 = [up(v1) > u_h]        v2 = [down(h1) > u_v]        h2 = up(v2)
         the directions, as means over the batch:    W: h1 v1 - h2 v2        b: v1 - v2        c: h1 - h2
@@ -37,12 +37,19 @@ def rbmstep(rbm: RBM, x: Array, u_h: Array, u_v: Array, alpha: Array) -> RBM:
     h2 = up(rbm, v2)
 
     rbm.L, e = ops.squared_error(v2, v1, N / 2)  # e = v2 - v1
-    data_W, data_c = ops.dense_backward_weights(v1, h1)  # the sums of h1 v1 and of h1
-    model_W, model_c = ops.dense_backward_weights(v2, h2)
-    dW, db, dc = ops.combine(model_W, 1, data_W, -1), ops.row_sums(e), ops.combine(model_c, 1, data_c, -1)
+    data_hv, data_h = _sums(h1, v1)  # the positive phase
+    model_hv, model_h = _sums(h2, v2)  # the negative phase
 
-    # These are the directions negated, so they point uphill, as gradients do.
+    # ops.update subtracts gradients, so these are the directions negated.
+    dW = ops.subtract(model_hv, data_hv)
+    db = ops.row_sums(e)
+    dc = ops.subtract(model_h, data_h)
     changes = (rbm.W, dW, rbm.vW), (rbm.b, db, rbm.vb), (rbm.c, dc, rbm.vc)
     ops.update([ops.Slot(*change, rate_factor=1 / N) for change in changes], ops.Rule("sgdm", rbm.momentum), alpha)
     rbm.trained = True
     return rbm
+
+
+def _sums(h: Array, v: Array) -> tuple[Array, Array]:
+    """The sums over the batch of h v^T and of h. A fully connected layer's gradients are the same two sums."""
+    return ops.dense_backward_weights(v, h)

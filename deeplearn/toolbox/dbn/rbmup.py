@@ -14,12 +14,12 @@ from deeplearn.training import Column
 
 
 def up(rbm: RBM, v: Array) -> Array:
-    """(visible, N) -> (hidden, N)."""
+    """P(h = 1 | v) = sigm(W v + c): (visible, N) -> (hidden, N)."""
     return ops.activate(ops.dense(v, rbm.W, rbm.c), "sigmoid")
 
 
 def down(rbm: RBM, h: Array) -> Array:
-    """(hidden, N) -> (visible, N)."""
+    """P(v = 1 | h) = sigm(W^T h + b): (hidden, N) -> (visible, N)."""
     return ops.activate(ops.dense(h, rbm.W.T, rbm.b), "sigmoid")
 
 
@@ -41,4 +41,4 @@ def rbmdown(rbm: RBM, h: Any, *, device: str = "auto") -> np.ndarray:
 
 def _for_each_row(direction: Callable[[RBM, Array], Array], rbm: RBM, x: np.ndarray, device: str) -> np.ndarray:
     with ops.using(device, work=rbm.work() * len(x)):
-        return running.rows(rbm.working_view(), direction, Column(x, rbm.dtype))
+        return running.rows(rbm.working_copy(), direction, Column(x, rbm.dtype))

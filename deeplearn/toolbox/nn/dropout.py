@@ -21,7 +21,7 @@ def draw_masks(nn: NN, count: int, noise: Callable[[], ops.Noise]) -> Masks:
 
 
 def read_masks(nn: NN, count: int, masks: Any, seed: int | None) -> Masks:
-    """A user's own masks, checked, or else random ones."""
+    """Check the masks that a user gave, or draw random ones if there are none."""
     if masks is None:
         seed, draws = chosen_seed(seed), iter(range(nn.n))
         with ops.using("numpy"):

@@ -100,13 +100,13 @@ class NN(Model):
         if self.output == "softmax" and self.size[-1] == 1:
             raise ValueError('The softmax of one unit is always 1. Use two units, or output="sigm".')
 
-    def _on_device(self, copy: bool) -> "NN":
-        nn = super()._on_device(copy)
+    def working_copy(self) -> "NN":
+        nn = super().working_copy()
         nn._one = ops.to_device(np.ones(1, self.dtype))
         return nn
 
     def with_ones(self, h: ops.Array) -> ops.Array:
-        """A row of ones on top, for the biases to multiply: (units, N) -> (1 + units, N)."""
+        """Put a row of ones on top, for the biases to multiply: (units, N) -> (1 + units, N)."""
         return ops.concatenate(np.broadcast_to(self._one, (1, h.shape[1])), (h,))
 
     def read(self, x: Any, y: Any = None, training: bool = False) -> tuple[np.ndarray, Any]:
@@ -126,10 +126,10 @@ class NN(Model):
         return rows, wanted
 
     def plot_weights(self, layer: int = 0, size: Size = None, **options: Any) -> Any:
-        """What each unit above a layer looks for, as an image of the given size (by default square)."""
+        """Draw the weights of each unit above a layer as an image of the given size (by default square)."""
         return weights_picture(self.W[layer][:, 1:], size, **options)
 
     def plot_loss(self, **options: Any) -> Any:
-        """The loss on the training and the validation data after each epoch."""
+        """Draw the loss on the training and the validation data after each epoch."""
         curves = {"training": self.loss.train.e, "validation": self.loss.val.e}
         return plots().loss({name: e for name, e in curves.items() if e}, **{"xlabel": "Epoch"} | options)

@@ -1,4 +1,4 @@
-"""One step downhill."""
+"""One step of gradient descent."""
 
 import numpy as np
 
@@ -11,9 +11,9 @@ def _read(nn: NN) -> tuple:
     return (np.array([nn.learningRate]),)
 
 
-@step(NN, _read, updates=True)
+@step(NN, _read)
 def nnapplygrads(nn: NN, learningRate: ops.Array) -> NN:
-    """After nnbp: a network with new weights, and without the activations and gradients of the old ones.
+    """After nnbp, return a network with new weights, and without the activations and gradients of the old ones.
 
         g = dW + weightPenaltyL2 W, except in the bias column        vW = momentum vW + learningRate g        W = W - vW
 
@@ -23,8 +23,8 @@ def nnapplygrads(nn: NN, learningRate: ops.Array) -> NN:
     for W, dW, vW in zip(nn.W, nn.dW, nn.vW, strict=True):
         g = dW
         if nn.weightPenaltyL2:
-            g = ops.combine(dW, 1, W, nn.weightPenaltyL2)
-            ops.assign(g[:, 0], dW[:, 0])
+            g = ops.add_scaled(dW, nn.weightPenaltyL2, W)
+            ops.assign(g[:, 0], dW[:, 0])  # the biases are not penalised
         slots.append(ops.Slot(W, g, vW))
     ops.update(slots, ops.Rule("sgdm", nn.momentum) if nn.momentum else ops.Rule("sgd"), learningRate)
     nn.trained = True

@@ -17,7 +17,7 @@ Sets = dict[str, tuple[np.ndarray, np.ndarray]]  # x and y for "train", and perh
 def nneval(
     nn: NN, loss: Loss | None, x: Any, y: Any, val_x: Any = None, val_y: Any = None, *, device: str = "auto"
 ) -> Loss:
-    """`loss` (None to begin with) with one more entry: L in testing mode in `train.e`, and likewise in `val.e`.
+    """Return `loss` (at first None) with one more entry: L in testing mode in `train.e`, and likewise in `val.e`.
 
     For a softmax output, `e_frac` also gets the error rate.
     """
@@ -41,7 +41,7 @@ def validation_set(nn: NN, val_x: Any, val_y: Any) -> Sets:
 
 
 def recorder(nn: NN, sets: Sets) -> Callable[[Loss], None]:
-    """A function that adds an entry to a Loss, for the working copy's weights as they then are."""
+    """Return a function that evaluates the working copy on the sets, and appends the results to a Loss."""
     classifies = nn.output == "softmax"
     results = (lambda nn: [nn.L, nn.a[-1].T]) if classifies else (lambda nn: [nn.L])
     evaluators = {name: testing_evaluator(nn, results, x, y) for name, (x, y) in sets.items()}

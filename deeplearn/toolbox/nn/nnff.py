@@ -16,7 +16,7 @@ def _read(nn: NN, x: Any, y: Any = None, *, masks: Any = None, seed: int | None 
 
 @step(NN, _read)
 def nnff(nn: NN, x: ops.Array, y: ops.Array = None, masks: Masks = None) -> NN:
-    """A network with the activations `a` for the rows of x and, given targets or labels y, the errors and the loss.
+    """Return a network with the activations `a` for the rows of x and, given targets or labels y, `e` and `L`.
 
         a[l+1] = f(a[l] W[l]^T), with a column of ones put in front in every layer but the last
         e = y - a[-1]        L = sum of e^2 / 2N,  or for softmax  L = -sum of y ln a[-1] / N
@@ -27,16 +27,17 @@ def nnff(nn: NN, x: ops.Array, y: ops.Array = None, masks: Masks = None) -> NN:
     N = len(x)
     a = [nn.with_ones(x.T)]  # (1 + inputs, N)
     for layer in range(1, nn.n - 1):
-        h = ops.activate(ops.dense(a[-1], nn.W[layer - 1]), KINDS[nn.activation_function])  # (units, N)
+        z = ops.matmul(nn.W[layer - 1], a[-1])  # (units, N)
+        h = ops.activate(z, KINDS[nn.activation_function])
         if masks:
             h = ops.multiply(h, masks[layer].T)
         elif nn.dropoutFraction:
-            h = ops.combine(h, 1 - nn.dropoutFraction)
+            h = ops.scale(h, 1 - nn.dropoutFraction)
         if nn.nonSparsityPenalty and not nn.testing:
-            ops.assign(nn.p[layer], ops.combine(nn.p[layer], 0.99, ops.row_sums(h, 1 / N), 0.01))
+            ops.assign(nn.p[layer], ops.moving_average(nn.p[layer], ops.row_means(h), rate=0.01))
         a.append(nn.with_ones(h))
 
-    z = ops.dense(a[-1], nn.W[-1])  # (outputs, N)
+    z = ops.matmul(nn.W[-1], a[-1])  # (outputs, N)
     a.append(ops.softmax(z) if nn.output == "softmax" else ops.activate(z, KINDS[nn.output]))
     nn.a = [columns.T for columns in a]
     if masks:

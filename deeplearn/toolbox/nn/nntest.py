@@ -17,7 +17,7 @@ TRAINING_CALL = "nn, L = dl.nntrain(nn, ...)"
 
 @checks.suggests_options
 def nntest(nn: NN, x: Any, y: Any, *, device: str = "auto") -> tuple[float, np.ndarray]:
-    """`er`, the fraction of rows whose largest output is the wrong one, and `bad`, their indexes."""
+    """Return `er`, the fraction of rows whose largest output is the wrong one, and `bad`, their indexes."""
     nn = NN.checked(nn)
     x, y = nn.read(x, checks.numeric_array("y", y))
     inputs.require_classes(y, "nntest", "dl.nnoutput(nn, x)")
@@ -27,7 +27,7 @@ def nntest(nn: NN, x: Any, y: Any, *, device: str = "auto") -> tuple[float, np.n
 
 @checks.suggests_options
 def nnpredict(nn: NN, x: Any, *, device: str = "auto") -> np.ndarray:
-    """The class of each row, counted from 0."""
+    """Return the class of each row, counted from 0."""
     nn = NN.checked(nn)
     x, _ = nn.read(x)
     running.warn_if_untrained(nn, TRAINING_CALL)
@@ -50,7 +50,7 @@ def nnoutput(nn: NN, x: Any, layer: int = -1, *, device: str = "auto") -> np.nda
 
 
 def testing_evaluator(nn: NN, results: Callable[[NN], Sequence[ops.Array]], *tables: np.ndarray) -> Evaluator:
-    """Runs nnff on a working copy over the tables x and perhaps y, and collects `results(nn)`."""
+    """An evaluator that runs nnff on a working copy over the tables x and perhaps y, and collects `results(nn)`."""
 
     def forward(nn: NN, *batch: ops.Array) -> Sequence[ops.Array]:
         nn.testing = True
@@ -65,4 +65,4 @@ def _activations(nn: NN, x: np.ndarray, layer: int, device: str) -> np.ndarray:
         return nnff(nn, x.T).a[layer].T[-nn.size[layer] :]
 
     with ops.using(device, work=nn.work() * len(x)):
-        return running.rows(nn.working_view(), forward, Column(x, nn.dtype))
+        return running.rows(nn.without_results().working_copy(), forward, Column(x, nn.dtype))

@@ -24,10 +24,10 @@ class SAE(Stack):
             raise ValueError(f"Each autoencoder must rebuild the code of the one below, but their sizes are {sizes}.")
 
     def plot_weights(self, size: Size = None, **options: Any) -> Any:
-        """What each unit of the first code looks for."""
+        """Draw the weights of each unit in the first code."""
         return self.ae[0].plot_weights(0, size, **options)
 
     def plot_reconstructions(self, x: Any, size: Size = None, *, count: int = 10, **options: Any) -> Any:
-        """The first rows of x, above what the first autoencoder makes of them."""
+        """Draw the first rows of x, above the first autoencoder's reconstructions."""
         x = self.ae[0].read(x)[0][:count]
         return reconstructions_picture(as_images(x, size), as_images(nnoutput(self.ae[0], x), size), **options)
