@@ -29,7 +29,6 @@ from deeplearn.ops.batch import Rows, take, tally
 from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
 from deeplearn.ops.conv import conv, conv_backward_input, conv_backward_weights
 from deeplearn.ops.cross_channel_norm import cross_channel_norm, cross_channel_norm_backward
-from deeplearn.ops.cross_entropy import cross_entropy
 from deeplearn.ops.dense import dense, dense_backward_input, dense_backward_weights, matmul
 from deeplearn.ops.dispatch.devices import (
     Array,
@@ -49,14 +48,20 @@ from deeplearn.ops.dispatch.watching import not_replayable
 from deeplearn.ops.embedding import embed, embed_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.gru import gru, gru_backward
-from deeplearn.ops.loss import softmax, softmax_backward, softmax_cross_entropy, squared_error
+from deeplearn.ops.loss import (
+    cross_entropy,
+    soft_cross_entropy,
+    softmax,
+    softmax_backward,
+    softmax_cross_entropy,
+    squared_error,
+)
 from deeplearn.ops.lstm import lstm, lstm_backward
 from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
 from deeplearn.ops.overlap import nms, overlap
 from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
 from deeplearn.ops.roi_pool import roi_pool, roi_pool_backward
-from deeplearn.ops.soft_cross_entropy import soft_cross_entropy
 from deeplearn.ops.sparsity import sparsity_slope
 from deeplearn.ops.update import Rule, Slot, clip_gradients, update
 from deeplearn.ops.warp import warp

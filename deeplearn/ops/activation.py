@@ -1,4 +1,4 @@
-"""Squashing functions. Each derivative is written in terms of the output y, so backward needs nothing else.
+"""Activation functions. Each derivative is written in terms of the output y, so backward needs nothing else.
 
     kind         y                              dy/dx
     linear       x                              1
@@ -9,7 +9,7 @@
     leaky_relu   x if x > 0, else alpha x       1 if y > 0, else alpha
     elu          x if x > 0, else alpha (e^x-1) 1 if y > 0, else y + alpha
 
-At the kink x = 0 the slope is the one on the left. alpha is at least 0. NaN stays NaN.
+At the kink x = 0 the derivative is the one from the left. alpha is at least 0. NaN stays NaN.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Drawing a batch from the data, and counting steps. Data has its samples first; a batch has them last."""
+"""Gathering a minibatch from the data, and logging steps. Data has its samples first; a batch has them last."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,13 +10,13 @@ from deeplearn.ops.dispatch import operation
 from deeplearn.ops.dispatch.devices import Array, to_device
 
 STORED_TYPES = tuple(map(np.dtype, (np.uint8, np.int32, np.float32, np.float64)))
-STEPS, POSITION, LINE = range(3)  # a clock counts steps in all, then samples and steps within the epoch
+STEPS, POSITION, LINE = range(3)  # a clock's counters: all steps, this epoch's samples, and this epoch's steps
 
 
 class Rows(NamedTuple):
-    """The samples order[start : start + size]. `start` is an array, so a replayed step can move on through `order`.
+    """The samples order[start : start + size]. `start` is an array, which `tally` advances after each step.
 
-    Kernels hold every index within its array, so they cannot read outside the data whatever `order` holds.
+    Kernels clamp every index to its array, so they cannot read outside the data whatever `order` holds.
     """
 
     order: Array  # int64 (samples in an epoch,)
@@ -39,7 +39,7 @@ def check_rows(data: Array, rows: Rows, dtype: DTypeLike) -> None:
 
 @operation(check_rows, data="any: S ...")
 def take(data: Array, rows: Rows, dtype: DTypeLike) -> Array:
-    """(S, ...) -> (..., N). `data` may be any view. uint8 means value/255.
+    """Gather the rows as a batch, (S, ...) -> (..., N). `data` may be any view. uint8 means value/255.
 
     >>> take(np.array([[0, 255], [51, 102]], np.uint8), Rows.of([1]), np.float64)
     array([[0.2],
@@ -57,6 +57,6 @@ def _check_tally(log: Array, clock: Array, values: Sequence[Array], samples: int
 
 @operation(_check_tally, log="lines values", clock="int64: three")
 def tally(log: Array, clock: Array, values: Sequence[Array], samples: int) -> None:
-    """End a step: write its values, such as the loss, on the log's next line, and move the clock on."""
+    """End a step: write its values, such as the loss, on the log's next line, and advance the clock."""
     log[clock[LINE]] = [value.item() for value in values]
     clock += (1, samples, 1)

@@ -1,13 +1,13 @@
-"""Convolution as layers use it: a sliding dot product, with no flip of the kernel.
+"""Convolution as layers use it: a sliding dot product, with no flip of the kernel (cross-correlation).
 
     y[f, i, j, n] = b[f] + sum over u, v, c of  w[u, v, c, f] * x[c, i + u, j + v, n]
 
-`Window` adds stride, padding and dilation to the two indexes of x. Once x is unfolded into one column per output
-position, the sum is a matrix product, and so are both gradients:
+`Window` adds stride, padding and dilation to the two indexes of x. im2col copies the patch of each output position
+into one column of a matrix X. Then the sum is a matrix product, and so are both gradients:
 
     y = W X + b        dX = W^T dy        dW = dy X^T        db = sum of dy over positions and samples
 
-Kernels with fewer channels than x cut channels and filters into G groups; a filter sees only its own group.
+Kernels with fewer channels than x make a grouped convolution: in each of G groups, filters see only their own channels.
 """
 
 from deeplearn.ops.dispatch import Array, operation
@@ -43,7 +43,7 @@ def conv(x: Array, w: Array, b: Array | None, window: Window) -> Array:
 
 @operation(lambda dy, w, x_shape, window: _check_fit(x_shape, w, window, dy), dy="F Ho Wo N", w="h w c F")
 def conv_backward_input(dy: Array, w: Array, x_shape: tuple[int, ...], window: Window) -> Array:
-    """dx: each output hands its gradient, times the kernel, back to the patch that it read."""
+    """Return dx. Each output adds its gradient, times the kernel, to the patch that it read."""
     C, (F, Ho, Wo, N) = x_shape[0], dy.shape
     groups = C // w.shape[2]
     dX = _filter_rows(w, groups).swapaxes(1, 2) @ dy.reshape(groups, F // groups, -1)  # (G, c h w, Ho Wo N)
@@ -53,7 +53,7 @@ def conv_backward_input(dy: Array, w: Array, x_shape: tuple[int, ...], window: W
 
 @operation(lambda x, dy, w, window, scale: _check_fit(x.shape, w, window, dy), x="C H W N", dy="F Ho Wo N", w="h w c F")
 def conv_backward_weights(x: Array, dy: Array, w: Array, window: Window, scale: float = 1) -> tuple[Array, Array]:
-    """dw and db, both times `scale`. `w` lends only its shape; the fast twins also lay dw out in memory as w is."""
+    """Return dw and db, both times `scale`. `w` gives only the shape, and for the fast kernels dw's memory layout."""
     c, F = w.shape[2:]
     groups = len(x) // c
     dW = dy.reshape(groups, F // groups, -1) @ _patch_columns(x, window, groups).swapaxes(1, 2)  # (G, F/G, c h w)
@@ -62,11 +62,11 @@ def conv_backward_weights(x: Array, dy: Array, w: Array, window: Window, scale: 
 
 
 def _filter_rows(w: Array, groups: int) -> Array:
-    """W, one filter a row: (h, w, c, F) -> (G, F/G, c h w)."""
+    """Return the matrix W, with one filter in each row: (h, w, c, F) -> (G, F/G, c h w)."""
     return w.transpose(3, 2, 0, 1).reshape(groups, w.shape[3] // groups, -1)
 
 
 def _patch_columns(x: Array, window: Window, groups: int) -> Array:
-    """X, one patch a column: (C, H, W, N) -> (G, c h w, Ho Wo N)."""
+    """Return the matrix X, with one patch in each column: (C, H, W, N) -> (G, c h w, Ho Wo N)."""
     patches = im2col(x, window).transpose(2, 0, 1, 3, 4, 5)  # (C, h, w, Ho, Wo, N)
     return patches.reshape(groups, -1, patches[0, 0, 0].size)

@@ -1,4 +1,4 @@
-"""Cross-channel (local response) normalisation: strong neighbours in the n nearest channels damp a value.
+"""Cross-channel (local response) normalisation: a value is scaled down by the squares in the n nearest channels.
 
     s[c] = k + (alpha / n) * sum of x[j]^2, for j from c - floor((n-1)/2) to c + floor(n/2)        y = x s^-beta
 

@@ -1,8 +1,8 @@
-"""Embedding: a column of E learnt numbers for each of V symbols. It is a dense layer on one-hot inputs, as a look-up.
+"""Embedding: a learnt vector of E numbers for each of V symbols. The look-up equals a dense layer on one-hot inputs.
 
     y[:, t, n] = w[:, x[t, n]]          dw[:, v] = sum of dy[:, t, n] wherever x[t, n] = v
 
-x holds whole numbers in the network's float type. One outside 0..V-1 gives zeros, as a one-hot row with no one would.
+x holds whole numbers in the network's float type. A number outside 0..V-1 gives a vector of zeros.
 """
 
 import numpy as np

@@ -31,7 +31,7 @@ def group_norm(x: Array, gamma: Array, beta: Array, groups: int, eps: float) -> 
 
 @operation(lambda x, dy, gamma, groups, eps: _check_groups(x, groups), x="C ...", dy="C ...", gamma="C")
 def group_norm_backward(x: Array, dy: Array, gamma: Array, groups: int, eps: float) -> tuple[Array, Array, Array]:
-    """dx, dgamma and dbeta."""
+    """Return dx, dgamma and dbeta."""
     xhat, std = _standardized(x, groups, eps)
     dy = dy.reshape(len(x), -1)  # (C, positions and samples)
     dbeta = dy.sum(axis=1)

@@ -1,7 +1,6 @@
-"""Random numbers that are a function of (seed, step, draw, position), and the same on every back end.
+"""Counter-based random numbers: a hash of (seed, step, draw, position), which is the same on every back end.
 
-There is no generator to advance. So a replayed step gets new numbers by counting steps in an array, and a resumed run
-gets the numbers that the uninterrupted one would have had.
+There is no generator state, so a resumed run gets the numbers that an uninterrupted one would have had.
 """
 
 import math
@@ -18,7 +17,7 @@ MULTIPLIERS = (0x7FEB352D, 0x846CA68B)  # Chris Wellons's "lowbias32" integer ha
 
 
 class Noise(NamedTuple):
-    """Names one array of random numbers."""
+    """The counter and the key that determine one array of random numbers."""
 
     step: Array  # int64 (1,): the number of steps taken so far
     key: int  # 32 bits that differ between seeds, and between the draws of one step
@@ -37,7 +36,7 @@ def _check_uniform(step: Array, key: int, shape: tuple[int, ...], dtype: DTypeLi
 
 @operation(_check_uniform, step="int64: one")
 def uniform(step: Array, key: int, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Multiples of 2^-24 in [0, 1). Call it as uniform(*noise, shape, dtype)."""
+    """Return uniform random multiples of 2^-24 in [0, 1). Call it as uniform(*noise, shape, dtype)."""
     first = _hash(_hash(step.astype(np.uint32)) ^ np.uint32(key))
     second = _hash(first + np.uint32(key))
     position = np.arange(math.prod(shape), dtype=np.uint32, like=step)
@@ -47,13 +46,13 @@ def uniform(step: Array, key: int, shape: tuple[int, ...], dtype: DTypeLike) -> 
 
 @operation(x="...", u="...")
 def exceeds(x: Array, u: Array) -> Array:
-    """1 where x > u, else 0. For uniform u, that is a coin which comes up 1 with probability x."""
+    """Return 1 where x > u, else 0. For uniform u, that is a Bernoulli sample which is 1 with probability x."""
     return (x > u).astype(x.dtype)
 
 
 @operation(u="...")
 def keep_mask(u: Array, probability: float, scale: float = 1) -> Array:
-    """For uniform u: 0 with the given probability, else `scale`. Dropout multiplies by this, forward and backward."""
+    """Return a dropout mask. For uniform u, each value is 0 with the given probability, and otherwise `scale`."""
     return (u >= probability).astype(u.dtype) * scale
 
 

@@ -1,4 +1,4 @@
-"""How much boxes overlap, and keeping the best of those that do. A box is (x, y, width, height)."""
+"""Intersection over union (IoU) and non-maximum suppression (NMS). A box is (x, y, width, height)."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def _check(*sets: Array) -> None:
 
 @operation(lambda a, b, over_smaller: _check(a, b), a="M four", b="K four")
 def overlap(a: Array, b: Array, over_smaller: bool = False) -> Array:
-    """(M, K): the area that two boxes share, over the area of their union, or else of the smaller box.
+    """Return the IoU of each pair of boxes, (M, K). `over_smaller` divides by the smaller box's area instead.
 
     >>> overlap(np.array([[0.0, 0, 2, 2]]), np.array([[1.0, 0, 3, 2]]))
     array([[0.25]])
@@ -20,20 +20,22 @@ def overlap(a: Array, b: Array, over_smaller: bool = False) -> Array:
     a, b = a[:, None], b[None]
     start = np.maximum(a[..., :2], b[..., :2])
     end = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-    shared = np.maximum(end - start, 0).prod(axis=-1)
+    intersection = np.maximum(end - start, 0).prod(axis=-1)
     area_a, area_b = a[..., 2] * a[..., 3], b[..., 2] * b[..., 3]
-    whole = np.minimum(area_a, area_b) if over_smaller else area_a + area_b - shared
-    return shared / np.maximum(whole, 1e-30)
+    divisor = np.minimum(area_a, area_b) if over_smaller else area_a + area_b - intersection
+    return intersection / np.maximum(divisor, 1e-30)
 
 
 @operation(lambda boxes, groups, limit, over_smaller: _check(boxes), boxes="M four", groups="int32: M")
 def nms(boxes: Array, groups: Array, limit: float, over_smaller: bool = False) -> Array:
-    """1 for each box that stays, else 0. In turn, a box that stays removes the later ones of its group that it
-    overlaps by more than `limit`."""
-    stays = np.ones_like(groups)
+    """Apply non-maximum suppression to boxes sorted by falling score. Return 1 for each box that is kept, else 0.
+
+    In turn, each kept box suppresses the later boxes of its group that it overlaps by more than `limit`.
+    """
+    keep = np.ones_like(groups)
     for i in range(len(boxes) - 1):
-        if stays[i]:
+        if keep[i]:
             later = slice(i + 1, None)
-            covered = overlap(boxes[i : i + 1], boxes[later], over_smaller)[0] > limit
-            stays[later][covered & (groups[later] == groups[i])] = 0
-    return stays
+            suppressed = overlap(boxes[i : i + 1], boxes[later], over_smaller)[0] > limit
+            keep[later][suppressed & (groups[later] == groups[i])] = 0
+    return keep

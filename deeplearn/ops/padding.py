@@ -17,7 +17,7 @@ def _check_steps(steps: Array, starts: Array, lengths: Array, T: int, dtype: DTy
 
 @operation(_check_steps, steps="any: S F", starts="int32: N", lengths="int32: N")
 def take_steps(steps: Array, starts: Array, lengths: Array, T: int, dtype: DTypeLike) -> Array:
-    """A batch (F, T, N) from the steps of all sequences, laid end to end. Padding is 0, or -1 among int32 labels.
+    """Gather a batch (F, T, N) from the concatenated steps of all sequences. Padding is 0, or -1 in int32 labels.
 
     >>> steps, starts, lengths = np.arange(1.0, 6)[:, None], np.int32([3, 0]), np.int32([2, 3])
     >>> take_steps(steps, starts, lengths, 3, np.float64)[0].T
@@ -31,7 +31,7 @@ def take_steps(steps: Array, starts: Array, lengths: Array, T: int, dtype: DType
 
 @operation(lambda x, lengths, divisor: checks.one_of("divisor", divisor, DIVISORS), x="F T N", lengths="int32: N")
 def mask_steps(x: Array, lengths: Array, divisor: str = "one") -> Array:
-    """0 over the padding. Elsewhere x, divided by one, by its sequence's length, or by the sum of all the lengths.
+    """Return x with 0 over the padding, divided by one, by its sequence's length, or by the sum of all the lengths.
 
     This is linear and acts on each value alone, so it is its own backward pass.
     """

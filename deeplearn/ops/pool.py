@@ -35,9 +35,9 @@ def mean_pool_backward(dy: Array, x_shape: tuple[int, ...], window: Window) -> A
 
 @operation(lambda x, window: _check_fit(x.shape, window), x="C H W N")
 def max_pool(x: Array, window: Window) -> tuple[Array, Array]:
-    """y = the largest value in the window, and `winner`, the tap that held it.
+    """y = the largest value in the window, and `winner`, its index in the window (the argmax).
 
-    Taps are counted column by column, winner = u + h*v, and a tie goes to the first. Padding never wins.
+    The index runs down the columns, winner = u + h*v, and a tie goes to the first. Padding never wins.
 
     >>> y, winner = max_pool(np.array([[1.0, 7.0], [3.0, 2.0]]).reshape(1, 2, 2, 1), Window((2, 2)))
     >>> y.item(), winner.item()

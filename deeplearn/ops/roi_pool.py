@@ -1,9 +1,9 @@
-"""Reading regions of interest (ROIs) of any size out of one map, each on the same grid of h x w points.
+"""ROI pooling: sampling regions of interest of any size from one feature map, each on a grid of h x w points.
 
-A box is (x, y, width, height), and cell k of the map covers k to k + 1. The points are the middles of the box's h x w
-equal parts. A point lies between four cells, which count by their nearness (bilinear), so no box is rounded to whole
-cells. A point beyond the map reads its edge. With A[r, i, u] the nearness of box r's row i to the map's row u, and B
-the same for columns:
+A box is (x, y, width, height), and cell k of the map covers k to k + 1. The points are the centres of the box's h x w
+equal parts. Each is interpolated bilinearly between four cells, so no box is rounded to whole cells. A point beyond the
+map reads its edge. With A[r, i, u] the interpolation weight of the map's row u for box r's row i, and B the same for
+columns:
 
     y[c, i, j, r] = sum over u, v of A[r, i, u] B[r, j, v] x[c, u, v]
     dx[c, u, v] = sum over i, j, r of A[r, i, u] B[r, j, v] dy[c, i, j, r]
@@ -29,23 +29,23 @@ def roi_pool(x: Array, boxes: Array, size: tuple[int, int]) -> Array:
     >>> roi_pool(x, np.array([[0.5, 0, 2, 1]]), (1, 2)).ravel()
     array([ 5., 15.])
     """
-    A, B = _nearness(boxes, size, x.shape[1:])
+    A, B = _bilinear_weights(boxes, size, x.shape[1:])
     return (A[:, None] @ x @ B[:, None].swapaxes(2, 3)).transpose(1, 2, 3, 0).copy()
 
 
 @operation(lambda dy, boxes, map_size: _check(boxes, map_size), dy="C h w R", boxes="R four")
 def roi_pool_backward(dy: Array, boxes: Array, map_size: tuple[int, int]) -> Array:
-    """(C, h, w, R) -> (C, H, W): each point hands its gradient back to its four cells. Overlapping regions add up."""
-    A, B = _nearness(boxes, dy.shape[1:3], map_size)
+    """(C, h, w, R) -> (C, H, W): each point adds its gradient to its four cells. Overlapping regions add up."""
+    A, B = _bilinear_weights(boxes, dy.shape[1:3], map_size)
     return (A[:, None].swapaxes(2, 3) @ dy.transpose(3, 0, 1, 2) @ B[:, None]).sum(axis=0)
 
 
-def _nearness(boxes: Array, size: tuple[int, int], map_size: tuple[int, int]) -> list[Array]:
-    """A (R, h, H) and B (R, w, W)."""
+def _bilinear_weights(boxes: Array, size: tuple[int, int], map_size: tuple[int, int]) -> list[Array]:
+    """Return the bilinear interpolation weights A (R, h, H) and B (R, w, W)."""
     tables = []
     left, top, width, height = boxes.T
     for start, length, points, cells in zip((top, left), (height, width), size, map_size, strict=True):
-        middles = (np.arange(points, dtype=boxes.dtype, like=boxes) + 0.5) / points
-        places = np.clip(start[:, None] + length[:, None] * middles - 0.5, 0, cells - 1)  # (R, points)
-        tables.append(np.maximum(1 - abs(places[:, :, None] - np.arange(cells, dtype=boxes.dtype, like=boxes)), 0))
+        centres = (np.arange(points, dtype=boxes.dtype, like=boxes) + 0.5) / points
+        coordinates = np.clip(start[:, None] + length[:, None] * centres - 0.5, 0, cells - 1)  # (R, points)
+        tables.append(np.maximum(1 - abs(coordinates[:, :, None] - np.arange(cells, dtype=boxes.dtype, like=boxes)), 0))
     return tables

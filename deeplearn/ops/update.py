@@ -1,15 +1,15 @@
-"""The rules that turn gradients into new weights. With a = rate * rate_factor and g = dw + l2 w:
+"""The optimisers' update rules, and gradient clipping. With a = rate * rate_factor and g = dw + l2 w:
 
     sgd       w -= a g
     sgdm      m = beta1 m + a g                                   w -= m
     rmsprop   s = beta2 s + (1 - beta2) g^2                       w -= a g / (sqrt(s) + eps)
     adam      m = beta1 m + (1 - beta1) g, and s as for rmsprop   w -= a c m / (sqrt(s) + eps)
 
-Adam's c = sqrt(1 - beta2^t) / (1 - beta1^t), at step t from 1, makes up for m and s starting at zero.
+Adam's bias correction c = sqrt(1 - beta2^t) / (1 - beta1^t), at step t from 1, makes up for m and s starting at zero.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Rule(NamedTuple):
 
 
 class Slot(NamedTuple):
-    """One parameter, its gradient and what the rule keeps for it. w, m and s are C-ordered and change in place."""
+    """One parameter, its gradient and its optimiser state. w, m and s are C-ordered and change in place."""
 
     w: Array
     dw: Array
@@ -66,7 +66,7 @@ def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None =
     """
     name, beta1, beta2, eps = rule
     for slot in slots:
-        w, m, s = slot.w, _kept(slot.m), _kept(slot.s)
+        w, m, s = slot.w, cast(Array, slot.m), cast(Array, slot.s)
         a = rate[0] * slot.rate_factor
         g = slot.dw + slot.l2 * w
         if name == "sgd":
@@ -78,17 +78,18 @@ def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None =
             s[...] = beta2 * s + (1 - beta2) * g**2
             w -= a * g / (np.sqrt(s) + eps)
         else:
-            t = _kept(steps)[0] + 1
+            t = cast(Array, steps)[0] + 1
             m[...] = beta1 * m + (1 - beta1) * g
             s[...] = beta2 * s + (1 - beta2) * g**2
-            w -= a * np.sqrt(1 - beta2**t) / (1 - beta1**t) * m / (np.sqrt(s) + eps)
+            c = np.sqrt(1 - beta2**t) / (1 - beta1**t)
+            w -= a * c * m / (np.sqrt(s) + eps)
 
 
 def clip_gradients(slots: Sequence[Slot], method: str, threshold: float) -> list[Slot]:
-    """Slots whose dw is g = dw + l2 w, clipped.
+    """Return slots whose dw is the clipped gradient g = dw + l2 w.
 
-    "l2norm" scales each g to a length of at most `threshold`, "global-l2norm" scales all by one factor so that they
-    have at most that length together, and "absolute-value" clips each number.
+    "l2norm" scales each g to a norm of at most `threshold`, "global-l2norm" scales all by one factor so that they
+    have at most that norm together, and "absolute-value" clips each number.
     """
     gradients = clipped(slots[0].w, slots, method, threshold) if slots else []
     return [slot._replace(dw=g, l2=0) for slot, g in zip(slots, gradients, strict=True)]
@@ -102,7 +103,7 @@ def _check_clipping(like: Array, slots: Sequence[Slot], method: str, threshold: 
 
 @operation(_check_clipping, like="...")
 def clipped(like: Array, slots: Sequence[Slot], method: str, threshold: float) -> list[Array]:
-    """The gradients for `clip_gradients`. `like` is any array of the slots' type and device."""
+    """Return the gradients for `clip_gradients`. `like` is any array of the slots' type and device."""
     gradients = [slot.dw + slot.l2 * slot.w for slot in slots]
     if method == "absolute-value":
         return [np.clip(g, -threshold, threshold) for g in gradients]
@@ -112,8 +113,3 @@ def clipped(like: Array, slots: Sequence[Slot], method: str, threshold: float) -
     return [
         g * (threshold / np.maximum(np.sqrt(square), threshold)) for g, square in zip(gradients, squares, strict=True)
     ]
-
-
-def _kept(array: Array | None) -> Array:
-    """An optional array that the check has found to be there."""
-    return array

@@ -1,4 +1,4 @@
-"""Drawing a batch of images through affine maps: shifts, turns, scaling, shear and reflection in one pass."""
+"""Gathering a batch of images through affine maps: translation, rotation, scaling, shear and reflection in one pass."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def _check_warp(data: Array, rows: Rows, maps: Array, fill: Array) -> None:
 def warp(data: Array, rows: Rows, maps: Array, fill: Array) -> Array:
     """Like `take`, (S, C, H, W) -> (C, H, W, N), but pixel (i, j) of image n is read at maps[:, :, n] @ (i, j, 1).
 
-    That place lies between four pixels, which count by their nearness (bilinear). Pixels outside the image are `fill`.
+    The value there is interpolated bilinearly between four pixels. Pixels outside the image are `fill`.
     """
     images = take(data, rows, maps.dtype)  # (C, H, W, N)
     _, H, W, N = images.shape
@@ -27,6 +27,6 @@ def warp(data: Array, rows: Rows, maps: Array, fill: Array) -> Array:
         for c in (np.floor(column), np.floor(column) + 1):
             inside = (r >= 0) & (r < H) & (c >= 0) & (c < W)
             pixels = images[:, np.clip(r, 0, H - 1).astype(int), np.clip(c, 0, W - 1).astype(int), n]
-            nearness = (1 - abs(row - r)) * (1 - abs(column - c))
-            warped += nearness * np.where(inside, pixels, fill[:, None, None, None])
+            weight = (1 - abs(row - r)) * (1 - abs(column - c))
+            warped += weight * np.where(inside, pixels, fill[:, None, None, None])
     return warped

@@ -1,4 +1,4 @@
-"""A window that slides over images, and copying out what it sees. Convolution and pooling both start here."""
+"""The sliding window of convolution and pooling, with im2col and col2im. A tap is one position within the window."""
 
 import functools
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Window:
 
     @functools.cached_property
     def span(self) -> tuple[int, int]:
-        """The rows and columns from the first tap to the last."""
+        """The effective size with dilation: the rows and columns from the first tap to the last."""
         return (self.size[0] - 1) * self.dilation[0] + 1, (self.size[1] - 1) * self.dilation[1] + 1
 
     def output_size(self, height: int, width: int) -> tuple[int, int]:
@@ -46,7 +46,7 @@ class Window:
         return spare_rows // self.stride[0] + 1, spare_columns // self.stride[1] + 1
 
     def taps(self, height: int, width: int) -> Iterator[tuple[int, int, slice, slice]]:
-        """Each tap (u, v), with the rows and the columns of the padded input that it reads."""
+        """Yield each tap (u, v), with the rows and the columns of the padded input that it reads."""
         rows, columns = self.output_size(height, width)
         for u, v in np.ndindex(self.size):
             top, left = u * self.dilation[0], v * self.dilation[1]
@@ -64,9 +64,9 @@ class Window:
 
 
 def im2col(x: Array, window: Window, fill: float = 0) -> Array:
-    """patches[u, v, c, i, j, n] is what tap (u, v) reads of channel c at output position (i, j).
+    """Copy out the patch under the window at each output position. (C, H, W, N) -> (h, w, C, Ho, Wo, N).
 
-    (C, H, W, N) -> (h, w, C, Ho, Wo, N). The padding holds `fill`.
+    patches[u, v, c, i, j, n] is what tap (u, v) reads of channel c at position (i, j). The padding holds `fill`.
     """
     C, H, W, N = x.shape
     top, bottom, left, right = window.padding

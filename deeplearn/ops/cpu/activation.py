@@ -1,4 +1,4 @@
-"""Squashing functions, on the polynomial exponential of vector.py."""
+"""Activation functions, using the polynomial exponential of vector.py."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from deeplearn.ops.activation import ACTIVATIONS, A, B
 from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
-from deeplearn.ops.cpu.streaming import ask_ahead
+from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, exp, expm1, first, lanes, load, store, where
 from deeplearn.ops.dispatch.memory import empty
 
@@ -40,8 +40,8 @@ def _activate(part: int, parts: int, x: Pointer, y: Pointer, kind: int, alpha: f
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(x)):
             mask = first(stop - i, x)
             if grid.large:
-                ask_ahead(x, i)
-                ask_ahead(y, i)
+                prefetch_ahead(x, i)
+                prefetch_ahead(y, i)
             v = load(x, i, mask)
             if kind == SIGMOID:
                 v = sigmoid(v)
@@ -73,9 +73,9 @@ def _activate_backward(
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(y)):
             mask = first(stop - i, y)
             if grid.large:
-                ask_ahead(y, i)
-                ask_ahead(dy, i)
-                ask_ahead(dx, i)
+                prefetch_ahead(y, i)
+                prefetch_ahead(dy, i)
+                prefetch_ahead(dx, i)
             v, d = load(y, i, mask), load(dy, i, mask)
             if kind == SIGMOID:
                 d = d * v * (1 - v)

@@ -5,16 +5,8 @@ import numpy as np
 from deeplearn.ops.cpu.copying import assign
 from deeplearn.ops.cpu.kernel import Grid, Pointer, aligned, block_of, kernel, optional, share
 from deeplearn.ops.cpu.native import given
-from deeplearn.ops.cpu.streaming import ask_ahead
-from deeplearn.ops.cpu.vector import (
-    COLUMNS,
-    first,
-    full,
-    lanes,
-    load,
-    store,
-    total,
-)
+from deeplearn.ops.cpu.streaming import prefetch_ahead
+from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total
 from deeplearn.ops.dispatch.memory import empty
 
 
@@ -40,9 +32,9 @@ def _combine(
         for i in range(row * grid.columns + left, stop, COLUMNS * lanes(a)):
             mask = first(stop - i, a)
             if grid.large:
-                ask_ahead(a, i)
-                ask_ahead(b if given(b) else a, i)
-                ask_ahead(y, i)
+                prefetch_ahead(a, i)
+                prefetch_ahead(b if given(b) else a, i)
+                prefetch_ahead(y, i)
             value = alpha * load(a, i, mask)
             if product:
                 value *= load(b, i, mask)

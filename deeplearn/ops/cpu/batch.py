@@ -1,4 +1,4 @@
-"""Drawing a batch: rows of the data become columns, a square of registers at a time."""
+"""Gathering a batch: rows of the data are transposed into columns, one square tile at a time."""
 
 import functools
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ SAMPLES_AT_A_TIME = 512
 
 @inner
 def sample_at(order: Pointer, order_length: int, position: int, samples: int) -> int:
-    """order[position], with both indexes held within their arrays."""
+    """Return order[position], with both indexes clamped to their arrays."""
     return min(max(order[min(max(position, 0), order_length - 1)], 0), samples - 1)
 
 
@@ -45,7 +45,7 @@ def take(data: np.ndarray, rows: Rows, dtype: DTypeLike) -> np.ndarray:
 
 @functools.lru_cache(64)
 def _offsets(shape: tuple[int, ...], distances: tuple[int, ...]) -> np.ndarray:
-    """Where each entry of an array of this shape lies, in C order, if its axes have these distances."""
+    """Return the offset of each entry, in C order, of an array with this shape and these strides."""
     offsets = np.zeros(1, np.int64)
     for length, distance in zip(shape, distances, strict=True):
         offsets = (offsets[:, None] + distance * np.arange(length)).ravel()
@@ -77,7 +77,7 @@ def _take_rows(
         count = min(L, end - n)
         for i in range(min(2 * L, N - n)):
             starts[i] = step * sample_at(order, order_length, start[0] + n + i, samples)
-            if i >= L or n == first:  # the next samples are far apart in memory, so ask for them early
+            if i >= L or n == first:  # the next samples are far apart in memory, so prefetch them
                 for k in range(left, min(right, left + 256) + 64 // itemsize - 1, 64 // itemsize):
                     prefetch(data, starts[i] + k)
         for k in range(left, right, L):
@@ -100,7 +100,7 @@ def _take_numbers(
     size: int,
     pixels: int,
 ) -> None:
-    """Any layout: number k of a sample lies at places[k] from its first."""
+    """Gather from any layout. Number k of a sample lies at the offset places[k] from its first."""
     starts = scratch(0)
     _, _, left, right = block(part, parts, parts, 1, size, 1)
     for n in range(0, N, SAMPLES_AT_A_TIME):

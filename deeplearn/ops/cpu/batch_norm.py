@@ -6,7 +6,7 @@ import numpy as np
 
 from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
 from deeplearn.ops.cpu.native import inner
-from deeplearn.ops.cpu.streaming import ask_ahead
+from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total, where
 from deeplearn.ops.dispatch.memory import empty
 
@@ -17,7 +17,7 @@ def _grid(x: np.ndarray) -> tuple[Grid, float]:
 
 
 @inner
-def _added(sums: Pointer, c: int, grid: Grid) -> tuple[float, float]:
+def _channel_sums(sums: Pointer, c: int, grid: Grid) -> tuple[float, float]:
     a = b = 0.0
     for k in range(grid.across):
         a += sums[2 * (k * grid.rows + c)]
@@ -26,48 +26,45 @@ def _added(sums: Pointer, c: int, grid: Grid) -> tuple[float, float]:
 
 
 def moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One pass. It sums the distances from a first guess at the mean, so a large mean does not swamp the variance."""
+    """Sum the deviations from a guess at the mean in one pass. The guess avoids cancellation in the variance."""
     grid, work = _grid(x)
-    sums, mean, var = (
-        empty((grid.across, len(x), 2), np.float64),
-        empty(x.shape[:1], x.dtype),
-        empty(x.shape[:1], x.dtype),
-    )
-    _sum_distances(x, sums, grid, work=work)
+    sums = empty((grid.across, len(x), 2), np.float64)
+    mean, var = empty(x.shape[:1], x.dtype), empty(x.shape[:1], x.dtype)
+    _sum_deviations(x, sums, grid, work=work)
     _finish_moments(x, sums, mean, var, grid, work=0)
     return mean, var
 
 
 @inner
 def _guess(x: Pointer, c: int, grid: Grid) -> float:
-    """Of the type of x: the middle one of three of the channel's values, which one outlier cannot drag away."""
+    """Return the median of three of the channel's values, in the type of x. One outlier cannot move it far."""
     a, b, d = x[c * grid.columns], x[c * grid.columns + grid.columns // 2], x[(c + 1) * grid.columns - 1]
     return max(min(a, b), min(max(a, b), d))
 
 
 @kernel
-def _sum_distances(part: int, parts: int, x: Pointer, sums: Pointer, grid: Grid) -> None:
+def _sum_deviations(part: int, parts: int, x: Pointer, sums: Pointer, grid: Grid) -> None:
     top, bottom, left, right = block_of(part, parts, grid)
     for c in range(top, bottom):
         guess = _guess(x, c, grid)
-        distances = squares = full(0, x, first(0, x))
+        deviations = squares = full(0, x, first(0, x))
         for i in range(left, right, COLUMNS * lanes(x)):
             mask = first(right - i, x)
             if grid.large:
-                ask_ahead(x, c * grid.columns + i)
+                prefetch_ahead(x, c * grid.columns + i)
             d = where(mask, load(x, c * grid.columns + i, mask) - guess, 0)
-            distances, squares = distances + d, squares + d * d
+            deviations, squares = deviations + d, squares + d * d
         at = 2 * (part // (parts // grid.across) * grid.rows + c)
-        sums[at], sums[at + 1] = total(distances), total(squares)
+        sums[at], sums[at + 1] = total(deviations), total(squares)
 
 
 @kernel
 def _finish_moments(part: int, parts: int, x: Pointer, sums: Pointer, mean: Pointer, var: Pointer, grid: Grid) -> None:
     for c in range(grid.rows):
-        distances, squares = _added(sums, c, grid)
-        shift = distances / grid.columns
-        spread = squares / grid.columns - shift * shift
-        mean[c], var[c] = _guess(x, c, grid) + shift, 0 if spread < 0 else spread
+        deviations, squares = _channel_sums(sums, c, grid)
+        shift = deviations / grid.columns
+        variance = squares / grid.columns - shift * shift
+        mean[c], var[c] = _guess(x, c, grid) + shift, 0 if variance < 0 else variance
 
 
 def batch_norm(
@@ -99,8 +96,8 @@ def _normalise(
         for i in range(left, right, COLUMNS * lanes(x)):
             mask, at = first(right - i, x), c * grid.columns + i
             if grid.large:
-                ask_ahead(x, at)
-                ask_ahead(y, at)
+                prefetch_ahead(x, at)
+                prefetch_ahead(y, at)
             v = (load(x, at, mask) - centre) * slope + offset
             store(y, at, where(v < floor, floor, v), mask)
 
@@ -119,25 +116,9 @@ def batch_norm_backward(
     grid, work = _grid(x)
     sums, dx = empty((grid.across, len(x), 2), np.float64), empty(x.shape, x.dtype)
     dgamma, dbeta = empty(mean.shape, x.dtype), empty(mean.shape, x.dtype)
+    inputs = x, dy, mean, var, gamma, beta, float(eps), bool(relu), bool(fixed_statistics)
     for finishing in (False, True):
-        _backward(
-            x,
-            dy,
-            mean,
-            var,
-            gamma,
-            beta,
-            float(eps),
-            bool(relu),
-            bool(fixed_statistics),
-            finishing,
-            sums,
-            dx,
-            dgamma,
-            dbeta,
-            grid,
-            work=work,
-        )
+        _backward(*inputs, finishing, sums, dx, dgamma, dbeta, grid, work=work)
     return dx, dgamma, dbeta
 
 
@@ -167,15 +148,15 @@ def _backward(
     for c in range(top, bottom):
         std = math.sqrt(var[c] + eps)
         centre, slope, offset = mean[c], gamma[c] / std, beta[c]
-        plain, weighted = _added(sums, c, grid) if finishing else (0.0, 0.0)
+        plain, weighted = _channel_sums(sums, c, grid) if finishing else (0.0, 0.0)
         level, tilt = (0.0, 0.0) if fixed else (plain / grid.columns, weighted / (grid.columns * std * std))
         of_dy = of_product = full(0, x, first(0, x))
         for i in range(left, right, COLUMNS * lanes(x)):
             mask, at = first(right - i, x), c * grid.columns + i
             if grid.large:
-                ask_ahead(x, at)
-                ask_ahead(dy, at)
-                ask_ahead(dx if finishing else dy, at)
+                prefetch_ahead(x, at)
+                prefetch_ahead(dy, at)
+                prefetch_ahead(dx if finishing else dy, at)
             centred, d = load(x, at, mask) - centre, load(dy, at, mask)
             if relu:
                 d = where(centred * slope + offset > 0, d, 0)

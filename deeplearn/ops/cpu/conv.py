@@ -3,7 +3,7 @@
 A stride along the columns would break the contiguous runs. So the columns are first sorted into phases (all even ones,
 then all odd ones, for a stride of 2), and each tap reads one phase without a stride.
 
-Two other ways take over where they are quicker: winograd.py and small_maps.py.
+Two other algorithms take over where they are faster: winograd.py and small_maps.py.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from deeplearn.ops.cpu import small_maps, winograd
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered
 from deeplearn.ops.cpu.correlations import correlations
 from deeplearn.ops.cpu.kernel import aligned, steps
-from deeplearn.ops.cpu.taps import Shape, handing_back, reading, shifts
+from deeplearn.ops.cpu.taps import Shape, forward_taps, input_gradient_taps, shifts
 from deeplearn.ops.cpu.weighted_sums import weighted_sums
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.window import Window
@@ -27,7 +27,7 @@ def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> 
     if small_maps.suits(x, w, (F, Ho, Wo, N)) and (Wo * N < SHORT_RUN or Ho * Wo * N < F):
         return small_maps.conv(x, w, b, window)
     y = empty((F, Ho, Wo, N), x.dtype)
-    weighted_sums(_in_phases(x, window), w, b, y, *reading(x.shape, w.shape, tuple(steps(w)), window))
+    weighted_sums(_in_phases(x, window), w, b, y, *forward_taps(x.shape, w.shape, tuple(steps(w)), window))
     return y
 
 
@@ -40,7 +40,7 @@ def conv_backward_weights(
         return small_maps.conv_backward_weights(x, dy, w, window, scale)
     dw, db = _laid_out_like(w), empty(w.shape[3:], w.dtype)
     correlations(
-        _in_phases(x, window), c_ordered(dy), dw, db, scale, *reading(x.shape, w.shape, tuple(steps(dw)), window)
+        _in_phases(x, window), c_ordered(dy), dw, db, scale, *forward_taps(x.shape, w.shape, tuple(steps(dw)), window)
     )
     return dw, db
 
@@ -48,16 +48,18 @@ def conv_backward_weights(
 def conv_backward_input(dy: np.ndarray, w: np.ndarray, x_shape: Shape, window: Window) -> np.ndarray:
     """Each phase of dx's rows and columns is a convolution of dy, with the taps that read that phase."""
     if winograd.suits(x_shape, w.shape, window):
-        turned, full = winograd.turned_round(w, window)
-        if plan := winograd.plan(dy.shape, turned.shape, full, dy.itemsize):
-            return winograd.conv(dy, turned, None, full, plan)
+        flipped, full = winograd.flipped_kernels(w, window)
+        if plan := winograd.plan(dy.shape, flipped.shape, full, dy.itemsize):
+            return winograd.conv(dy, flipped, None, full, plan)
     dy, w, dx = c_ordered(dy), aligned(w), empty(x_shape, dy.dtype)
     row_stride, column_stride = window.stride
     for column_phase in range(min(column_stride, x_shape[2])):
         columns = dx[:, :, column_phase::column_stride]
         phase = dx if column_stride == 1 else empty(columns.shape, dx.dtype)
         for row_phase in range(min(row_stride, x_shape[1])):
-            layout = handing_back(tuple(x_shape), dy.shape, w.shape, tuple(steps(w)), window, row_phase, column_phase)
+            layout = input_gradient_taps(
+                tuple(x_shape), dy.shape, w.shape, tuple(steps(w)), window, row_phase, column_phase
+            )
             weighted_sums(dy, w, None, phase[:, row_phase::row_stride], *layout)
         if phase is not dx:
             assign(columns, phase)
@@ -77,7 +79,7 @@ def _in_phases(x: np.ndarray, window: Window) -> np.ndarray:
 
 
 def _laid_out_like(w: np.ndarray) -> np.ndarray:
-    """A new array whose axes have the order and the directions in memory that w's have."""
+    """Return a new array whose strides have the order and the signs of w's."""
     order = sorted(range(w.ndim), key=lambda axis: -abs(w.strides[axis]))
     array = empty(tuple(w.shape[axis] for axis in order), w.dtype).transpose(
         [order.index(axis) for axis in range(w.ndim)]

@@ -1,4 +1,4 @@
-"""Copying between any layouts. Axes that follow each other in both are merged, and the last two go by vectors."""
+"""Copying between any layouts. Axes that are contiguous in both are merged, and the last two are vectorised."""
 
 import functools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from deeplearn.ops.cpu.kernel import Pointer, Strided, aligned, kernel, optional, share
 from deeplearn.ops.cpu.native import inner, scratch, shifted
 from deeplearn.ops.cpu.picking import FILLED, LOADED, placed, table_of
-from deeplearn.ops.cpu.streaming import AHEAD, ask_ahead, is_large
+from deeplearn.ops.cpu.streaming import AHEAD, is_large, prefetch_ahead
 from deeplearn.ops.cpu.vector import (
     COLUMNS,
     VECTOR_BYTES,
@@ -27,8 +27,8 @@ CLOSE = 4  # numbers up to this far apart are picked out of a register
 
 class Axis(NamedTuple):
     length: int
-    to: int  # the step in the target
-    of: int  # the step in the source
+    to: int  # the stride in the target
+    of: int  # the stride in the source
 
 
 def assign(target: np.ndarray, source: np.ndarray) -> None:
@@ -43,7 +43,7 @@ def assign(target: np.ndarray, source: np.ndarray) -> None:
 def _plan(
     shape: tuple[int, ...], to_strides: tuple[int, ...], of_strides: tuple[int, ...], itemsize: int
 ) -> tuple[tuple, float]:
-    """The arguments of `_assign`, and its work."""
+    """Return the arguments of `_assign`, and its work."""
     axes = [Axis(1, 0, 0)] * 3
     given = [Axis(n, to // itemsize, of // itemsize) for n, to, of in zip(shape, to_strides, of_strides, strict=True)]
     for length, to, of in sorted(given, key=lambda axis: -abs(axis.to)):
@@ -69,7 +69,7 @@ def _plan(
 
 
 def _short_rows(rows: Axis, columns: int, L: int) -> tuple[int, np.ndarray]:
-    """How many contiguous rows fit in one register, and how to pick them."""
+    """Return how many contiguous rows fit in one register, and how to pick them."""
     together = (L - columns) // max(rows.to, rows.of) + 1 if min(rows.to, rows.of) >= columns else 1
     sources = np.full(L, -1)
     for i in range(together):
@@ -145,8 +145,8 @@ def _copy_rows(to: Pointer, of: Pointer, rows: Axis, count: int, length: int, la
     for i in range(count):
         for j in range(0, length, COLUMNS * lanes(to)):
             if large:
-                ask_ahead(of, i * rows.of + j)
-                ask_ahead(to, i * rows.to + j)
+                prefetch_ahead(of, i * rows.of + j)
+                prefetch_ahead(to, i * rows.to + j)
             mask = first(length - j, to)
             store(to, i * rows.to + j, load(of, i * rows.of + j, mask), mask)
 

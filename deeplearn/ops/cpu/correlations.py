@@ -1,4 +1,4 @@
-"""dw[t, c, m] = sum over i, e of y[m, i, e] X[t, c, i, e]. See product.py.
+"""The weight gradient of a convolution: dw[t, c, m] = sum over i, e of y[m, i, e] X[t, c, i, e]. See product.py.
 
 A tile is six filters by COLUMNS terms (t, c). Each sum has a register, whose lanes are added up after a stretch.
 """
@@ -51,7 +51,7 @@ X_START, Y_START, OWN_LANES, TILE_LANES, ROW, PLACE, RUN, SEGMENT = range(8)
 def correlations(
     x: np.ndarray, y: np.ndarray, dw: np.ndarray, db: np.ndarray | None, scale: float, layout: Layout, taps: list[Tap]
 ) -> None:
-    """Also db[m] = the sum of y[m]. Parts sum their own positions, and a second launch adds those sums in order."""
+    """Write dw, and db[m] = the sum of y[m]. Parts sum their own positions, and a second launch adds those sums."""
     registers, work = size_of(layout, len(taps), x.dtype)
     tiles = math.ceil(layout.channels * len(taps) / COLUMNS)
     parts = part_count(work, min(tiles * math.ceil(registers / STRETCH), MOST_PARTIAL_SUMS * math.ceil(tiles / 16)))
@@ -142,7 +142,7 @@ def _correlations(
                         table[v + TILE_LANES] = bits
                 for m in range(m0, m1, ROWS):
                     f, last = g * s.filters + m, min(ROWS, m1 - m) - 1
-                    if m0 + turn < m1:  # each tile asks for one plane of the next stretch
+                    if m0 + turn < m1:  # each tile prefetches one plane of the next stretch
                         ahead = shifted(y, g * s.y_group + (m0 + turn) * s.y_plane + y_next)
                     else:
                         ahead = shifted(x, g * s.x_group + min(m0 + turn - m1, s.channels - 1) * s.x_plane + x_next)

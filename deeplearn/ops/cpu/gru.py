@@ -1,4 +1,4 @@
-"""The GRU, with its loop over time inside the kernel. recurrence.py says how the work is cut."""
+"""The GRU, with its loop over time inside the kernel. recurrence.py says how the work is divided."""
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from deeplearn.ops.cpu.recurrence import (
     clear_row,
     clear_sums,
     copy_row,
-    flushed,
+    count_active,
+    flush_to_zero,
     forward_weights,
     gather_states,
     longest_first,
@@ -19,7 +20,6 @@ from deeplearn.ops.cpu.recurrence import (
     panels,
     places,
     product,
-    real_at,
     recurrent_sums,
     scatter_states,
     step_of,
@@ -58,17 +58,17 @@ def _forward(
     q_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part % p.D, scratch(0)
-    count = longest_first(part, p, lengths, mine)
+    H, d, sequences = p.H, part % p.D, scratch(0)
+    count = longest_first(part, p, lengths, sequences)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 3)
-    gather_states(h_now, h0, mine, count, d, p)
+    gather_states(h_now, h0, sequences, count, d, p)
 
     for visit in range(p.T):
         t = step_of(visit, p, d == 1)
-        real = real_at(t, lengths, mine, count)
+        real = count_active(t, lengths, sequences, count)
         recurrent_sums(h_now, real, R, d, p, q, t)
         for row in range(count):
-            _, step = places(t, mine[row], d, p)
+            _, step = places(t, sequences[row], d, p)
             if row >= real:
                 for kept in (hs, hs_before, qs):
                     clear_row(kept, step, H)
@@ -90,7 +90,7 @@ def _forward(
                 store(hs, step + j, h, mask)
                 store(h_now, row * H + j, h, mask)
 
-    scatter_states(h_last, h_now, mine, count, d, p)
+    scatter_states(h_last, h_now, sequences, count, d, p)
 
 
 def gru_backward(
@@ -128,20 +128,20 @@ def _backward(
     dq_space: Pointer,
     p: Plan,
 ) -> None:
-    """dh' is kept as two terms: R^T dq, which goes through the weights, and dh u, which goes past them."""
-    H, d, mine = p.H, part % p.D, scratch(0)
-    count = longest_first(part, p, lengths, mine)
+    """dh' is kept as two terms: R^T dq, which goes through the weights, and dh u, which bypasses them."""
+    H, d, sequences = p.H, part % p.D, scratch(0)
+    count = longest_first(part, p, lengths, sequences)
     through, past = own_rows(through_space, part, p, 1), own_rows(past_space, part, p, 1)
     dq = own_rows(dq_space, part, p, 3)
-    gather_states(past, dh_last, mine, count, d, p)
+    gather_states(past, dh_last, sequences, count, d, p)
     clear_row(through, 0, count * H)
-    clear_sums(db, mine, count, d, p)
+    clear_sums(db, sequences, count, d, p)
 
     for visit in range(p.T):
         t = step_of(visit, p, d == 0)
-        real = real_at(t, lengths, mine, count)
+        real = count_active(t, lengths, sequences, count)
         for row in range(count):
-            state, step = places(t, mine[row], d, p)
+            state, step = places(t, sequences[row], d, p)
             if row >= real:
                 clear_row(dz, 3 * step, 3 * H)
                 clear_row(dqs, 3 * step, 3 * H)
@@ -149,7 +149,7 @@ def _backward(
             for j in range(0, H, COLUMNS * lanes(dz)):
                 mask, at = first(H - j, dz), 3 * step + j
                 r, u, g = load(gates, at, mask), load(gates, at + H, mask), load(gates, at + 2 * H, mask)
-                dh = flushed(load(through, row * H + j, mask) + load(past, row * H + j, mask))
+                dh = flush_to_zero(load(through, row * H + j, mask) + load(past, row * H + j, mask))
                 if given(dy):
                     dh += load(dy, step + j, mask)
                 da_g = dh * (1 - u) * (1 - g * g)

@@ -37,13 +37,13 @@ SHORTEST_RUN = 512  # numbers in a row of a block, unless the whole row is short
 
 
 class Strided(NamedTuple):
-    """A view that a kernel takes as it lies in memory, by the address of its first number. See `steps`."""
+    """A view that is passed to a kernel without a copy, as the address of its first number. See `steps`."""
 
     array: np.ndarray
 
 
 class Workspace(NamedTuple):
-    """Memory to work in, a row for each thread. A part gets its thread's row, which that core has in its cache."""
+    """Scratch memory with a row for each thread. A part gets its thread's row, which that core has in its cache."""
 
     array: np.ndarray
 
@@ -56,26 +56,26 @@ _ARRAYS = (np.ndarray, np.generic, Strided)
 
 
 def steps(array: np.ndarray) -> list[int]:
-    """The distances between neighbours along each axis, counted in numbers."""
+    """Return the array's strides, counted in numbers and not in bytes."""
     return [stride // array.itemsize for stride in array.strides]
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
-    """`array`, or a copy of it if its numbers lie at odd addresses, as the fields of a packed record do."""
+    """Return `array`, or a copy if it is misaligned in memory, as the fields of a packed record are."""
     if array.flags.aligned:
         return array
-    not_replayable("an array lies at an odd address, and has to be copied")
+    not_replayable("an array is misaligned in memory, and has to be copied")
     return array.copy()
 
 
 def optional(array: np.ndarray | None, dtype: Any) -> np.ndarray:
-    """An argument that the kernel tests with `given`."""
+    """Return the array, or for None an empty one. That arrives as a null pointer, which `given` tests for."""
     return np.empty(0, dtype) if array is None else array
 
 
 @functools.lru_cache(1024)
 def part_count(work: float, most: int = MOST_PARTS) -> int:
-    """A power of two, so that it divides evenly among the usual numbers of threads."""
+    """Return the number of parts for this much work. It is a power of two, to divide evenly among threads."""
     return 1 << max(1, int(min(work / WORK_OF_A_PART, most, MOST_PARTS))).bit_length() - 1
 
 
@@ -147,7 +147,7 @@ def _enter(part: int, parts: int, words: Pointer, thread: int) -> None:
 
 
 def _unpacker(kinds: tuple) -> Any:
-    """The instruction that reads a launch's words back into arguments."""
+    """Return the intrinsic that reads a launch's words back into arguments."""
 
     def numba_type(kind: Any) -> Any:
         if isinstance(kind, np.dtype):
@@ -182,19 +182,19 @@ def _unpacker(kinds: tuple) -> Any:
 
 @inner
 def share(part: int, parts: int, count: int) -> tuple[int, int]:
-    """Part `part` of range(count)."""
+    """Return the start and the end of this part's share of range(count)."""
     return count * part // parts, count * (part + 1) // parts
 
 
 @functools.lru_cache(1024)
 def column_blocks(parts: int, columns: int, shortest: int = SHORTEST_RUN) -> int:
-    """Into how many blocks `block` should cut the columns. It cuts the rows into parts / that many."""
+    """Return the number of column blocks for `block`, which then divides the rows into parts / that many."""
     return min(parts, 1 << max(1, columns // shortest).bit_length() - 1)
 
 
 @inner
 def block(part: int, parts: int, across: int, rows: int, columns: int, unit: int) -> tuple[int, int, int, int]:
-    """One part of a matrix, as (top, bottom, left, right), where `left` is a multiple of `unit`.
+    """Return one part of a matrix, as (top, bottom, left, right), where `left` is a multiple of `unit`.
 
     Neighbouring parts share their columns. So from one kernel to the next, a thread keeps the same region of the image,
     in every channel, and finds it in its own cache.

@@ -9,6 +9,7 @@ from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_coun
 from deeplearn.ops.cpu.native import given, inner, scratch
 from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, total, where
 from deeplearn.ops.dispatch.memory import empty
+from deeplearn.ops.loss import LEAST_PROBABILITY
 
 
 @inner
@@ -59,19 +60,30 @@ def _softmax_backward(part: int, parts: int, p: Pointer, dp: Pointer, dz: Pointe
             store(dz, at, load(p, at, mask) * (load(dp, at, mask) - mean), mask)
 
 
+@inner
+def _count_labelled(labels: Pointer, classes: int, columns: int) -> int:
+    """Return the number of labels that are not padding, or 1 if there are none."""
+    labelled = 0
+    for n in range(columns):
+        labelled += (labels[n] >= 0) & (labels[n] < classes)
+    return max(labelled, 1)
+
+
 def softmax_cross_entropy(
     z: np.ndarray, labels: np.ndarray, class_weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     work = 3 * z.size + 40 * labels.size
     parts = part_count(work, min(labels.size // 64, 16))
     sums, dz = empty((parts, 2), np.float64), empty(z.shape, z.dtype)
-    _cross_entropy(z, labels, optional(class_weights, z.dtype), sums, dz, len(z), labels.size, work=work, parts=parts)
-    loss, right = _totals(sums, z.dtype)
-    return loss, right, dz
+    _softmax_cross_entropy(
+        z, labels, optional(class_weights, z.dtype), sums, dz, len(z), labels.size, work=work, parts=parts
+    )
+    loss, accuracy = _totals(sums, z.dtype)
+    return loss, accuracy, dz
 
 
 @kernel
-def _cross_entropy(
+def _softmax_cross_entropy(
     part: int,
     parts: int,
     z: Pointer,
@@ -82,10 +94,7 @@ def _cross_entropy(
     classes: int,
     columns: int,
 ) -> None:
-    labelled = 0
-    for n in range(columns):
-        labelled += (labels[n] >= 0) & (labels[n] < classes)
-    M = max(labelled, 1)
+    M = _count_labelled(labels, classes, columns)
     _, _, left, right = block(part, parts, parts, 1, columns, 64)
     loss, correct, width, kept = 0.0, 0, COLUMNS * lanes(z), scratch(z)
     for start in range(left, right, width):
@@ -111,6 +120,62 @@ def _cross_entropy(
     sums[2 * part], sums[2 * part + 1] = loss / M, correct / M
 
 
+def cross_entropy(p: np.ndarray, labels: np.ndarray, class_weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    sums, dp, weights = empty((2,), p.dtype), empty(p.shape, p.dtype), optional(class_weights, p.dtype)
+    _cross_entropy(p, labels, weights, sums, dp, len(p), labels.size, work=3 * p.size, parts=1)
+    return sums[0, ...], sums[1, ...], dp
+
+
+@kernel
+def _cross_entropy(
+    part: int, parts: int, p: Pointer, labels: Pointer, weights: Pointer, sums: Pointer, dp: Pointer, K: int, N: int
+) -> None:
+    M, loss, correct = _count_labelled(labels, K, N), 0.0, 0
+    for n in range(N):
+        label, best = labels[n], 0
+        for k in range(K):
+            dp[k * N + n] = 0
+            best = k if p[k * N + n] > p[best * N + n] else best
+        if 0 <= label < K:
+            at, weight = label * N + n, weights[label] if given(weights) else 1.0
+            probability = LEAST_PROBABILITY if p[at] < LEAST_PROBABILITY else p[at]
+            loss -= weight * math.log(probability)
+            correct += best == label
+            dp[at] = -weight / (M * probability)
+    sums[0], sums[1] = loss / M, correct / M
+
+
+def soft_cross_entropy(z: np.ndarray, t: np.ndarray) -> np.ndarray:
+    loss = empty((1,), z.dtype)
+    _soft_cross_entropy(z, t, loss, *z.shape, work=z.size + 40 * z.shape[1], parts=1)
+    return loss[0, ...]
+
+
+@kernel
+def _soft_cross_entropy(
+    part: int, parts: int, z: Pointer, t: Pointer, loss: Pointer, classes: int, columns: int
+) -> None:
+    """Each sample adds (sum of t) ln(sum of e^s) - sum of t s, for s = z - the largest z."""
+    added, width, kept = 0.0, COLUMNS * lanes(z), scratch(z)
+    for start in range(0, columns, width):
+        mask = first(columns - start, z)
+        largest = load(z, start, mask)
+        for at in range(start, classes * columns, columns):
+            largest = where(load(z, at, mask) > largest, load(z, at, mask), largest)
+        powers, targets, products = full(0, z, mask), full(0, z, mask), full(0, z, mask)
+        for at in range(start, classes * columns, columns):
+            shifted = load(z, at, mask) - largest
+            powers += exp(shifted)
+            targets += load(t, at, mask)
+            products += load(t, at, mask) * shifted
+        store(kept, 0, powers, mask)
+        store(kept, width, targets, mask)
+        store(kept, 2 * width, products, mask)
+        for lane in range(min(width, columns - start)):
+            added += kept[width + lane] * math.log(kept[lane]) - kept[2 * width + lane]
+    loss[0] = added / columns
+
+
 def squared_error(y: np.ndarray, t: np.ndarray, count: float) -> tuple[np.ndarray, np.ndarray]:
     parts = part_count(y.size / 3)
     sums, e = empty((parts, 1), np.float64), empty(y.shape, y.dtype)
@@ -133,7 +198,7 @@ def _squared_error(
 
 
 def _totals(sums: np.ndarray, dtype: np.dtype) -> list[np.ndarray]:
-    """The sum of each column of the parts' sums, as an array with no axes."""
+    """Return the sum of each column of the parts' sums, as an array with no axes."""
     totals = empty(sums.shape[1:], dtype)
     _add_parts(sums, totals, *sums.shape, work=0)
     return [totals[i, ...] for i in range(len(totals))]

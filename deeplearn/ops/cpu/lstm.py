@@ -1,4 +1,4 @@
-"""The LSTM, with its loop over time inside the kernel. recurrence.py says how the work is cut."""
+"""The LSTM, with its loop over time inside the kernel. recurrence.py says how the work is divided."""
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from deeplearn.ops.cpu.recurrence import (
     clear_row,
     clear_sums,
     copy_row,
-    flushed,
+    count_active,
+    flush_to_zero,
     forward_weights,
     gather_states,
     longest_first,
@@ -19,13 +20,12 @@ from deeplearn.ops.cpu.recurrence import (
     panels,
     places,
     product,
-    real_at,
     recurrent_sums,
     scatter_states,
     step_of,
     sum_over_sequences,
 )
-from deeplearn.ops.cpu.streaming import ask_ahead
+from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store
 from deeplearn.ops.dispatch.memory import empty
 
@@ -61,20 +61,20 @@ def _forward(
     q_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part % p.D, scratch(0)
-    count = longest_first(part, p, lengths, mine)
+    H, d, sequences = p.H, part % p.D, scratch(0)
+    count = longest_first(part, p, lengths, sequences)
     h_now, q = own_rows(h_space, part, p, 1), own_rows(q_space, part, p, 4)
-    gather_states(h_now, h0, mine, count, d, p)
+    gather_states(h_now, h0, sequences, count, d, p)
     for row in range(count):
-        state, _ = places(0, mine[row], d, p)
+        state, _ = places(0, sequences[row], d, p)
         copy_row(c_now, state, c0, state, H)
 
     for visit in range(p.T):
         t = step_of(visit, p, d == 1)
-        real = real_at(t, lengths, mine, count)
+        real = count_active(t, lengths, sequences, count)
         recurrent_sums(h_now, real, R, d, p, q, t)
         for row in range(count):
-            state, step = places(t, mine[row], d, p)
+            state, step = places(t, sequences[row], d, p)
             if row >= real:
                 for kept in (hs, hs_before, cs):
                     clear_row(kept, step, H)
@@ -85,8 +85,8 @@ def _forward(
                 for block in range(4):
                     k = block * H + j
                     if p.large:
-                        ask_ahead(z, 4 * step + k)
-                        ask_ahead(gates, 4 * step + k)
+                        prefetch_ahead(z, 4 * step + k)
+                        prefetch_ahead(gates, 4 * step + k)
                     a = load(z, 4 * step + k, mask) + load(q, 4 * row * H + k, mask) + load(b, 4 * d * H + k, mask)
                     store(gates, 4 * step + k, tanh(a) if block == 2 else sigmoid(a), mask)
             for j in range(0, H, COLUMNS * lanes(z)):
@@ -95,16 +95,16 @@ def _forward(
                 c = f * load(c_now, state + j, mask) + i * g
                 h = load(gates, at + 3 * H, mask) * tanh(c)
                 if p.large:
-                    ask_ahead(hs_before, step + j)
-                    ask_ahead(hs, step + j)
-                    ask_ahead(cs, step + j)
+                    prefetch_ahead(hs_before, step + j)
+                    prefetch_ahead(hs, step + j)
+                    prefetch_ahead(cs, step + j)
                 store(hs_before, step + j, load(h_now, row * H + j, mask), mask)
                 store(hs, step + j, h, mask)
                 store(cs, step + j, c, mask)
                 store(h_now, row * H + j, h, mask)
                 store(c_now, state + j, c, mask)
 
-    scatter_states(h_last, h_now, mine, count, d, p)
+    scatter_states(h_last, h_now, sequences, count, d, p)
 
 
 def lstm_backward(
@@ -141,33 +141,33 @@ def _backward(
     da_space: Pointer,
     p: Plan,
 ) -> None:
-    H, d, mine = p.H, part % p.D, scratch(0)
-    count = longest_first(part, p, lengths, mine)
+    H, d, sequences = p.H, part % p.D, scratch(0)
+    count = longest_first(part, p, lengths, sequences)
     dh_now, dc_now, da = own_rows(dh_space, part, p, 1), own_rows(dc_space, part, p, 1), own_rows(da_space, part, p, 4)
-    gather_states(dh_now, dh_last, mine, count, d, p)
+    gather_states(dh_now, dh_last, sequences, count, d, p)
     clear_row(dc_now, 0, count * H)
-    clear_sums(db, mine, count, d, p)
+    clear_sums(db, sequences, count, d, p)
 
     for visit in range(p.T):
         t = step_of(visit, p, d == 0)
-        real, before = real_at(t, lengths, mine, count), t + 1 if d else t - 1
+        real, before = count_active(t, lengths, sequences, count), t + 1 if d else t - 1
         for row in range(count):
-            state, step = places(t, mine[row], d, p)
+            state, step = places(t, sequences[row], d, p)
             if row >= real:
                 clear_row(dz, 4 * step, 4 * H)
                 continue
-            is_first = not 0 <= before < min(lengths[mine[row]], p.T)
+            is_first = not 0 <= before < min(lengths[sequences[row]], p.T)
             earlier, place = (c0, state) if is_first else (cs, before * p.N * p.D * H + state)
             for j in range(0, H, COLUMNS * lanes(dz)):
                 mask, at = first(H - j, dz), 4 * step + j
                 i, f = load(gates, at, mask), load(gates, at + H, mask)
                 g, o = load(gates, at + 2 * H, mask), load(gates, at + 3 * H, mask)
                 c_before = load(earlier, place + j, mask) if given(earlier) else full(0, dz, mask)
-                tanh_c, dh = tanh(load(cs, step + j, mask)), flushed(load(dh_now, row * H + j, mask))
+                tanh_c, dh = tanh(load(cs, step + j, mask)), flush_to_zero(load(dh_now, row * H + j, mask))
                 if given(dy):
                     dh += load(dy, step + j, mask)
                 dc = load(dc_now, row * H + j, mask) + dh * o * (1 - tanh_c * tanh_c)
-                store(dc_now, row * H + j, flushed(dc * f), mask)
+                store(dc_now, row * H + j, flush_to_zero(dc * f), mask)
                 at = 4 * row * H + j
                 store(da, at, dc * g * i * (1 - i), mask)
                 store(da, at + H, dc * c_before * f * (1 - f), mask)

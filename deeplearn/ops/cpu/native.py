@@ -1,4 +1,4 @@
-"""Compiling with numba, and the few instructions that it does not offer: stack space, atomics, calls by address."""
+"""Compiling with numba, and the few intrinsics that it does not offer: stack space, atomics, calls by address."""
 
 import inspect
 from collections.abc import Callable
@@ -24,15 +24,15 @@ _I64 = ir.IntType(64)
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only other compiled code calls."""
+    """Declare a numba function that only other compiled code calls."""
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
 def compile_for_python(function: Any, signature: str) -> Any:
     """Compile `function`, or load it from the cache. Python can call the result, which releases the GIL."""
     with holding_interrupts():  # Ctrl-C inside numba or LLVM is swallowed, or leaves them broken
-        twin, entry = _with_cache_entry(function, function, signature)
-        compiled = numba.njit(nogil=True, **OPTIONS)(twin)
+        copy, entry = _with_cache_entry(function, function, signature)
+        compiled = numba.njit(nogil=True, **OPTIONS)(copy)
         compiled._cache = entry
         compiled.compile(signature)
         compiled.disable_compile()
@@ -45,26 +45,26 @@ def compile_for_c(wrapper: Any, signature: str, wrapped: Any, variant: str, **na
     The function that it wraps and the text `variant` must together determine what `names` hold.
     """
     with holding_interrupts():
-        twin, entry = _with_cache_entry(wrapper, wrapped, signature + variant, **names)
-        compiled = CFunc(twin, sigutils.normalize_signature(signature), locals={}, options=dict(OPTIONS))
+        copy, entry = _with_cache_entry(wrapper, wrapped, signature + variant, **names)
+        compiled = CFunc(copy, sigutils.normalize_signature(signature), locals={}, options=dict(OPTIONS))
         compiled._cache = entry
         compiled.compile()
     return compiled
 
 
 def _with_cache_entry(function: Any, origin: Any, variant: str, **names: Any) -> tuple[Any, Any]:
-    """A copy of `function` with `names` among its globals, and its cache entry, which is named after `origin`."""
-    twin = FunctionType(function.__code__, function.__globals__ | names)
+    """Return a copy of `function` with `names` among its globals, and its cache entry, named after `origin`."""
+    copy = FunctionType(function.__code__, function.__globals__ | names)
     fingerprint = sources.fingerprint(Path(inspect.getfile(origin)))
     if fingerprint is None or origin.__closure__:  # its source does not tell what the code does
-        return twin, NullCache()
+        return copy, NullCache()
     name = cache.entry_name(fingerprint, origin.__module__, origin.__qualname__, variant)
-    twin.__qualname__ = f"{origin.__name__}_{name}"  # the linker needs a symbol that no other kernel has
-    return twin, cache.Entry(name)
+    copy.__qualname__ = f"{origin.__name__}_{name}"  # the linker needs a symbol that no other kernel has
+    return copy, cache.Entry(name)
 
 
 def instruction(function: Callable[..., Any]) -> Any:
-    """An intrinsic, from a function of the arguments' types that returns (result type, emit(builder, *arguments))."""
+    """Declare a numba intrinsic. `function` maps the arguments' types to (result type, emit(builder, *arguments))."""
 
     def typer(_: Any, *kinds: Any, **__: Any) -> Any:
         kinds = tuple(map(types.unliteral, kinds))
@@ -86,7 +86,7 @@ def instruction(function: Callable[..., Any]) -> Any:
 
 @instruction
 def scratch(x: Any) -> Any:
-    """SCRATCH numbers of x's type on the stack, or int64s if x is a whole number. They are not set."""
+    """Allocate SCRATCH uninitialised numbers on the stack: of x's type, or int64 if x is a whole number."""
     dtype = x.dtype if isinstance(x, types.CPointer) else types.int64
 
     def emit(builder: Any, _: Any) -> Any:
@@ -100,7 +100,7 @@ def scratch(x: Any) -> Any:
 
 @instruction
 def shifted(x: Any, by: Any) -> Any:
-    """The pointer to x[by]."""
+    """Return the pointer to x[by]."""
     return x, lambda builder, pointer, count: builder.gep(pointer, [count])
 
 
@@ -113,14 +113,14 @@ def pointer_to(array: Any) -> Any:
 
 @instruction
 def opaque(number: Any) -> Any:
-    """The number itself, hidden from the optimiser. That stops it unrolling a loop that has no spare register."""
+    """Return the number, hidden from the optimiser. That stops it unrolling a loop that has no spare register."""
     kind = ir.FunctionType(_I64, [_I64])
     return types.int64, lambda builder, value: builder.asm(kind, "", "=r,0", [value], side_effect=False)
 
 
 @instruction
 def given(x: Any) -> Any:
-    """Whether an optional array is there."""
+    """Return whether an optional array was passed, which means that its pointer is not null."""
     return types.boolean, lambda builder, pointer: cgutils.is_not_null(builder, pointer)
 
 

@@ -1,7 +1,7 @@
-"""Overlaps a pair at a time, with no arrays in between.
+"""Intersection over union, one pair at a time, and non-maximum suppression on a spatial grid.
 
-For suppression the image is cut into cells of about one box's size, and each cell lists the survivors that touch it. A
-box meets only those in its own cells, so a million windows take a million steps and not its square.
+The grid's cells have about one box's size, and each lists the kept boxes that touch it. A box is compared only with
+those in its own cells, so the time grows with the number of boxes and not with its square.
 """
 
 import math
@@ -28,13 +28,13 @@ def nms(boxes: np.ndarray, groups: np.ndarray, limit: float, over_smaller: bool)
     touched = int(((spans[:, 1] - spans[:, 0]) * (spans[:, 3] - spans[:, 2])).sum())
     lists = np.empty((side * side + touched, 2), np.int64)  # (next entry, box); each cell's list starts at its own row
     lists[: side * side] = -1
-    stays = empty((M,), np.int32)
-    _in_turn(boxes, groups, spans, lists, stays, M, side, float(limit), int(over_smaller), work=100 * M, parts=1)
-    return stays
+    keep = empty((M,), np.int32)
+    _nms(boxes, groups, spans, lists, keep, M, side, float(limit), int(over_smaller), work=100 * M, parts=1)
+    return keep
 
 
 def _cells(start: np.ndarray, length: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
-    """Along one axis, the range of cells that each box touches."""
+    """Return the range of cells that each box touches along one axis."""
     start, length = start - start.min(), abs(length)
     cell = max(np.sqrt((length**2).mean()), start.max() / side, 1e-30)
     first, last = (np.clip((edge / cell).astype(np.int64), 0, side - 1) for edge in (start, start + length))
@@ -60,14 +60,14 @@ def _all_pairs(part: int, parts: int, a: Pointer, b: Pointer, y: Pointer, M: int
 
 
 @kernel
-def _in_turn(
+def _nms(
     part: int,
     parts: int,
     boxes: Pointer,
     groups: Pointer,
     spans: Pointer,
     lists: Pointer,
-    stays: Pointer,
+    keep: Pointer,
     M: int,
     side: int,
     limit: float,
@@ -75,15 +75,15 @@ def _in_turn(
 ) -> None:
     free = side * side
     for i in range(M):
-        box, span, covered = shifted(boxes, 4 * i), shifted(spans, 4 * i), False
+        box, span, suppressed = shifted(boxes, 4 * i), shifted(spans, 4 * i), False
         for row in range(span[2], span[3]):
             for cell in range(row * side + span[0], row * side + span[1]):
                 entry = lists[2 * cell]
-                while entry >= 0 and not covered:
+                while entry >= 0 and not suppressed:
                     entry, k = lists[2 * entry], lists[2 * entry + 1]
-                    covered = groups[k] == groups[i] and _ratio(shifted(boxes, 4 * k), box, over_smaller) > limit
-        stays[i] = 0 if covered else 1
-        for row in range(span[2], span[2] if covered else span[3]):
+                    suppressed = groups[k] == groups[i] and _ratio(shifted(boxes, 4 * k), box, over_smaller) > limit
+        keep[i] = 0 if suppressed else 1
+        for row in range(span[2], span[2] if suppressed else span[3]):
             for cell in range(row * side + span[0], row * side + span[1]):
                 lists[2 * free], lists[2 * free + 1] = lists[2 * cell], i
                 lists[2 * cell] = free

@@ -1,4 +1,4 @@
-"""Drawing a padded batch of sequences, and masking one."""
+"""Gathering a padded batch of sequences, and masking one."""
 
 import numpy as np
 from numpy.typing import DTypeLike

@@ -11,7 +11,7 @@ Matrix = tuple[Pointer, int, int, int]  # its first number, its rows, its column
 
 @inner
 def times_panel(a: Matrix, panel: Pointer, y: Pointer, width: int, whole: Any, adding: bool) -> None:
-    """y = a @ panel, or y gains that. Rows of y and of the panel are `width` long, and `whole` is the mask of one."""
+    """Set y = a @ panel, or add that to y. Rows of y and the panel are `width` long, and `whole` is a row's mask."""
     start, rows, depth, step = a
     zero, row = full(0, panel, whole), 0
     while row < rows:

@@ -1,4 +1,4 @@
-"""Picking numbers out of a row, where they lie too close together for a vector along the batch.
+"""Gathering strided numbers by permuting a register, when the batch is too small to fill a vector.
 
 With few samples, the columns that a stride takes are short groups of numbers. One register loads several groups, and
 one permutation puts them in their places. A table, worked out beforehand, says how.

@@ -12,7 +12,7 @@ import numpy as np
 from deeplearn.ops.cpu.kernel import Pointer, block, column_blocks, kernel, optional, part_count
 from deeplearn.ops.cpu.native import given, inner, shifted
 from deeplearn.ops.cpu.picking import FILLED, LOADED, NUMBERS, START, placed, table_of
-from deeplearn.ops.cpu.streaming import AHEAD, ask_ahead, is_large
+from deeplearn.ops.cpu.streaming import AHEAD, is_large, prefetch_ahead
 from deeplearn.ops.cpu.vector import (
     COLUMNS,
     VECTOR_BYTES,
@@ -32,7 +32,7 @@ WIDEST_PICKED, LONGEST_PICKED = 8, 2**14  # a window's columns, and a row's numb
 
 
 class _Pass(NamedTuple):
-    """From (C, H, W, N) to (C, rows, columns, N), in either direction."""
+    """The sizes of a forward or backward pass, which reads (C, H, W, N) and writes (C, rows, columns, N)."""
 
     C: int
     H: int
@@ -99,7 +99,7 @@ def _launch(
 
 @functools.lru_cache(256)
 def _ranges(count: int, length: int, size: int, stride: int, padding: int, backward: bool) -> list[int]:
-    """For each of `count` results along one axis, the start and end of the range that it draws on, within `length`."""
+    """Return the start and end of the range that each of `count` results reads along one axis, within `length`."""
     ranges = []
     for i in range(count):
         if backward:
@@ -111,17 +111,17 @@ def _ranges(count: int, length: int, size: int, stride: int, padding: int, backw
 
 
 @inner
-def _ask_ahead_of_window(x: Pointer, c: int, rows: Pointer, columns: Pointer, n: int, s: _Pass) -> None:
+def _prefetch_window(x: Pointer, c: int, rows: Pointer, columns: Pointer, n: int, s: _Pass) -> None:
     for u in range(rows[0], rows[1]):
         for v in range(columns[0], columns[1]):
-            ask_ahead(x, ((c * s.H + u) * s.W + v) * s.N + n)
+            prefetch_ahead(x, ((c * s.H + u) * s.W + v) * s.N + n)
 
 
 @kernel
 def _sum_ranges(
     part: int, parts: int, x: Pointer, winner: Pointer, y: Pointer, s: _Pass, rows: Pointer, columns: Pointer
 ) -> None:
-    """Mean pooling either way or, given the winners, the backward pass of max pooling."""
+    """Compute either pass of mean pooling or, if the winners are given, the backward pass of max pooling."""
     first_channel, end_channel, top, bottom = block(part, parts, s.across, s.C, s.rows, 1)
     scale = 1.0 if given(winner) else 1 / (s.h * s.w)
     for c in range(first_channel, end_channel):
@@ -140,10 +140,10 @@ def _sum_ranges(
                                 value = where(load(winner, at, mask) == tap, value, 0)
                             running += value
                     if s.large:
-                        ask_ahead(row, j * s.N)
-                        _ask_ahead_of_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
+                        prefetch_ahead(row, j * s.N)
+                        _prefetch_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
                         if given(winner):
-                            _ask_ahead_of_window(winner, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
+                            _prefetch_window(winner, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
                     store(row, j * s.N, running * scale, mask)
 
 
@@ -167,16 +167,16 @@ def _max_of_ranges(
                             best, tap = where(wins, value, best), where(wins, corner + u + s.h * v, tap)
                     at = ((c * s.rows + i) * s.columns + j) * s.N + n
                     if s.large:
-                        ask_ahead(y, at)
-                        ask_ahead(winner, at)
-                        _ask_ahead_of_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
+                        prefetch_ahead(y, at)
+                        prefetch_ahead(winner, at)
+                        _prefetch_window(x, c, shifted(rows, 2 * i), shifted(columns, 2 * j), n, s)
                     store(y, at, best, mask)
                     store(winner, at, tap, mask)
 
 
 @functools.lru_cache(64)
 def _picks(columns: int, W: int, N: int, window: Window, backward: bool, L: int) -> tuple[int, np.ndarray]:
-    """The length of the pieces that a row of results is made in, and a line for each piece and window column."""
+    """Return the length of the pieces of an output row, and a table with a line for each piece and window column."""
     w, stride, left = window.size[1], window.stride[1], window.padding[2]
     piece = N * (L // N if backward else (L - N) // (stride * N) + 1)
     place = np.arange(0, columns * N, piece)[:, None, None] + np.arange(L)  # (pieces, 1, L)
@@ -197,9 +197,9 @@ def _pool_few(
     rows: Pointer,
     piece: int,
     table: Pointer,
-    choosing: int,
+    is_max: int,
 ) -> None:
-    """What _max_of_ranges does if `choosing`, and else what _sum_ranges does."""
+    """Do for a few samples what _max_of_ranges does if `is_max`, and otherwise what _sum_ranges does."""
     first_channel, end_channel, top, bottom = block(part, parts, s.across, s.C, s.rows, 1)
     scale, length = 1.0 if given(winner) else 1 / (s.h * s.w), s.columns * s.N
     for c in range(first_channel, end_channel):
@@ -207,14 +207,14 @@ def _pool_few(
             line = table
             for place in range(0, length, piece):
                 own = register_mask_of((1 << min(piece, length - place)) - 1, x)
-                result, tap = full(-math.inf if choosing else 0, x, own), full(0, winner, own)
+                result, tap = full(-math.inf if is_max else 0, x, own), full(0, winner, own)
                 for v in range(s.w):
                     loaded, filled = register_mask_of(line[LOADED], x), register_mask_of(line[FILLED], x)
                     for u in range(rows[2 * i], rows[2 * i + 1]):
                         at = (c * s.H + u) * s.W * s.N + line[START]
                         prefetch_bytes(x, at, AHEAD * s.large)
                         value = load(x, at, loaded)
-                        if choosing:
+                        if is_max:
                             value = placed(value, line, x)
                             wins = ((value > result) | (value != value)) & filled
                             result = where(wins, value, result)
@@ -228,6 +228,6 @@ def _pool_few(
                 at = (c * s.rows + i) * length + place
                 prefetch_bytes(y, at, AHEAD * s.large)
                 store(y, at, result * scale, own)
-                if choosing:
+                if is_max:
                     prefetch_bytes(winner, at, AHEAD * s.large)
                     store(winner, at, tap, own)

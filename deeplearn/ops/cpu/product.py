@@ -1,7 +1,7 @@
 """The two matrix-like products under dense layers and most convolutions, and what their kernels share.
 
 With the batch axis last, one row of an image is one contiguous run of W*N numbers, and a tap reads that same run,
-shifted. So nothing is unfolded. With X[t, c, i, e] for what tap t reads of channel c, at place e of output row i:
+shifted. So im2col is not needed. With X[t, c, i, e] for what tap t reads of channel c, at place e of output row i:
 
     weighted_sums      y[m, i, e]  = b[m] + sum over t, c of  w[t, c, m] X[t, c, i, e]
     correlations       dw[t, c, m] =        sum over i, e of  y[m, i, e] X[t, c, i, e]
@@ -17,11 +17,9 @@ import numpy as np
 
 from deeplearn.ops.cpu.kernel import Pointer
 from deeplearn.ops.cpu.native import inner
-from deeplearn.ops.cpu.vector import (
-    VECTOR_BYTES,
-)
+from deeplearn.ops.cpu.vector import VECTOR_BYTES
 
-FILTERS = 96  # filters at a time: their weights, or their stretch of y, stay in the second cache
+FILTERS = 96  # filters at a time: their weights, or their stretch of y, stay in the L2 cache
 STRETCH = 64  # registers of positions at a time
 
 
@@ -37,7 +35,7 @@ class Tap(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The sizes of a product, and the distances between neighbours in memory."""
+    """The sizes of a product, and the strides of its arrays."""
 
     groups: int
     channels: int  # in one group
@@ -56,26 +54,26 @@ class Layout(NamedTuple):
 
 
 def size_of(layout: Layout, taps: int, dtype: np.dtype) -> tuple[int, float]:
-    """The registers of positions in one plane, and the work in cycles."""
+    """Return the number of registers of positions in one plane, and the work in cycles."""
     registers = layout.rows * math.ceil(layout.places * dtype.itemsize / VECTOR_BYTES)
     return registers, registers * layout.groups * (layout.filters + 1) * (layout.channels * taps + 4) / 2
 
 
 @inner
 def lane_bits(start: int, stop: int, count: int) -> int:
-    """Bits start..stop-1 of `count`."""
+    """Return a mask of `count` bits in which bits start..stop-1 are set."""
     return ((1 << min(max(stop, 0), count)) - 1) & -(1 << min(max(start, 0), count))
 
 
 @inner
 def tap_bits(tap: Pointer, row: int, place: int, count: int) -> int:
-    """The lanes in which a tap reads the image, for the register that starts at (row, place)."""
+    """Return the lanes in which a tap reads the image, for the register that starts at (row, place)."""
     return lane_bits(tap[3] - place, tap[4] - place, count) if tap[1] <= row < tap[2] else 0
 
 
 @inner
 def interior_of(taps: Pointer, tap_count: int, s: Layout) -> tuple[int, int, int, int]:
-    """The ranges of rows and of places in which no tap reads padding."""
+    """Return the ranges of rows and of places in which no tap reads padding."""
     top, bottom, left, right = 0, s.rows, 0, s.places
     for t in range(0, 6 * tap_count, 6):
         top, bottom = max(top, taps[t + 1]), min(bottom, taps[t + 2])
@@ -85,7 +83,7 @@ def interior_of(taps: Pointer, tap_count: int, s: Layout) -> tuple[int, int, int
 
 @inner
 def plain_run(interior: tuple[int, int, int, int], row: int, place: int, L: int) -> int:
-    """The whole registers from (row, place) on that need no mask."""
+    """Return the number of whole registers from (row, place) on that need no mask."""
     return max(interior[3] - place, 0) // L if interior[0] <= row < interior[1] and interior[2] <= place else 0
 
 

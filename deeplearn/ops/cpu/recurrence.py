@@ -58,7 +58,7 @@ class Plan(NamedTuple):
         return cls(T, N, D, H, width // H, groups, math.ceil(N / groups), int(T * N > FEW_STEPS), is_large(gates))
 
     def workspace(self, blocks: int, dtype: np.dtype) -> np.ndarray:
-        """A matrix for each part, with a row for each of its sequences and one to keep parts off each other's lines."""
+        """Return a matrix for each part, with a row for each of its sequences and one to avoid false sharing."""
         return empty((self.D * self.groups, self.rows + 1, blocks * self.H), dtype)
 
     def launch(self) -> dict[str, Any]:
@@ -67,7 +67,7 @@ class Plan(NamedTuple):
 
 
 def panels(w: np.ndarray) -> np.ndarray:
-    """(D, depth, columns) cut into panels one wide vector across, so that a product reads memory straight through."""
+    """Pack (D, depth, columns) into panels one wide vector across, so that a product reads memory in order."""
     (D, depth, columns), wide = w.shape, COLUMNS * VECTOR_BYTES // w.itemsize
     whole, rest = divmod(columns, wide)
     packed = empty((D, whole + bool(rest), depth, wide), w.dtype)
@@ -90,62 +90,62 @@ def sum_over_sequences(sums: np.ndarray) -> np.ndarray:
 
 
 @inner
-def longest_first(part: int, p: Plan, lengths: Pointer, mine: Pointer) -> int:
-    """List a part's sequences in `mine`, and count them."""
+def longest_first(part: int, p: Plan, lengths: Pointer, sequences: Pointer) -> int:
+    """List a part's sequences in `sequences`, and count them."""
     count = 0
     start, stop = share(part // p.D, p.groups, p.N)
     for n in range(start, stop):
         place = count
-        while place and lengths[mine[place - 1]] < lengths[n]:
-            mine[place] = mine[place - 1]
+        while place and lengths[sequences[place - 1]] < lengths[n]:
+            sequences[place] = sequences[place - 1]
             place -= 1
-        mine[place] = n
+        sequences[place] = n
         count += 1
     return count
 
 
 @inner
-def real_at(t: int, lengths: Pointer, mine: Pointer, count: int) -> int:
-    """How many of a part's sequences reach step t."""
-    while count and lengths[mine[count - 1]] <= t:
+def count_active(t: int, lengths: Pointer, sequences: Pointer, count: int) -> int:
+    """Return how many of a part's sequences reach step t."""
+    while count and lengths[sequences[count - 1]] <= t:
         count -= 1
     return count
 
 
 @inner
 def step_of(visit: int, p: Plan, reverse: bool) -> int:
-    """Which step comes at this turn of the loop over time."""
+    """Return the time step for this iteration of the loop over time."""
     return p.T - 1 - visit if reverse else visit
 
 
 @inner
 def places(t: int, n: int, d: int, p: Plan) -> tuple[int, int]:
-    """Where sequence n's units of direction d start in a state (N, D, H), and at step t of an array (T, N, D, H)."""
+    """Return the offsets of sequence n and direction d in a state (N, D, H), and at step t of (T, N, D, H)."""
     state = (n * p.D + d) * p.H
     return state, t * p.N * p.D * p.H + state
 
 
 @inner
-def gather_states(rows: Pointer, states: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
-    """A part's own rows from a state (N, D, H). Zeros, if that is not given."""
+def gather_states(rows: Pointer, states: Pointer, sequences: Pointer, count: int, d: int, p: Plan) -> None:
+    """Copy a part's own rows out of a state (N, D, H), or write zeros if that is not given."""
     for row in range(count):
-        state, _ = places(0, mine[row], d, p)
+        state, _ = places(0, sequences[row], d, p)
         copy_row(rows, row * p.H, states, state, p.H)
 
 
 @inner
-def scatter_states(states: Pointer, rows: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
-    """The inverse of `gather_states`."""
+def scatter_states(states: Pointer, rows: Pointer, sequences: Pointer, count: int, d: int, p: Plan) -> None:
+    """Copy a part's own rows back into a state (N, D, H)."""
     for row in range(count):
-        state, _ = places(0, mine[row], d, p)
+        state, _ = places(0, sequences[row], d, p)
         copy_row(states, state, rows, row * p.H, p.H)
 
 
 @inner
-def clear_sums(sums: Pointer, mine: Pointer, count: int, d: int, p: Plan) -> None:
-    """Zeros for a part's sequences in an array (N, D, blocks H)."""
+def clear_sums(sums: Pointer, sequences: Pointer, count: int, d: int, p: Plan) -> None:
+    """Write zeros for a part's sequences in an array (N, D, blocks H)."""
     for row in range(count):
-        state, _ = places(0, mine[row], d, p)
+        state, _ = places(0, sequences[row], d, p)
         clear_row(sums, p.blocks * state, p.blocks * p.H)
 
 
@@ -156,7 +156,7 @@ def own_rows(space: Pointer, part: int, p: Plan, blocks: int) -> Pointer:
 
 @inner
 def copy_row(target: Pointer, to: int, source: Pointer, of: int, count: int) -> None:
-    """Zeros, if the source is not given."""
+    """Copy `count` numbers, or write zeros if the source is not given."""
     for j in range(0, count, COLUMNS * lanes(target)):
         mask = first(count - j, target)
         store(target, to + j, load(source, of + j, mask) if given(source) else full(0, target, mask), mask)
@@ -174,8 +174,8 @@ def add_at(sums: Pointer, at: int, value: Any, mask: Any) -> None:
 
 
 @inner
-def flushed(v: Any) -> Any:
-    """A vanishing gradient ends at 0, not among the subnormal numbers, on which many CPUs are far slower."""
+def flush_to_zero(v: Any) -> Any:
+    """Set tiny values to 0. A vanishing gradient would reach subnormal numbers, on which many CPUs are far slower."""
     return where(v < TINY, where(v > -TINY, 0, v), v)
 
 
@@ -237,7 +237,7 @@ def _tile(tile: Any, last: int, args: tuple) -> None:
 
 @inner
 def _one_row(args: tuple, upward: int) -> None:
-    """Two running sums, so that no addition waits for the last. Odd steps go up the panel, for the cache."""
+    """Multiply one row, with two sums to hide the latency of addition. Odd steps go up the panel, for the cache."""
     a, depth, panel, across, mask, y, _ = args
     even = odd = full(0, a, mask)
     for pair in range(depth // 2):

@@ -28,12 +28,12 @@ def roi_pool(x: np.ndarray, boxes: np.ndarray, size: tuple[int, int]) -> np.ndar
 def roi_pool_backward(dy: np.ndarray, boxes: np.ndarray, map_size: tuple[int, int]) -> np.ndarray:
     s = _Sizes(len(dy), *map_size, *dy.shape[1:])
     dx, work = empty((s.C, s.H, s.W), dy.dtype), 6 * dy.size
-    _hand_back(dy, *_places(boxes, s), dx, s, work=work, parts=part_count(work, s.C))
+    _scatter_gradient(dy, *_places(boxes, s), dx, s, work=work, parts=part_count(work, s.C))
     return dx
 
 
 def _places(boxes: np.ndarray, s: _Sizes) -> tuple[np.ndarray, np.ndarray]:
-    """For the h rows and then the w columns of each box: the cell before it, and how far past that cell it lies."""
+    """Return the preceding cell and the distance past it, for the h rows and then the w columns of each box."""
     cells, fractions = empty((s.h + s.w, s.R), np.int32), empty((s.h + s.w, s.R), boxes.dtype)
     _locate(boxes, cells, fractions, s, work=8 * cells.size)
     return cells, fractions
@@ -67,7 +67,9 @@ def _read(part: int, parts: int, x: Pointer, cells: Pointer, fractions: Pointer,
 
 
 @kernel
-def _hand_back(part: int, parts: int, dy: Pointer, cells: Pointer, fractions: Pointer, dx: Pointer, s: _Sizes) -> None:
+def _scatter_gradient(
+    part: int, parts: int, dy: Pointer, cells: Pointer, fractions: Pointer, dx: Pointer, s: _Sizes
+) -> None:
     """A part has whole channels, so no two threads add to one cell."""
     first, end = share(part, parts, s.C)
     below, beside = s.W * min(s.H - 1, 1), min(s.W - 1, 1)

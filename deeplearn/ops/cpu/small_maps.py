@@ -1,6 +1,6 @@
 """Convolution of a few small maps with many filters, as deep in a network that looks at one picture.
 
-Their rows are too short to fill vectors. So the patches are unfolded after all, and the vectors run along the filters.
+Their rows are too short to fill vectors. So im2col is used after all, and the vectors run along the filters.
 The weights are then the largest array, and come from main memory. Each part reads its share of them from first to last.
 """
 
@@ -14,7 +14,7 @@ from deeplearn.ops.cpu.dense import dense
 from deeplearn.ops.cpu.kernel import Pointer, kernel, optional, part_count, share
 from deeplearn.ops.cpu.native import given, scratch, shifted
 from deeplearn.ops.cpu.panel import times_panel
-from deeplearn.ops.cpu.streaming import ask_for
+from deeplearn.ops.cpu.streaming import prefetch_range
 from deeplearn.ops.cpu.vector import COLUMNS, ROWS, VECTOR_BYTES, first, lanes, load, mask_of, store
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.window import Window
@@ -29,7 +29,7 @@ def suits(x: np.ndarray, w: np.ndarray, y_shape: tuple[int, ...]) -> bool:
 
 
 def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window) -> np.ndarray:
-    patches, F, width = _unfolded(x, window), w.shape[3], COLUMNS * VECTOR_BYTES // x.itemsize
+    patches, F, width = _im2col(x, window), w.shape[3], COLUMNS * VECTOR_BYTES // x.itemsize
     (positions, terms), blocks = patches.shape, math.ceil(F / width)
     work = patches.size * blocks * COLUMNS / 2
     parts = part_count(work, min(terms, 8, max(2, terms // (8 * positions))))
@@ -61,7 +61,7 @@ def _sums(
             for i in range(depth):
                 store(panel, i * width, load(w, (k + i) * F + some * width, first(F - some * width, w)), whole)
             for p in range(0, positions, ROWS):
-                ask_for(ahead, portion)  # a little of the next weights with each tile
+                prefetch_range(ahead, portion)  # a little of the next weights for each tile
                 ahead = shifted(ahead, portion)
                 a = shifted(patches, p * terms + k), min(ROWS, positions - p), depth, terms
                 times_panel(a, panel, shifted(sums, (some * positions + p) * width), width, whole, True)
@@ -69,7 +69,7 @@ def _sums(
 
 @kernel
 def _add_shares(part: int, parts: int, sums: Pointer, count: int, size: int) -> None:
-    """The first of `count` arrays gains the others."""
+    """Add the other arrays to the first of `count`."""
     width, whole = COLUMNS * lanes(sums), mask_of(-1, sums)
     start, stop = share(part, parts, size // width)
     for at in range(start * width, stop * width, width):
@@ -84,11 +84,11 @@ def conv_backward_weights(
 ) -> tuple[np.ndarray, np.ndarray]:
     dy = c_ordered(dy)
     scaled = (dy if scale == 1 else combine(dy, scale, None, 1)).reshape(len(dy), -1)  # (F, positions)
-    return dense(scaled.T, _unfolded(x, window).T, None).reshape(w.shape), row_sums(scaled, 1)
+    return dense(scaled.T, _im2col(x, window).T, None).reshape(w.shape), row_sums(scaled, 1)
 
 
-def _unfolded(x: np.ndarray, window: Window) -> np.ndarray:
-    """One patch a row: (C, H, W, N) -> (Ho Wo N, h w C)."""
+def _im2col(x: np.ndarray, window: Window) -> np.ndarray:
+    """Return one patch in each row: (C, H, W, N) -> (Ho Wo N, h w C)."""
     (C, H, W, N), (top, bottom, left, right) = x.shape, window.padding
     padded = zeros((top + H + bottom, left + W + right, N, C), x.dtype)
     assign(padded[top : top + H, left : left + W], x.transpose(1, 2, 3, 0))

@@ -1,6 +1,6 @@
-"""Asking for memory early, in a kernel that walks along an array too large for the caches.
+"""Software prefetching, in a kernel that walks along an array too large for the caches.
 
-A core's own prefetcher starts late and stops at each page, and asking ahead can double the speed of such a pass. On a
+A core's own prefetcher starts late and stops at each page, and prefetching can double the speed of such a pass. On a
 small array it would only drag in what another thread is working on.
 """
 
@@ -19,14 +19,14 @@ def is_large(x: np.ndarray) -> bool:
 
 
 @inner
-def ask_ahead(x: Any, at: int) -> None:
-    """Ask for the wide vector that lies a little after x[at]."""
+def prefetch_ahead(x: Any, at: int) -> None:
+    """Prefetch the wide vector that lies a little after x[at]."""
     for line in range(AHEAD, AHEAD + COLUMNS * VECTOR_BYTES, 64):
         prefetch_bytes(x, at, line)
 
 
 @inner
-def ask_for(x: Any, count: int) -> None:
-    """Ask for `count` numbers at once. Read in turn, each line that is far away would be waited for."""
+def prefetch_range(x: Any, count: int) -> None:
+    """Prefetch `count` numbers at once, so that their cache misses overlap."""
     for at in range(0, count, 64 * lanes(x) // VECTOR_BYTES):
         prefetch_bytes(x, at, 0)

@@ -12,19 +12,19 @@ Shape = tuple[int, ...]
 
 
 def shifts(window: Window) -> Iterator[tuple[int, int, int, int]]:
-    """Each tap (u, v), and the row and column that it reads at output position (0, 0)."""
+    """Yield each tap (u, v), and the row and column that it reads at output position (0, 0)."""
     for u, v in np.ndindex(window.size):
         yield u, v, u * window.dilation[0] - window.padding[0], v * window.dilation[1] - window.padding[2]
 
 
 def _within(shift: int, stride: int, length: int, outputs: int) -> tuple[int, int]:
-    """The range of outputs i for which i*stride + shift lies in range(length)."""
+    """Return the range of outputs i for which i*stride + shift lies in range(length)."""
     return max(0, -(shift // stride)), min(outputs, -((shift - length) // stride))
 
 
 @functools.lru_cache(1024)
-def reading(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> tuple[Layout, list[Tap]]:
-    """For the forward pass and the weights' gradient."""
+def forward_taps(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> tuple[Layout, list[Tap]]:
+    """Return the layout and the taps for the forward pass and for the weight gradient."""
     (C, H, W, N), (c, F), (row_stride, column_stride) = x_shape, w_shape[2:], window.stride
     Ho, Wo = window.output_size(H, W)
     row_length = -(-W // column_stride) * N
@@ -42,10 +42,10 @@ def reading(x_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window) -> t
 
 
 @functools.lru_cache(1024)
-def handing_back(
+def input_gradient_taps(
     x_shape: Shape, dy_shape: Shape, w_shape: Shape, w_steps: Shape, window: Window, row_phase: int, column_phase: int
 ) -> tuple[Layout, list[Tap]]:
-    """For one phase of the input's gradient, which reads dy."""
+    """Return the layout and the taps for one phase of the input gradient, which reads dy."""
     (C, H, W, N), (F, Ho, Wo, _), (row_stride, column_stride) = x_shape, dy_shape, window.stride
     rows, columns = len(range(row_phase, H, row_stride)), len(range(column_phase, W, column_stride))
     taps = []

@@ -1,10 +1,10 @@
 """Running a list of kernel launches on several threads, with no Python in between.
 
-Each launch is cut into parts. A thread takes its own share of them, then any that others have not begun, and waits
-only for parts that are under way. So the caller never waits for a helper to wake up, and can finish alone. How work is
-cut does not depend on the threads, and neither does any result.
+Each launch is cut into parts. A thread takes its own share of them, then steals any that others have not begun, and
+waits only for parts that are under way. So the caller never waits for a worker to wake up, and can finish alone. How
+work is cut does not depend on the threads, and neither does any result.
 
-The helpers are ordinary Python threads in code that releases the GIL. numba's own thread pools are not used: one kills
+The workers are ordinary Python threads in code that releases the GIL. numba's own thread pools are not used: one kills
 forked children, another aborts when called from two threads, and both make every launch wait for the slowest thread.
 """
 
@@ -34,13 +34,13 @@ from deeplearn.ops.cpu.native import (
 
 MOST_THREADS = numba.config.NUMBA_NUM_THREADS  # read once, since workspaces have a row for each
 WORK_TO_WAKE = 150_000  # cycles that a run must have for each thread, to pay for waking it
-WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for keeping in step
-SPINS = 2_000  # looks at a counter before a waiting thread offers its core to others
-LINGERING = 1_000  # times that a finished helper offers its core, while it waits for another run, before it sleeps
+WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for synchronising
+SPINS = 2_000  # reads of a counter before a waiting thread yields its core
+LINGERING = 1_000  # times that a finished worker yields its core, while it waits for another run, before it sleeps
 LINE = 16  # counters lie this far apart, so that each has cache lines of its own
 
 
-_shared_runs = np.zeros(1, np.int64)  # counts the runs that have had helpers
+_shared_runs = np.zeros(1, np.int64)  # counts the runs that have had workers
 _FIRST = np.zeros(1, np.int64)  # where a lone launch starts
 
 
@@ -71,10 +71,10 @@ class Program:
             _compiled_work(), self.words, self.starts, counters, _shared_runs, times, _YIELD, threads
         )
         try:
-            for helper in range(1, threads):
+            for worker in range(1, threads):
                 with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is shutting down
-                    _helpers().submit(work, helper)
-        finally:  # even after Ctrl-C, no helper may go on writing to arrays that the caller lets go of
+                    _workers().submit(work, worker)
+        finally:  # even after Ctrl-C, no worker may go on writing to arrays that the caller lets go of
             work(0)
 
 
@@ -83,7 +83,7 @@ def _packed(words: list[int]) -> np.ndarray:
 
 
 def thread_count() -> int:
-    """What numba would use: the cores that this process may run on, NUMBA_NUM_THREADS, or numba.set_num_threads."""
+    """Return numba's thread count: the cores available, NUMBA_NUM_THREADS, or what numba.set_num_threads chose."""
     try:
         numba.threading_layer()
     except ValueError:  # numba has started no threads, so nobody has set their number
@@ -91,7 +91,9 @@ def thread_count() -> int:
     return numba.get_num_threads()
 
 
-def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_way: int, threads: int, me: int) -> None:
+def _work(
+    words: Any, starts: Any, counters: Any, runs: Any, times: int, yield_address: int, threads: int, me: int
+) -> None:
     """`counters` holds the parts finished, this run's number, and then how many parts of each share are taken."""
     count = pointer_to(counters)
     if me == 0 and threads > 1:
@@ -102,7 +104,7 @@ def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_wa
             entry, parts = words[starts[launch]], words[starts[launch] + 1]
             arguments = shifted(pointer_to(words), starts[launch] + 2)
             finished = 0
-            for turn in range(threads if parts > 1 else 1):  # a lone part stays with the caller, and in its cache
+            for turn in range(threads if parts > 1 else 1):  # a lone part keep with the caller, and in its cache
                 owner = (me + turn) % threads
                 first = (parts * owner + threads - 1) // threads
                 share = (parts * (owner + 1) + threads - 1) // threads - first
@@ -120,11 +122,11 @@ def _work(words: Any, starts: Any, counters: Any, runs: Any, times: int, give_wa
             while atomic_read(count, 0) < goal:
                 spins += 1
                 if spins > SPINS:
-                    call_address(give_way, ())
+                    call_address(yield_address, ())
     for _ in range(LINGERING if me else 0):  # waking from sleep can take longer than a whole operation
         if atomic_read(pointer_to(runs), 0) > count[1]:
             break
-        call_address(give_way, ())
+        call_address(yield_address, ())
 
 
 @functools.cache
@@ -134,13 +136,13 @@ def _compiled_work() -> Any:
 
 
 @functools.cache
-def _helpers() -> ThreadPoolExecutor:
+def _workers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(1, MOST_THREADS - 1), "deeplearn")
 
 
 if sys.platform == "win32":
-    _give_way = ctypes.windll.kernel32.SwitchToThread
+    _yield_thread = ctypes.windll.kernel32.SwitchToThread
 else:
-    _give_way = ctypes.CDLL(None).sched_yield
-    os.register_at_fork(after_in_child=_helpers.cache_clear)  # a forked child has none of its parent's threads
-_YIELD = ctypes.cast(_give_way, ctypes.c_void_p).value
+    _yield_thread = ctypes.CDLL(None).sched_yield
+    os.register_at_fork(after_in_child=_workers.cache_clear)  # a forked child has none of its parent's threads
+_YIELD = ctypes.cast(_yield_thread, ctypes.c_void_p).value

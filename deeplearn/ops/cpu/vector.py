@@ -1,4 +1,4 @@
-"""Vectors for numba. All code that speaks to LLVM about vectors is in this file.
+"""SIMD vectors for numba. All code that emits LLVM vector instructions is in this file.
 
 Left to itself, numba's vectoriser reaches a quarter of the CPU's peak. So kernels compute with explicit vectors, which
 have the usual operators. A mask says which lanes of a vector a load or store touches; the other lanes read as zero, and
@@ -10,14 +10,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from deeplearn.ops.cpu.native import inner, instruction
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()  # those that numba compiles for
 _HAS_MASKS = "+avx512f" in _FEATURES
 # A tile of ROWS x COLUMNS sums fills the registers of AVX-512, of AVX2, or of NEON.
 VECTOR_BYTES, COLUMNS = (64, 4) if _HAS_MASKS else (32, 2) if "+avx" in _FEATURES else (16, 4)
@@ -44,35 +45,35 @@ def _lanes(x: Any) -> int:
 
 
 def _cast(builder: Any, value: Any, given: Any, wanted: Any) -> Any:
-    """`value` as a `wanted`. A number becomes a vector by standing in every lane."""
+    """Cast `value` to the type `wanted`. A number is broadcast to every lane of a vector."""
     if isinstance(given, Vector):
         if given != wanted:
             raise TypeError(f"{given} cannot stand for {wanted}")
         return value
     if not isinstance(wanted, Vector):
         return builder.context.cast(builder, value, given, wanted)
-    return _spread(builder, builder.context.cast(builder, value, given, wanted.dtype), wanted.count)
+    return _broadcast(builder, builder.context.cast(builder, value, given, wanted.dtype), wanted.count)
 
 
-def _spread(builder: Any, number: Any, count: int) -> Any:
+def _broadcast(builder: Any, number: Any, count: int) -> Any:
     first = builder.insert_element(ir.VectorType(number.type, count)(None), number, _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
 
 
-def _pick(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
+def _shuffle(builder: Any, a: Any, b: Any, lanes: Any) -> Any:
     lanes = list(lanes)
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
 
 def _join(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
-        parts = [_pick(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]
 
 
 def _split(builder: Any, wide: Any) -> list[Any]:
     count = wide.type.count // COLUMNS
-    return [_pick(builder, wide, wide, range(j * count, (j + 1) * count)) for j in range(COLUMNS)]
+    return [_shuffle(builder, wide, wide, range(j * count, (j + 1) * count)) for j in range(COLUMNS)]
 
 
 def _call(builder: Any, name: str, vector: Any, result: Any, *args: Any) -> Any:
@@ -87,7 +88,7 @@ def _call(builder: Any, name: str, vector: Any, result: Any, *args: Any) -> Any:
 
 @instruction
 def lanes(x: Any) -> Any:
-    """The numbers in one register of x's type. A wide vector is COLUMNS registers."""
+    """Return the number of lanes in one register of x's type. A wide vector is COLUMNS registers."""
     return types.intp, lambda builder, _: _I64(_lanes(x))
 
 
@@ -97,7 +98,7 @@ def _mask_of_bits(builder: Any, bits: Any, count: int) -> Any:
 
 @instruction
 def first(count: Any, x: Any) -> Any:
-    """The mask of the first `count` lanes of a wide vector of x's type."""
+    """Return the mask of the first `count` lanes of a wide vector of x's type."""
     width = COLUMNS * _lanes(x)
 
     def emit(builder: Any, n: Any, _: Any) -> Any:
@@ -110,7 +111,7 @@ def first(count: Any, x: Any) -> Any:
 
 def _mask_maker(registers: int) -> Any:
     def mask(bits: Any, x: Any) -> Any:
-        """The mask of a vector of x's type, whose lane i is bit i of an int64."""
+        """Return the mask of a vector of x's type, whose lane i is bit i of an int64."""
         width = registers * _lanes(x)
         return Vector(types.boolean, width), lambda builder, b, _: _mask_of_bits(builder, b, width)
 
@@ -171,7 +172,7 @@ def _vector_in(x: Any, mask: Any) -> Vector:
 
 @instruction
 def load(x: Any, at: Any, mask: Any) -> Any:
-    """x[at], x[at + 1], ..."""
+    """Return the vector x[at], x[at + 1], ..., with zeros outside the mask."""
     return _vector_in(x, mask), lambda builder, p, i, m: _load(builder, p, i, x.dtype, m)
 
 
@@ -183,7 +184,7 @@ def store(x: Any, at: Any, value: Any, mask: Any) -> Any:
 
 @instruction
 def load_pieces(x: Any, at: Any, starts: Any, mask: Any) -> Any:
-    """A wide vector whose register j comes from x[at + starts[j]]."""
+    """Return a wide vector whose register j comes from x[at + starts[j]]."""
 
     def emit(builder: Any, p: Any, i: Any, s: Any, m: Any) -> Any:
         places = [builder.add(i, start) for start in cgutils.unpack_tuple(builder, s)]
@@ -196,7 +197,7 @@ def load_pieces(x: Any, at: Any, starts: Any, mask: Any) -> Any:
 
 @instruction
 def held(numbers: Any) -> Any:
-    """The first COLUMNS int64s at a pointer as a tuple, which stays in registers."""
+    """Load the first COLUMNS int64s at a pointer as a tuple, which keep in registers."""
     kind = types.UniTuple(types.int64, COLUMNS)
     return kind, lambda builder, p: cgutils.pack_array(
         builder, [builder.load(builder.gep(p, [_I64(j)])) for j in range(COLUMNS)]
@@ -205,7 +206,7 @@ def held(numbers: Any) -> Any:
 
 @inner
 def prefetch(x: Any, at: int) -> None:
-    """Ask for the cache line of x[at]. Any address is allowed."""
+    """Prefetch the cache line of x[at]. Any address is allowed."""
     prefetch_bytes(x, at, 0)
 
 
@@ -224,7 +225,7 @@ def prefetch_bytes(x: Any, at: Any, further: Any) -> Any:
 
 @instruction
 def permuted(v: Any, numbers: Any) -> Any:
-    """The vector whose lane i is lane numbers[i] of v."""
+    """Return the vector whose lane i is lane numbers[i] of v."""
     single = v.dtype == types.float32
 
     def emit(builder: Any, value: Any, chosen: Any) -> Any:
@@ -260,7 +261,9 @@ def transpose_square(x: Any, starts: Any, at: Any, rows: Any, columns: Any, y: A
             halves = (range(count // 2), range(count // 2, count))
             pairs = zip(square[: count // 2], square[count // 2 :], strict=True)
             square = [
-                _pick(builder, u, v, [k + count * t for k in half for t in (0, 1)]) for u, v in pairs for half in halves
+                _shuffle(builder, u, v, [k + count * t for k in half for t in (0, 1)])
+                for u, v in pairs
+                for half in halves
             ]
         for j, column in enumerate(square):
             with builder.if_then(builder.icmp_signed("<", _I64(j), n_columns), likely=True):
@@ -270,7 +273,7 @@ def transpose_square(x: Any, starts: Any, at: Any, rows: Any, columns: Any, y: A
 
 
 def _convert(builder: Any, value: Any, given: Any, wanted: Any) -> Any:
-    """To floats. uint8 means value/255."""
+    """Convert a vector to floats. uint8 means value/255."""
     kind = ir.VectorType(builder.context.get_value_type(wanted), value.type.count)
     if given == types.uint8:
         return builder.fdiv(builder.uitofp(value, kind), kind(255.0))
@@ -326,7 +329,7 @@ _define(operator.and_, ir.IRBuilder.and_, ir.IRBuilder.and_)
 
 @instruction
 def full(value: Any, x: Any, mask: Any) -> Any:
-    """A vector of x's type, as wide as `mask`, with `value` in every lane."""
+    """Return a vector of x's type, as wide as `mask`, with `value` in every lane."""
     kind = _vector_in(x, mask)
     return kind, lambda builder, v, p, m: _cast(builder, v, value, kind)
 
@@ -344,12 +347,12 @@ def sqrt(v: Any) -> Any:
 
 @instruction
 def total(v: Any) -> Any:
-    """The sum of the lanes."""
+    """Return the sum of the lanes."""
 
     def emit(builder: Any, value: Any) -> Any:
         while (half := value.type.count // 2) > 0:
             value = builder.fadd(
-                _pick(builder, value, value, range(half)), _pick(builder, value, value, range(half, 2 * half))
+                _shuffle(builder, value, value, range(half)), _shuffle(builder, value, value, range(half, 2 * half))
             )
         return builder.extract_element(value, _I32(0))
 
@@ -357,9 +360,9 @@ def total(v: Any) -> Any:
 
 
 def _exponential(builder: Any, x: Any, dtype: Any) -> tuple[Any, Any]:
-    """(2^n, e^r - 1) with x = n ln 2 + r and |r| <= ln 2 / 2. The library's exp would go one lane at a time.
+    """Return (2^n, e^r - 1) with x = n ln 2 + r and |r| <= ln 2 / 2. The library's exp would go one lane at a time.
 
-    x is first held within +-87 (float32) or +-708 (float64), where 2^n is an ordinary number.
+    x is first clamped to +-87 (float32) or +-708 (float64), where 2^n is an ordinary number.
     """
     limit, degree, fraction_bits, bias = (87.0, 7, 23, 127) if dtype == types.float32 else (708.0, 13, 52, 1023)
     kind, integers = x.type, ir.VectorType(ir.IntType(dtype.bitwidth), x.type.count)
@@ -393,7 +396,7 @@ def exp(v: Any) -> Any:
 
 @instruction
 def expm1(v: Any) -> Any:
-    """e^v - 1, accurate near zero too."""
+    """Return e^v - 1, accurate near zero too."""
 
     def emit(builder: Any, x: Any) -> Any:
         power, rest = _exponential(builder, x, v.dtype)
@@ -402,7 +405,7 @@ def expm1(v: Any) -> Any:
     return v, emit
 
 
-# The tile: a tuple of wide vectors, one for each row, which stays in registers
+# The tile: a tuple of wide vectors, one for each row, which keep in registers
 
 
 def _zero_tile(rows: int) -> Any:
@@ -417,7 +420,7 @@ six_rows, four_rows, two_rows = _zero_tile(6), _zero_tile(4), _zero_tile(2)
 
 
 def _add_products(builder: Any, tile: Any, factor: Callable[[Any], Any], wide: Any, last_row: Any) -> Any:
-    """Row i gains factor(i) * wide. Rows past `last_row` repeat it, so that they read nothing new."""
+    """Add factor(i) * wide to row i. Rows past `last_row` repeat it, so that they read nothing new."""
     for i in range(tile.type.count):
         row = _I64(i) if i < tile.type.count - 1 else last_row
         args = (factor(row), wide, builder.extract_value(tile, i))
@@ -427,11 +430,11 @@ def _add_products(builder: Any, tile: Any, factor: Callable[[Any], Any], wide: A
 
 @instruction
 def add_outer(tile: Any, w: Any, at: Any, step: Any, last_row: Any, wide: Any) -> Any:
-    """Row i gains the number w[at + i*step] times `wide`. Only the tile's last row may be spare."""
+    """Add the number w[at + i*step] times `wide` to row i. Only the tile's last row may be spare."""
 
     def emit(builder: Any, sums: Any, p: Any, a: Any, s: Any, last: Any, v: Any) -> Any:
         def weight(i: Any) -> Any:
-            return _spread(builder, builder.load(builder.gep(builder.gep(p, [builder.mul(i, s)]), [a])), wide.count)
+            return _broadcast(builder, builder.load(builder.gep(builder.gep(p, [builder.mul(i, s)]), [a])), wide.count)
 
         return _add_products(builder, sums, weight, v, last)
 
@@ -440,7 +443,7 @@ def add_outer(tile: Any, w: Any, at: Any, step: Any, last_row: Any, wide: Any) -
 
 @instruction
 def add_lanewise(tile: Any, y: Any, at: Any, step: Any, last_row: Any, bits: Any, wide: Any) -> Any:
-    """Each register of row i gains that register of `wide` times the one at y[at + i*step], masked by `bits`."""
+    """Add to each register of row i that register of `wide` times the one at y[at + i*step], masked by `bits`."""
 
     def emit(builder: Any, sums: Any, p: Any, a: Any, s: Any, last: Any, b: Any, v: Any) -> Any:
         mask = _mask_of_bits(builder, b, _lanes(y))
@@ -472,7 +475,7 @@ def store_rows(y: Any, step: Any, last_row: Any, starts: Any, tile: Any, mask: A
 
         with builder.if_else(fresh) as (new, again):
             with new:
-                write(lambda i, place, k: _spread(builder, builder.load(builder.gep(b, [_I64(i)])), k.type.count))
+                write(lambda i, place, k: _broadcast(builder, builder.load(builder.gep(b, [_I64(i)])), k.type.count))
             with again:
                 write(lambda i, place, k: _load(builder, p, place, y.dtype, k))
 
@@ -489,7 +492,7 @@ def add_totals(y: Any, step: Any, last_row: Any, tile: Any) -> Any:
                 row = builder.extract_value(sums, i)
                 while (count := row.type.count) > COLUMNS:
                     row = builder.fadd(
-                        _pick(builder, row, row, range(0, count, 2)), _pick(builder, row, row, range(1, count, 2))
+                        _shuffle(builder, row, row, range(0, count, 2)), _shuffle(builder, row, row, range(1, count, 2))
                     )
                 place = builder.gep(p, [builder.mul(s, _I64(i))])
                 place = builder.bitcast(place, row.type.as_pointer())

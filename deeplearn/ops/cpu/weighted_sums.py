@@ -1,4 +1,4 @@
-"""y[m, i, e] = b[m] + sum over t, c of w[t, c, m] X[t, c, i, e]. See product.py.
+"""A direct convolution: y[m, i, e] = b[m] + sum over t, c of w[t, c, m] X[t, c, i, e]. See product.py.
 
 A tile is six filters by a wide vector of positions. Each term multiplies one vector of X by six numbers of w.
 """
@@ -40,7 +40,7 @@ from deeplearn.ops.cpu.vector import (
     two_rows,
 )
 
-DEPTH = 160  # terms summed at a time: their inputs stay in the first cache while the filters pass
+DEPTH = 160  # terms summed at a time: their inputs stay in the L1 cache while the filters pass
 SHALLOW = 20_480 // (COLUMNS * VECTOR_BYTES)  # so few terms leave room in that cache for a run of tiles
 
 

@@ -21,9 +21,9 @@ from deeplearn.ops.cpu import winograd_kernels as kernels
 from deeplearn.ops.cpu.arithmetic import c_ordered, combine, row_sums
 from deeplearn.ops.cpu.bands import Bands
 from deeplearn.ops.cpu.dense import dense
-from deeplearn.ops.cpu.taps import Shape, reading
+from deeplearn.ops.cpu.taps import Shape, forward_taps
 from deeplearn.ops.cpu.vector import VECTOR_BYTES
-from deeplearn.ops.cpu.winograd_mixing import POINTS, Patches
+from deeplearn.ops.cpu.winograd_transforms import POINTS, Patches
 from deeplearn.ops.window import Window
 
 
@@ -39,11 +39,11 @@ def suits(x_shape: Shape, w_shape: Shape, window: Window) -> bool:
 
 @functools.lru_cache(1024)
 def plan(x_shape: Shape, w_shape: Shape, window: Window, itemsize: int, for_weights: bool = False) -> Plan | None:
-    """The quickest way, by a rough count of cycles. None if that is the direct sums."""
+    """Return the fastest plan, by a rough count of cycles, or None if direct convolution is faster."""
     (C, H, W, N), (size, _, _, F), L = x_shape, w_shape, VECTOR_BYTES // itemsize
     if not suits(x_shape, w_shape, window):
         return None
-    taps = reading(x_shape, w_shape, (0, 0, 0, 0), window)[1]
+    taps = forward_taps(x_shape, w_shape, (0, 0, 0, 0), window)[1]
     registers = sum((tap.end_row - tap.first_row) * math.ceil((tap.end_place - tap.first_place) / L) for tap in taps)
     # The direct forward sums count at 4/5 of their cycles, since they pass less memory between the threads.
     costs: dict[Plan | None, float] = {
@@ -63,13 +63,14 @@ def plan(x_shape: Shape, w_shape: Shape, window: Window, itemsize: int, for_weig
 
 
 def conv(x: np.ndarray, w: np.ndarray, b: np.ndarray | None, window: Window, plan: Plan) -> np.ndarray:
-    U = dense(c_ordered(w.swapaxes(2, 3)).reshape(len(w) ** 2, -1), _weight_mixer(len(w), w.dtype), None)  # (36, F C)
+    taps = c_ordered(w.swapaxes(2, 3)).reshape(len(w) ** 2, -1)
+    U = dense(taps, _weight_transform(len(w), w.dtype), None)  # (36, F C)
     y = kernels.conv(_input(x, window, plan), U, b, plan.patches)
     return plan.bands.joined(y, window.output_size(*x.shape[1:3])[0]) if plan.bands else y
 
 
-def turned_round(w: np.ndarray, window: Window) -> tuple[np.ndarray, Window]:
-    """The convolution of dy that gives dx: the kernels flipped, and their channels and filters swapped."""
+def flipped_kernels(w: np.ndarray, window: Window) -> tuple[np.ndarray, Window]:
+    """Return the kernels and the window that turn dy into dx. The kernels are flipped; channels and filters swap."""
     top, bottom, left, right = (len(w) - 1 - side for side in window.padding)
     return w[::-1, ::-1].swapaxes(2, 3), dataclasses.replace(window, padding=(top, bottom, left, right))
 
@@ -79,7 +80,7 @@ def conv_backward_weights(
 ) -> tuple[np.ndarray, np.ndarray]:
     F, dy = len(dy), plan.bands.cut(dy) if plan.bands else c_ordered(dy)
     dU, db = kernels.weight_sums(_input(x, window, plan), dy, plan.patches)  # (parts, 36, blocks, C, width), (parts, F)
-    dw = dense(dU.reshape(36 * len(dU), -1), _weight_mixer(window.size[0], x.dtype, len(dU)).T, None)
+    dw = dense(dU.reshape(36 * len(dU), -1), _weight_transform(window.size[0], x.dtype, len(dU)).T, None)
     dw = c_ordered(dw.reshape(*window.size, *dU.shape[2:]).swapaxes(2, 3)).reshape(*window.size, len(x), -1)[..., :F]
     return c_ordered(dw) if scale == 1 else combine(dw, scale, None, 1), row_sums(db.T, scale)
 
@@ -89,8 +90,8 @@ def _input(x: np.ndarray, window: Window, plan: Plan) -> np.ndarray:
 
 
 @functools.cache
-def _weight_mixer(size: int, dtype: np.dtype, copies: int = 1) -> np.ndarray:
-    """(36 copies, size^2): G on both sides at once. G evaluates a kernel at each point, over Lagrange's divisor."""
+def _weight_transform(size: int, dtype: np.dtype, copies: int = 1) -> np.ndarray:
+    """Return G on both sides as one matrix (36 copies, size^2). G evaluates at each point, over Lagrange's divisor."""
     divisors = [[math.prod(p - q for q in POINTS if q != p)] for p in POINTS]
     G = np.vstack([np.vander(POINTS, size, increasing=True) / divisors, np.eye(size)[-1]])
     return np.tile(np.kron(G, G), (copies, 1)).astype(dtype)

@@ -1,4 +1,4 @@
-"""The kernels of winograd.py. A thread mixes a few patches, multiplies, and mixes back, all within its own cache."""
+"""The kernels of winograd.py. A thread transforms a few patches, multiplies, and transforms back, in its own cache."""
 
 import math
 
@@ -8,42 +8,49 @@ from deeplearn.ops.cpu.arithmetic import zeros
 from deeplearn.ops.cpu.kernel import Pointer, Workspace, block, column_blocks, kernel, optional, part_count
 from deeplearn.ops.cpu.native import given, scratch, shifted
 from deeplearn.ops.cpu.panel import times_panel
-from deeplearn.ops.cpu.streaming import ask_for
+from deeplearn.ops.cpu.streaming import prefetch_range
 from deeplearn.ops.cpu.vector import COLUMNS, ROWS, half_mask_of, lanes, mask_of
-from deeplearn.ops.cpu.winograd_mixing import TABLE, Patches, locate, mix_gradients, mix_inputs, mix_outputs
+from deeplearn.ops.cpu.winograd_transforms import (
+    TABLE,
+    Patches,
+    locate,
+    transform_gradients,
+    transform_inputs,
+    transform_outputs,
+)
 from deeplearn.ops.dispatch.memory import empty
 
 FILTERS = 48  # at a time
-FEW_WEIGHTS = 4096  # at a point. So few stay in the second cache.
+FEW_WEIGHTS = 4096  # at a point. So few stay in the L2 cache.
 MOST_PARTIAL_SUMS = 2**21  # numbers, in all the parts' sums for dw
 
 
 def cost(s: Patches, for_weights: bool) -> float:
-    """Roughly, in cycles: the products, mixing x and y, and mixing the weights."""
+    """Estimate the cycles for the products, for transforming x and y, and for transforming the weights."""
     F = s.F + -s.F % _width(s) if for_weights else s.F
     chunks = _chunks(s) + _chunks(s) % 2 * for_weights  # one chunk cannot be shared out
     return COLUMNS * chunks * (18 * s.C * F + 150 * s.C + 130 * F) + 1024 * s.C * F / s.L
 
 
 def _chunks(s: Patches) -> int:
-    """A register holds L samples of a patch, and a chunk is COLUMNS registers."""
+    """Return the number of chunks. A register holds L samples of a patch, and a chunk is COLUMNS registers."""
     return math.ceil(math.ceil(s.Ho / s.step) * math.ceil(s.Wo / s.step) * math.ceil(s.N / s.L) / COLUMNS)
 
 
 def _width(s: Patches) -> int:
-    """The filters in a block of dw: a wide vector, or half of one if that wastes fewer lanes."""
+    """Return the number of filters in a block of dw: a wide vector, or half of one if that wastes fewer lanes."""
     wide = COLUMNS * s.L
     return wide // 2 if 0 < s.F % wide <= wide // 2 else wide
 
 
 def _workspace(s: Patches, filters: int, dtype: np.dtype) -> tuple[Workspace, int, int]:
-    """Room for a chunk of x and of y, mixed, and the distances between their points. Odd ones spread over the cache."""
+    """Return room for a transformed chunk of x and y, and their points' strides. Odd ones avoid cache conflicts."""
     x_point, y_point = (s.C * COLUMNS + 1) * s.L, (filters * COLUMNS + 1) * s.L
     return Workspace.of(36 * (x_point + y_point), dtype), x_point, y_point
 
 
 def conv(x: np.ndarray, U: np.ndarray, b: np.ndarray | None, s: Patches) -> np.ndarray:
-    """y, from the mixed weights U (36, F, C)."""
+    """Return y, from the transformed weights U (36, F, C)."""
     y, work, chunks = empty((s.F, s.Ho, s.Wo, s.N), x.dtype), cost(s, False), _chunks(s)
     parts = part_count(work, max(chunks // 2, min(4, chunks * math.ceil(s.F / FILTERS))))
     space, across = _workspace(s, min(FILTERS, s.F), x.dtype), column_blocks(parts, chunks, 1)
@@ -71,10 +78,10 @@ def _conv(
     top, bottom, left, right = block(part, parts, across, (s.F + ROWS - 1) // ROWS, chunks, 1)
     top, bottom = top * ROWS, min(bottom * ROWS, s.F)
     for k in range(36 if (bottom - top) * s.C <= FEW_WEIGHTS else 0):
-        ask_for(shifted(U, (k * s.F + top) * s.C), (bottom - top) * s.C)
+        prefetch_range(shifted(U, (k * s.F + top) * s.C), (bottom - top) * s.C)
     for chunk in range(left, right):
         locate(in_x, in_y, chunk, s)
-        mix_inputs(x, V, x_point, in_x, s)
+        transform_inputs(x, V, x_point, in_x, s)
         for f in range(top, bottom, FILTERS):
             filters = min(FILTERS, bottom - f)
             for k in range(36):
@@ -82,7 +89,7 @@ def _conv(
                 times_panel((weights, filters, s.C, s.C), inputs, shifted(M, k * y_point), width, mask_of(-1, x), False)
             for i in range(filters):
                 plane = shifted(y, (f + i) * s.Ho * s.Wo * s.N)
-                mix_outputs(
+                transform_outputs(
                     shifted(M, i * width),
                     y_point,
                     plane,
@@ -94,7 +101,7 @@ def _conv(
 
 
 def weight_sums(x: np.ndarray, dy: np.ndarray, s: Patches) -> tuple[np.ndarray, np.ndarray]:
-    """Each part's share of the mixed dw and of db. Vectors run along the filters, so that no sum crosses lanes."""
+    """Return each part's share of the transformed dw and of db. Vectors run along the filters."""
     width, work, chunks = _width(s), cost(s, True), _chunks(s)
     blocks = math.ceil(s.F / width)
     shares = min(max(chunks // 2, 2), chunks, 16, max(2 // blocks, MOST_PARTIAL_SUMS // (36 * s.C * s.F), 1))
@@ -126,12 +133,14 @@ def _weight_sums(
     top, bottom, left, right = block(part, parts, across, blocks, chunks, 1)
     for chunk in range(left, right):
         locate(in_x, in_y, chunk, s)
-        mix_inputs(x, V, x_point, in_x, s)
+        transform_inputs(x, V, x_point, in_x, s)
         for some in range(top, bottom):
             for i in range(0, width, L):
                 f = some * width + i
                 planes, filters = shifted(dy, f * s.Ho * s.Wo * s.N), min(max(s.F - f, 0), L)
-                mix_gradients(planes, filters, shifted(Z, i), y_point, width, shifted(db, share * s.F + f), in_y, s)
+                transform_gradients(
+                    planes, filters, shifted(Z, i), y_point, width, shifted(db, share * s.F + f), in_y, s
+                )
             for k in range(36):
                 inputs, gradients = (shifted(V, k * x_point), s.C, COLUMNS * L, COLUMNS * L), shifted(Z, k * y_point)
                 sums = shifted(dU, ((share * 36 + k) * blocks + some) * s.C * width)

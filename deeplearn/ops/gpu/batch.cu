@@ -1,4 +1,4 @@
-// Drawing a batch from data of the type Stored, which may be any view. A sample has AXES axes.
+// Gathering a batch from data of the type Stored, which may be any view. A sample has AXES axes.
 
 using Axes = List<int, AXES>;
 using Strides = List<long long, AXES>;

@@ -1,4 +1,4 @@
-"""Drawing batches and counting steps, by the kernels in batch.cu and tally.cu."""
+"""Gathering batches and counting steps, by the kernels in batch.cu and tally.cu."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu import device
 from deeplearn.ops.gpu.elementwise import merged_axes
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pieces, strides
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div, strides
 
 
 def take(data: Array, rows: Rows, dtype: DTypeLike) -> Array:
@@ -19,12 +19,12 @@ def take(data: Array, rows: Rows, dtype: DTypeLike) -> Array:
     shape, (steps,) = merged_axes(data.shape[1:], [strides(data)[1:]])
     kernels = Kernels("batch.cu", dtype, Stored=data.dtype, AXES=len(shape))
     numbers = batch.size, rows.size, limits, shape, steps
-    kernels.launch("take", pieces(batch.size, THREADS), THREADS, reads, (batch,), numbers)
+    kernels.launch("take", ceil_div(batch.size, THREADS), THREADS, reads, (batch,), numbers)
     return batch
 
 
 def start_batch(data: Array, rows: Rows, dtype: DTypeLike) -> tuple[Array, tuple[Array, ...], np.ndarray]:
-    """An empty batch, and the arrays and the limits by which a kernel finds its samples."""
+    """Return an empty batch, and the arrays and the limits by which a kernel finds its samples."""
     device.batch_size.set(max(device.batch_size.get(), rows.size))
     limits = np.array([len(rows.order), len(data), strides(data)[0]], np.int64)
     order = rows.order if rows.order.flags.c_contiguous else rows.order.copy()

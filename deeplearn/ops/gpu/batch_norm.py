@@ -5,15 +5,15 @@ import numpy as np
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, WARP, pieces, widest_pack
-from deeplearn.ops.gpu.sums import sharing
+from deeplearn.ops.gpu.sizes import THREADS, WARP, ceil_div, widest_pack
+from deeplearn.ops.gpu.sums import reduction_grid
 
 
 def moments(x: Array) -> tuple[Array, Array]:
     x = contiguous(x)
     C, M = len(x), x.size // len(x)
     V = widest_pack(M, x)
-    parts, threads = sharing(M, V)
+    parts, threads = reduction_grid(M, V)
     partial, mean, var = empty((C, parts, 2), np.float64), empty((C,), x.dtype), empty((C,), x.dtype)
     kernels = Kernels("batch_norm.cu", x.dtype, V=V)
     kernels.launch("moments", C * parts, threads, (x,), (partial, mean, var), (M, parts))
@@ -26,7 +26,7 @@ def batch_norm(x: Array, mean: Array, var: Array, gamma: Array, beta: Array, eps
     x, *channel = map(contiguous, (x, mean, var, gamma, beta))
     y, M = empty(x.shape, x.dtype), x.size // len(x)
     V = widest_pack(M, x)
-    parts = pieces(M, THREADS * V)
+    parts = ceil_div(M, THREADS * V)
     numbers = M, parts, float(eps), relu
     Kernels("batch_norm.cu", x.dtype, V=V).launch("batch_norm", len(x) * parts, THREADS, (x, *channel), (y,), numbers)
     return y
@@ -46,7 +46,7 @@ def batch_norm_backward(
     x, dy, *channel = map(contiguous, (x, dy, mean, var, gamma, beta))
     C, M = len(x), x.size // len(x)
     V = widest_pack(M, x, dy)
-    parts, threads = sharing(M, V, alone=2)
+    parts, threads = reduction_grid(M, V, alone=2)
     partial = empty((C, parts, 2), x.dtype)
     gradients = empty(x.shape, x.dtype), empty((C,), x.dtype), empty((C,), x.dtype)
     kernels, numbers = Kernels("batch_norm.cu", x.dtype, V=V), (M, parts, float(eps), relu)

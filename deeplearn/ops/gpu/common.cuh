@@ -51,7 +51,7 @@ template <int LENGTH, class E> INLINE void store(E* to, const Pack<E, LENGTH>& p
 INLINE int thread_number() { return blockIdx.x * blockDim.x + threadIdx.x; }
 INLINE bool within(int index, int length) { return unsigned(index) < unsigned(length); }
 INLINE T infinity() { return __int_as_float(0x7f800000); }
-__device__ constexpr int pieces(int count, int size) { return (count + size - 1) / size; }
+__device__ constexpr int ceil_div(int count, int size) { return (count + size - 1) / size; }
 
 // Whether `value` replaces `best` in a search for the first largest value. As in NumPy, NaN is the largest.
 INLINE bool beats(T value, T best) { return value > best || (value != value && best == best); }

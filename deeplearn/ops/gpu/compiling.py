@@ -27,7 +27,7 @@ def _module(files: str, constants: Constants) -> Any:
 
 
 def source(files: str, constants: Constants) -> str:
-    """The text that is compiled: the constants, common.cuh and the files, whose names have spaces between."""
+    """Return the source to compile: the constants, common.cuh and the files, whose names are separated by spaces."""
     definitions = [_definition(name, value) for name, value in constants]
     texts = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("common.cuh", *files.split())]
     return "\n".join(definitions + texts)

@@ -1,4 +1,4 @@
-// Convolution, its gradient for the input, and the dense layer, as one matrix product that unfolds nothing:
+// Convolution, its input gradient, and the dense layer, as one implicit matrix product, without im2col:
 //
 //     out[r, column] = b[r] + sum over c, u, v of  w[u, v, c, r] * in[c, what tap (u, v) reads at that column]
 //
@@ -37,9 +37,9 @@ template <int STRIDE, int DILATION, int PADDING, int LENGTH> INLINE bool reads(i
 // `channels` and `rows` are those of one group.
 KERNEL __launch_bounds__(THREADS)
 conv(const T* in, const T* w, const T* b, T* out, int N, int groups, int channels, int rows, Strides strides) {
-    __shared__ Pack<T, 16 / sizeof(T)> staged[2][pieces(STAGED, 16 / sizeof(T))];  // one is read while one is filled
+    __shared__ Pack<T, 16 / sizeof(T)> staged[2][ceil_div(STAGED, 16 / sizeof(T))];  // one is read while one is filled
     const int lane = threadIdx.x, slice = SLICES > 1 ? threadIdx.y : 0;
-    const int tiles = pieces(rows, TILE), lines = channels * (KH * KW / RUN);
+    const int tiles = ceil_div(rows, TILE), lines = channels * (KH * KW / RUN);
     const int first_row = blockIdx.x % tiles * TILE, group = blockIdx.x / tiles % groups;
     const int columns = OUT_H * OUT_W * N, column = (blockIdx.x / (tiles * groups) * LANES + lane) * V;
     const unsigned position = OUT_H * OUT_W > 1 && column < columns ? unsigned(column) / N : 0;
@@ -54,10 +54,10 @@ conv(const T* in, const T* w, const T* b, T* out, int N, int groups, int channel
         sums[r] = filled<V>(biased ? b[(group * rows + first_row + r) * strides.bias] : T(0));
     }
 
-    _Pragma("unroll 1") for (int round = 0; round < pieces(lines, DEPTH * SLICES); round++) {
+    _Pragma("unroll 1") for (int round = 0; round < ceil_div(lines, DEPTH * SLICES); round++) {
         const int first_line = round * DEPTH * SLICES;
-        T fetched[pieces(STAGED, THREADS)];
-        UNROLL for (int k = 0; k < pieces(STAGED, THREADS); k++) {
+        T fetched[ceil_div(STAGED, THREADS)];
+        UNROLL for (int k = 0; k < ceil_div(STAGED, THREADS); k++) {
             const unsigned place = k * THREADS + slice * LANES + lane;
             const int r = place % TILE, line = first_line + place / (TILE * RUN);
             const Tap tap(line, place / TILE % RUN);
@@ -78,7 +78,7 @@ conv(const T* in, const T* w, const T* b, T* out, int N, int groups, int channel
         }
 
         T* weights = &staged[round % 2][0][0];
-        UNROLL for (int k = 0; k < pieces(STAGED, THREADS); k++) {
+        UNROLL for (int k = 0; k < ceil_div(STAGED, THREADS); k++) {
             const int place = k * THREADS + slice * LANES + lane;
             if (place < STAGED) weights[place] = fetched[k];
         }

@@ -1,4 +1,4 @@
-// The gradient for the weights of a convolution or a dense layer:
+// The gradient with respect to the weights of a convolution or a dense layer:
 //
 //     dw[u, v, c, f] = sum over the columns of  dy[f, column] * x[c, what tap (u, v) reads at that column]
 //
@@ -6,7 +6,7 @@
 // over one part of the columns. Its lanes run along the columns, which lie side by side in memory, and add up at the
 // end. Each part writes a row of `out`: dw as `layout` lays it out, then db.
 
-constexpr int SUMS = pieces(TAP_TILE * FILTER_TILE, WARP) * WARP;
+constexpr int SUMS = ceil_div(TAP_TILE * FILTER_TILE, WARP) * WARP;
 
 struct Layout {
     int origin, u, v, c, f;  // where dw[0, 0, 0, 0] lies, and the strides
@@ -26,7 +26,7 @@ KERNEL __launch_bounds__(WARP * WARPS) conv_weights(const T* x, const T* dy, T* 
                                                     int filters, Layout layout, int part_length, T scale) {
     const unsigned lane = threadIdx.x, warp = blockIdx.x * WARPS + threadIdx.y;
     const int taps = channels * KH * KW;
-    const int tap_tiles = pieces(taps + 1, TAP_TILE), filter_tiles = pieces(filters, FILTER_TILE);
+    const int tap_tiles = ceil_div(taps + 1, TAP_TILE), filter_tiles = ceil_div(filters, FILTER_TILE);
     const int first_tap = warp % tap_tiles * TAP_TILE, first_filter = warp / tap_tiles % filter_tiles * FILTER_TILE;
     const int group = warp / (tap_tiles * filter_tiles) % groups, part = warp / (tap_tiles * filter_tiles * groups);
     const int columns = HO * WO * N, start = part * part_length, end = min(start + part_length, columns);

@@ -3,7 +3,7 @@
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pieces
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div
 
 
 def cross_channel_norm(x: Array, n: int, alpha: float, beta: float, k: float) -> Array:
@@ -18,5 +18,5 @@ def _run(name: str, inputs: list[Array], n: int, *settings: float) -> Array:
     out = empty(inputs[0].shape, inputs[0].dtype)
     numbers = len(out), out.size // len(out), n, *map(float, settings)
     kernels = Kernels("cross_channel_norm.cu", out.dtype)
-    kernels.launch(name, pieces(out.size, THREADS), THREADS, list(map(contiguous, inputs)), (out,), numbers)
+    kernels.launch(name, ceil_div(out.size, THREADS), THREADS, list(map(contiguous, inputs)), (out,), numbers)
     return out

@@ -23,7 +23,7 @@ batch_size: ContextVar[int] = ContextVar("batch_size", default=0)  # the largest
 
 @functools.cache
 def problem() -> str | None:
-    """Why the GPU cannot be used, or None if it can."""
+    """Return why the GPU cannot be used, or None if it can."""
     try:
         with holding_interrupts(), warnings.catch_warnings(action="ignore"):  # CuPy warns when it finds no CUDA
             import cupy
@@ -56,7 +56,7 @@ def name() -> str:
 
 @contextlib.contextmanager
 def running() -> Iterator[None]:
-    """Surrounds a call on the GPU."""
+    """Run a block on the GPU's default stream, and explain a missing GPU or a lack of memory."""
     if not works():
         raise RuntimeError(f'device="gpu" cannot be used: {problem()}. Or pass device="cpu".')
     import cupy
@@ -84,7 +84,7 @@ def has_room(nbytes: int) -> bool:
 
 
 def upload(array: np.ndarray) -> Array:
-    """A copy on the GPU, with its axes in the same order in memory: a transposed data set is sent as it lies."""
+    """Return a copy on the GPU with the same memory layout, so that a transposed data set is not rearranged."""
     import cupy
 
     order = [] if array.flags.c_contiguous else np.argsort(-np.abs(array.strides), kind="stable").tolist()

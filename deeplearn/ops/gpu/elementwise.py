@@ -4,7 +4,7 @@ import numpy as np
 
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pack_for, pieces, strides
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div, pack_for, strides
 
 
 def elementwise(formula: str, alpha: float = 0, beta: float = 0, out: Array | None = None, **inputs: Array) -> Array:
@@ -14,21 +14,21 @@ def elementwise(formula: str, alpha: float = 0, beta: float = 0, out: Array | No
     out = empty(a.shape, a.dtype) if out is None else out
     shape, steps = merged_axes(out.shape, [strides(array) for array in (a, b, out)])
     V = 1
-    if (steps[:, -1] == 1).all():  # rows lie unbroken in memory. A pack must divide their length, and the other steps.
+    if (steps[:, -1] == 1).all():  # rows are contiguous. A pack must divide their length and the other strides.
         V = pack_for(int(np.gcd.reduce([shape[-1], *steps[:, :-1].flat])), a, b, out)
     kernels = Kernels("elementwise.cu", a.dtype, FORMULA=formula, FIRST=names[0], SECOND=names[1], AXES=len(shape), V=V)
     numbers = out.size, float(alpha), float(beta), shape, *steps
-    kernels.launch("elementwise", pieces(out.size, THREADS * V), THREADS, (a, b), (out,), numbers)
+    kernels.launch("elementwise", ceil_div(out.size, THREADS * V), THREADS, (a, b), (out,), numbers)
     return out
 
 
 def contiguous(x: Array) -> Array:
-    """x in C order, copied only if it must be."""
+    """Return x in C order, copied only if it must be."""
     return x if x is None or x.flags.c_contiguous else elementwise("x", x=x)
 
 
 def merged_axes(shape: tuple[int, ...], all_strides: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
-    """The same views with as few axes as possible: their shape (axes,) and their strides (views, axes)."""
+    """Merge contiguous axes of the views. Return their shape (axes,) and their strides (views, axes)."""
     lengths: list[int] = []
     steps: list[tuple[int, ...]] = []
     for length, step in zip(shape, zip(*all_strides, strict=True), strict=True):

@@ -8,7 +8,7 @@ struct Group {
     T mean, scale;
 
     INLINE Group(const T* x, int M, int N, int positions, T eps) : M(M), N(N), positions(positions), x(x) {
-        const int group = blockIdx.x / pieces(N, WARP), n = blockIdx.x % pieces(N, WARP) * WARP + threadIdx.x;
+        const int group = blockIdx.x / ceil_div(N, WARP), n = blockIdx.x % ceil_div(N, WARP) * WARP + threadIdx.x;
         active = n < N, first = group * M * N + n, first_channel = group * (M / positions);
         mean = mean_of([&](int at, int) { return x[at]; });
         scale = rsqrt(mean_of([&](int at, int) { return (x[at] - mean) * (x[at] - mean); }) + eps);

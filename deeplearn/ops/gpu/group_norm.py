@@ -4,7 +4,7 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.arithmetic import row_sums
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import WARP, pieces
+from deeplearn.ops.gpu.sizes import WARP, ceil_div
 
 SLICES = 32
 
@@ -25,4 +25,4 @@ def _run(name: str, inputs: list[Array], outputs: list[Array], groups: int, eps:
     x, N = inputs[0], inputs[0].shape[-1]
     numbers = x.size // (groups * N), N, x.size // (len(x) * N), float(eps)
     kernels = Kernels("group_norm.cu", x.dtype, SLICES=SLICES)
-    kernels.launch(name, groups * pieces(N, WARP), (WARP, SLICES), list(map(contiguous, inputs)), outputs, numbers)
+    kernels.launch(name, groups * ceil_div(N, WARP), (WARP, SLICES), list(map(contiguous, inputs)), outputs, numbers)

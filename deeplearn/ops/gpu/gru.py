@@ -2,7 +2,7 @@
 
 from deeplearn import ops
 from deeplearn.ops.dispatch.devices import Array
-from deeplearn.ops.gpu.recurrence import over_sequences, through_time, unless_too_wide
+from deeplearn.ops.gpu.recurrence import sum_over_sequences, through_time, unless_too_wide
 
 
 @unless_too_wide(ops.gru)
@@ -17,4 +17,4 @@ def gru_backward(
 ) -> tuple[Array, Array, Array]:
     shapes = gates.shape, gates.shape, gates.shape[1:]
     dz, dq, db = through_time("gru_backward", R, (gates, qs, hs_before, R, lengths, dy, dh_last), shapes)
-    return dz, dq, over_sequences(db)
+    return dz, dq, sum_over_sequences(db)

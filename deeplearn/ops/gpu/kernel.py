@@ -1,4 +1,4 @@
-"""Launching a kernel, and noting each launch for recorder.py."""
+"""Launching a kernel, and recording each launch for recorder.py."""
 
 import contextlib
 import math
@@ -37,7 +37,7 @@ _notes: ContextVar[Notes | None] = ContextVar("notes", default=None)
 
 @contextlib.contextmanager
 def noting(launch: bool) -> Iterator[Notes]:
-    """Note the kernels of a block."""
+    """Record the kernel launches within a `with` block."""
     token = _notes.set(notes := Notes(launch, []))
     try:
         yield notes

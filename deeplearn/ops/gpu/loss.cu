@@ -50,7 +50,7 @@ INLINE void classify(const int* labels, const T* class_weights, T* partial, int 
     block_sums(counted);
     const T count = max(counted[0], 1);
 
-    T sums[2] = {};  // the loss, and the number classified rightly
+    T sums[2] = {};  // the loss, and the number classified correctly
     for (int m = thread_number(); m < M; m += gridDim.x * blockDim.x) {
         const int label = labels[m];
         const T weight = !within(label, K) ? 0 : class_weights ? class_weights[label] : 1;

@@ -2,7 +2,7 @@
 
 from deeplearn import ops
 from deeplearn.ops.dispatch.devices import Array
-from deeplearn.ops.gpu.recurrence import over_sequences, through_time, unless_too_wide
+from deeplearn.ops.gpu.recurrence import sum_over_sequences, through_time, unless_too_wide
 
 
 @unless_too_wide(ops.lstm)
@@ -17,4 +17,4 @@ def lstm_backward(
     gates: Array, cs: Array, R: Array, lengths: Array, c0: Array | None, dy: Array | None, dh_last: Array | None
 ) -> tuple[Array, Array]:
     dz, db = through_time("lstm_backward", R, (gates, cs, R, lengths, c0, dy, dh_last), (gates.shape, gates.shape[1:]))
-    return dz, over_sequences(db)
+    return dz, sum_over_sequences(db)

@@ -6,14 +6,16 @@ from numpy.typing import DTypeLike
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import elementwise
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pieces
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div
 from deeplearn.ops.noise import MULTIPLIERS
 
 
 def uniform(step: Array, key: int, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     out = empty(shape, dtype)
     kernels = Kernels("noise.cu", dtype, FIRST_MULTIPLIER=f"{MULTIPLIERS[0]}u", SECOND_MULTIPLIER=f"{MULTIPLIERS[1]}u")
-    kernels.launch("uniform", pieces(out.size, THREADS), THREADS, (step,), (out,), (out.size, np.array(key, np.uint32)))
+    kernels.launch(
+        "uniform", ceil_div(out.size, THREADS), THREADS, (step,), (out,), (out.size, np.array(key, np.uint32))
+    )
     return out
 
 

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pieces, strides
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div, strides
 from deeplearn.ops.padding import DIVISORS
 
 
@@ -15,12 +15,12 @@ def take_steps(steps: Array, starts: Array, lengths: Array, T: int, dtype: DType
     padding = -1 if steps.dtype == np.int32 else 0
     reads = steps, contiguous(starts), contiguous(lengths)
     numbers = batch.size, T, len(starts), len(steps), np.array(strides(steps), np.int64), padding
-    Kernels("padding.cu", dtype).launch("take_steps", pieces(batch.size, THREADS), THREADS, reads, (batch,), numbers)
+    Kernels("padding.cu", dtype).launch("take_steps", ceil_div(batch.size, THREADS), THREADS, reads, (batch,), numbers)
     return batch
 
 
 def mask_steps(x: Array, lengths: Array, divisor: str = "one") -> Array:
     y = empty(x.shape, x.dtype)
     reads, numbers = (contiguous(x), contiguous(lengths)), (x.size, *x.shape[1:], DIVISORS.index(divisor))
-    Kernels("padding.cu", x.dtype).launch("mask_steps", pieces(x.size, THREADS), THREADS, reads, (y,), numbers)
+    Kernels("padding.cu", x.dtype).launch("mask_steps", ceil_div(x.size, THREADS), THREADS, reads, (y,), numbers)
     return y

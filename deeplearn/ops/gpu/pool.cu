@@ -35,7 +35,7 @@ KERNEL pool(const T* x, T* y, int* winner, int count, int N) {
 }
 
 KERNEL pool_backward(const T* dy, const int* winner, T* dx, int count, int N) {
-    constexpr int DOWN = pieces(KH, STRIDE_H), ACROSS = pieces(KW, STRIDE_W);  // windows that can contain a place
+    constexpr int DOWN = ceil_div(KH, STRIDE_H), ACROSS = ceil_div(KW, STRIDE_W);  // windows that can contain a place
     struct Share {
         Pack<T, V> dy;
         Pack<int, V> winner;

@@ -5,7 +5,7 @@ import numpy as np
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, geometry, pack_for, pieces
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div, geometry, pack_for
 from deeplearn.ops.window import Window
 
 
@@ -26,7 +26,7 @@ def max_pool_backward(dy: Array, winner: Array | None, x_shape: tuple[int, ...],
     winner = contiguous(winner)
     V = pack_for(N, dx, dy) if winner is None else pack_for(N, dx, dy, winner)
     kernels = Kernels("pool.cu", dy.dtype, **geometry(window, x_shape), MAX=winner is not None, V=V)
-    kernels.launch("pool_backward", pieces(dx.size, THREADS * V), THREADS, (dy, winner), (dx,), (dx.size, N))
+    kernels.launch("pool_backward", ceil_div(dx.size, THREADS * V), THREADS, (dy, winner), (dx,), (dx.size, N))
     return dx
 
 
@@ -37,5 +37,5 @@ def _pool(x: Array, window: Window, largest: bool) -> tuple[Array, Array]:
     winner = empty(y.shape, np.int32) if largest else None
     V = pack_for(N, y, x)
     kernels = Kernels("pool.cu", x.dtype, **geometry(window, x.shape), MAX=largest, V=V)
-    kernels.launch("pool", pieces(y.size, THREADS * V), THREADS, (x,), (y, winner), (y.size, N))
+    kernels.launch("pool", ceil_div(y.size, THREADS * V), THREADS, (x,), (y, winner), (y.size, N))
     return y, winner

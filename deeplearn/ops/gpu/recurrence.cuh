@@ -23,7 +23,7 @@ struct Sequence {
 // Backward it is R, and result[g] = (block g of R)^T vector[g]. Either way a warp reads neighbouring weights.
 // If HELD, each thread keeps its H weights in registers from the first step to the last.
 template <bool BACKWARD> struct Product {
-    static constexpr int STEP = BACKWARD ? H : GATES * H, PADDED_H = pieces(H, 4) * 4;
+    static constexpr int STEP = BACKWARD ? H : GATES * H, PADDED_H = ceil_div(H, 4) * 4;
     struct alignas(16) Shared {
         T vector[GATES][PADDED_H], result[GATES][H];
     };

@@ -8,7 +8,7 @@ from typing import Any
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import WARP, pieces
+from deeplearn.ops.gpu.sizes import WARP, ceil_div
 from deeplearn.ops.gpu.sums import MOST_THREADS, sum_columns
 
 SHARED_BYTES = 47 * 1024
@@ -19,12 +19,12 @@ def unless_too_wide(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]],
     """Leave a cell that does not fit one block to the plain definition, which runs on CuPy's matrix products."""
     position = list(inspect.signature(plain).parameters).index("R")
 
-    def choose(twin: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(twin)
+    def choose(kernel: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(kernel)
         def run(*args: Any) -> Any:
             R = args[position]
             fits = R.shape[2] <= MOST_THREADS and 2 * R.shape[1] * R.itemsize <= SHARED_BYTES
-            return (twin if fits else inspect.unwrap(plain))(*args)
+            return (kernel if fits else inspect.unwrap(plain))(*args)
 
         return run
 
@@ -32,9 +32,9 @@ def unless_too_wide(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]],
 
 
 def through_time(name: str, R: Array, reads: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    """The kernel's results, of the given shapes. The first of `reads` is (T, N, D, gates H)."""
+    """Launch a kernel and return its results, of the given shapes. The first of `reads` is (T, N, D, gates H)."""
     (T, N, D, rows), H = reads[0].shape, R.shape[2]
-    threads = min(MOST_THREADS, WARP * pieces(rows, WARP))
+    threads = min(MOST_THREADS, WARP * ceil_div(rows, WARP))
     held = rows * H * R.itemsize <= REGISTER_BYTES
     file = f"recurrence.cuh {name.removesuffix('_backward')}.cu"
     kernels = Kernels(file, R.dtype, H=H, GATES=rows // H, THREADS=threads, HELD=held)
@@ -43,6 +43,6 @@ def through_time(name: str, R: Array, reads: Sequence[Array], shapes: Sequence[t
     return results
 
 
-def over_sequences(db: Array) -> Array:
+def sum_over_sequences(db: Array) -> Array:
     """(N, D, gates H) -> (D, gates H)."""
     return sum_columns(db.reshape(len(db), -1)).reshape(db.shape[1:])

@@ -6,38 +6,38 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.window import Window
 
 WARP = 32
-THREADS = 256  # in a block, where nothing speaks for another number
+THREADS = 256  # in a block, by default
 MANY = 2**16  # threads that keep a large GPU busy
 
 
 def strides(array: Array) -> list[int]:
-    """In values, not bytes. An axis of length 1 has none."""
+    """Return the strides in values, not bytes. An axis of length 1 gets the stride 0."""
     return [step // array.itemsize * (length > 1) for step, length in zip(array.strides, array.shape, strict=True)]
 
 
 def widest_pack(length: int, *arrays: Array) -> int:
-    """How many neighbouring values one instruction can move, in rows of this length: up to 16 bytes, if aligned."""
+    """Return how many values one vector load can move in rows of this length: up to 16 bytes, if aligned."""
     itemsize = arrays[0].itemsize
     return math.gcd(16, length * itemsize, *(array.data.ptr for array in arrays)) // itemsize
 
 
 def pack_for(length: int, *arrays: Array) -> int:
-    """`widest_pack` for large arrays. Small ones are done sooner with a thread for each value."""
+    """Return `widest_pack` for large arrays, and 1 for small ones, which are faster with a thread for each value."""
     return widest_pack(length, *arrays) if arrays[0].size >= 2 * MANY else 1
 
 
-def pieces(count: int, size: int) -> int:
-    """How many pieces of `size` cover `count`."""
+def ceil_div(count: int, size: int) -> int:
+    """Return count / size, rounded up."""
     return -(-count // size)
 
 
-def even_piece(count: int, most: int) -> int:
-    """The smallest size that covers `count` in as few pieces as `most` does."""
-    return pieces(count, pieces(count, most))
+def balanced_size(count: int, most: int) -> int:
+    """Return the smallest size that covers `count` in as few pieces as `most` does."""
+    return ceil_div(count, ceil_div(count, most))
 
 
 def geometry(window: Window, x_shape: tuple[int, ...]) -> dict[str, int]:
-    """The constants that describe a window on an input."""
+    """Return the constants that describe a window on an input."""
     _, H, W, _ = x_shape
     pairs = {
         ("H", "W"): (H, W),

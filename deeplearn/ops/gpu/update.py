@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
-from deeplearn.ops.gpu.sizes import THREADS, pieces
+from deeplearn.ops.gpu.sizes import THREADS, ceil_div
 from deeplearn.ops.update import RULES, Rule, Slot
 
 MOST_SLOTS = 64  # a kernel's arguments must fit in 4 kB
@@ -22,7 +22,7 @@ class _Group:
         self.slots, dtype = slots, slots[0].w.dtype
         self.w, self.dw = [contiguous(slot.w) for slot in slots], [contiguous(slot.dw) for slot in slots]
         sizes = np.array([slot.w.size for slot in slots], np.int32)
-        first_block = np.cumsum([0, *(min(MOST_BLOCKS, pieces(size, THREADS)) for size in sizes)], dtype=np.int32)
+        first_block = np.cumsum([0, *(min(MOST_BLOCKS, ceil_div(size, THREADS)) for size in sizes)], dtype=np.int32)
         self.blocks = int(first_block[-1])
         self.table = first_block, sizes, np.array([slot.l2 for slot in slots], dtype)
         self.kernels = Kernels("update.cu", dtype, SLOTS=len(slots))

@@ -1,4 +1,4 @@
-// Drawing a batch through affine maps. It is compiled after batch.cu, whose helpers it uses.
+// Gathering a batch through affine maps. It is compiled after batch.cu, whose helpers it uses.
 
 // A thread takes one pixel of one image, in all its channels.
 KERNEL warp(const Stored* data, const long long* order, const long long* start, const T* maps, const T* fill, T* batch,

@@ -24,3 +24,12 @@ def test_the_operations_pass_on_another_target(name):
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-k", "not gpu and not numpy", *files]
     finished = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]
+
+
+def test_kernels_run_when_numba_is_told_not_to_use_avx():
+    program = "import numpy as np; from deeplearn import ops; print(ops.add(np.ones(99), np.ones(99)).sum())"
+    program += "; from deeplearn.ops.cpu import vector; print(vector.VECTOR_BYTES)"
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CPU_")}
+    variables["NUMBA_ENABLE_AVX"] = "0"
+    finished = subprocess.run([sys.executable, "-c", program], env=variables, capture_output=True, text=True)
+    assert finished.stdout.split() == ["198.0", "16"], finished.stderr[-3000:]

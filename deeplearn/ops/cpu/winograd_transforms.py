@@ -1,8 +1,8 @@
-"""Winograd's mixing matrices, applied to one patch of every channel, for a register of samples at a time.
+"""Winograd's transform matrices, applied to one patch of every channel, for a register of samples at a time.
 
 The six points are 0, A, -A, B, -B and infinity. Points of opposite sign share most of their arithmetic. Each matrix is
-applied down the columns of a patch, into `between`, and then along its rows. Mixed arrays have the 36 points
-k first, `point` numbers apart. Each pass asks for the same patch of the next channel, which lies far away in memory.
+applied down the columns of a patch, into `between`, and then along its rows. Transformed arrays have the 36 points
+k first, `point` numbers apart. Each pass prefetches the same patch of the next channel, which lies far away in memory.
 """
 
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class Patches(NamedTuple):
 
 @inner
 def locate(in_x: Pointer, in_y: Pointer, chunk: int, s: Patches) -> None:
-    """A table for each register of a chunk: the lanes that exist at the 36 places, and then where the patch starts."""
+    """Fill a table for each register of a chunk: the valid lanes at the 36 positions, and then the patch's start."""
     across, per_patch = (s.Wo + s.step - 1) // s.step, (s.N + s.L - 1) // s.L
     for j in range(COLUMNS):
         patch, n = divmod(chunk * COLUMNS + j, per_patch)
@@ -83,7 +83,7 @@ def _times_Bt(d: tuple) -> tuple:
 
 @inner
 def _times_At(m: tuple, step: int) -> tuple:
-    """The first `step` of these four count. The point at infinity joins the last of those."""
+    """Return A^T m. Only the first `step` of the four results count, and the point at infinity joins their last."""
     even_a, odd_a, even_b, odd_b = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
     second = A * odd_a + B * odd_b
     return (
@@ -96,13 +96,13 @@ def _times_At(m: tuple, step: int) -> tuple:
 
 @inner
 def _times_A(y0: Any, y1: Any, y2: Any, y3: Any, step: int) -> tuple:
-    """The polynomial with these coefficients, at the six points."""
+    """Evaluate the polynomial with these coefficients at the six points."""
     even_a, odd_a, even_b, odd_b = y0 + A * A * y2, y1 + A * A * y3, y0 + B * B * y2, y1 + B * B * y3
     return y0, even_a + A * odd_a, even_a - A * odd_a, even_b + B * odd_b, even_b - B * odd_b, y1 if step == 2 else y3
 
 
 @inner
-def mix_inputs(x: Pointer, V: Pointer, point: int, table: Pointer, s: Patches) -> None:
+def transform_inputs(x: Pointer, V: Pointer, point: int, table: Pointer, s: Patches) -> None:
     """V[k, c, lane] = B^T x[c] B"""
     L, between, row = lanes(x), scratch(x), s.W * s.N
     for c in range(s.C):
@@ -123,12 +123,14 @@ def mix_inputs(x: Pointer, V: Pointer, point: int, table: Pointer, s: Patches) -
                 for u in range(6):
                     prefetch(column, following + u * row)
             for u in range(6):
-                mixed = shifted(V, 6 * u * point + (c * COLUMNS + j) * L)
-                _put(mixed, point, _times_Bt(_six(shifted(between, 6 * u * L), L)))
+                transformed = shifted(V, 6 * u * point + (c * COLUMNS + j) * L)
+                _put(transformed, point, _times_Bt(_six(shifted(between, 6 * u * L), L)))
 
 
 @inner
-def mix_outputs(M: Pointer, point: int, y: Pointer, following: int, bias: float, table: Pointer, s: Patches) -> None:
+def transform_outputs(
+    M: Pointer, point: int, y: Pointer, following: int, bias: float, table: Pointer, s: Patches
+) -> None:
     """y = A^T M A + bias, for one filter, from M[k, lane]."""
     L, between = lanes(y), scratch(y)
     for j in range(COLUMNS):
@@ -146,12 +148,12 @@ def mix_outputs(M: Pointer, point: int, y: Pointer, following: int, bias: float,
 
 
 @inner
-def mix_gradients(
+def transform_gradients(
     dy: Pointer, filters: int, Z: Pointer, point: int, width: int, db: Pointer, table: Pointer, s: Patches
 ) -> None:
-    """Z[k, lane, f] = A dy[f] A^T for up to a register of filters, in rows `width` long. db gains the sum of dy."""
+    """Z[k, lane, f] = A dy[f] A^T for up to a register of filters, in rows `width` long. Add the sum of dy to db."""
     L, between, starts = lanes(dy), scratch(dy), scratch(0)
-    turned, own = shifted(between, 24 * L), (1 << filters) - 1  # turned[n, u, v, f]
+    transposed, own = shifted(between, 24 * L), (1 << filters) - 1  # transposed[n, u, v, f]
     for i in range(L):
         starts[i], starts[L + i] = i * s.Ho * s.Wo * s.N, i * 16 * L
     running = _get(db, 0, own)
@@ -166,9 +168,9 @@ def mix_gradients(
                     at = bits[START] + (u * s.Wo + v) * s.N
                     for f in range(filters if j + 1 < COLUMNS else 0):
                         prefetch(dy, starts[f] + bits[TABLE + START] + (u * s.Wo + v) * s.N)
-                    transpose_square(dy, starts, at, filters, samples, turned, (4 * u + v) * L, shifted(starts, L))
+                    transpose_square(dy, starts, at, filters, samples, transposed, (4 * u + v) * L, shifted(starts, L))
         for n in range(L):
-            sample = shifted(turned, 16 * L * n * (n < samples))  # a load of no lanes is slow on a page never written
+            sample = shifted(transposed, 16 * L * n * (n < samples))  # an empty load is slow on an untouched page
             for v in range(4):
                 column = shifted(sample, v * L)
                 y0 = _get(column, 0, own * (bits[v] >> n & 1))
@@ -179,6 +181,6 @@ def mix_gradients(
                 _put(shifted(between, v * L), 4 * L, _times_A(y0, y1, y2, y3, s.step))
             for u in range(6):
                 z = _six(shifted(between, 4 * u * L), L)
-                mixed = shifted(Z, 6 * u * point + (j * L + n) * width)
-                _put(mixed, point, _times_A(z[0], z[1], z[2], z[3], s.step))
+                transformed = shifted(Z, 6 * u * point + (j * L + n) * width)
+                _put(transformed, point, _times_A(z[0], z[1], z[2], z[3], s.step))
     store(db, 0, running, register_mask_of(own, db))
