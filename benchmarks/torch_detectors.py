@@ -162,7 +162,7 @@ class DigitDetector(digits.DigitDetector):
             plane, chosen = torch.tensor(small[None, None, :, :, 0]).float(), halvings == level
             x[chosen] = F.avg_pool2d(roi_align(plane, frames[chosen] * factors, side), 2).round_()
         x -= x.mean((2, 3), keepdim=True)
-        x *= 28 * (x.square().mean((2, 3), keepdim=True) + digits.FAINT**2).rsqrt()
+        x *= 28 * (x.square().mean((2, 3), keepdim=True) + digits.STD_FLOOR**2).rsqrt()
         x.add_(128.5).clamp_(0, 255).floor_()
         return torch.cat([self.outputs(net, part) for part in x.split(128)]).numpy()
 

@@ -120,7 +120,7 @@ def trained(net, test_x, test_angles):
     expect(isinstance(net, dl.Network) and net.history, "net should be the network that dl.train returns.")
     expect(isinstance(net.layers[-1], L.Regression), "The last layer should be L.Regression().")
     expect(
-        isinstance(net.layers[-2], L.FullyConnected), "An angle can be any number, so nothing may squash the output."
+        isinstance(net.layers[-2], L.FullyConnected), "An angle can be any number, so the output needs no activation."
     )
     error = np.sqrt(np.mean((net.predict(test_x)[:, 0] - test_angles) ** 2))
     expect(error < 14, f"The RMSE on the test digits is {error:.1f} degrees. Check the training options.")

@@ -32,7 +32,7 @@ from deeplearn.course import answered, expect, expect_answer, expect_close, task
 # ```
 #
 # Take one feature with a = 0.5, and three samples x = (2, -4, -1). The gradient of the loss by y is dy = (1, 2, 3).
-# What are its gradients by x, and by a?
+# What are its gradients with respect to x and to a?
 
 # %%
 paper_dx = [1, 1, 1.5]  # ANSWER

@@ -2,9 +2,9 @@
 # # What is wrong with these five networks?
 #
 # Five networks read digits badly, and none of them raises an error. Each has one fault. You will look at their losses
-# and at the numbers inside them, name the fault, and mend it with the smallest change that you can find.
+# and at the numbers inside them, name the fault, and fix it with the smallest change that you can find.
 #
-# **Aim:** Tell the common faults of training apart by their symptoms, and mend each at its cause.
+# **Aim:** Tell the common faults of training apart by their symptoms, and fix each at its cause.
 #
 # **Time:** 75 minutes.
 #
@@ -72,7 +72,7 @@ def numbers(guessing_loss, sigmoid_slope, relu_slope):
 # %% [markdown]
 # ## 2. Network A
 #
-# For each network, copy the call of `train` and change one thing. Keep the number and the size of the layers. A mended
+# For each network, copy the call of `train` and change one thing. Keep the number and the size of the layers. A fixed
 # network reads more than 85% of the test digits. One fault can have several symptoms, so look for the one that comes
 # first. Then name the fault, in one of these words:
 #
@@ -104,7 +104,7 @@ def expect_fault(named, fault, hint):
     expect(str(named).strip().lower() == fault, f"{named!r} is not the cause. {hint}")
 
 
-@task("Mend network A")
+@task("Fix network A")
 def network_a(mended_a, fault_a, test_x, test_labels):
     expect_mended(mended_a, 1, test_x, test_labels)
     expect_fault(fault_a, "unscaled input", "Why are the sums that reach tanh so large?")
@@ -122,7 +122,7 @@ fault_b = "rate too high"  # ANSWER
 
 
 # %% [check]
-@task("Mend network B")
+@task("Fix network B")
 def network_b(mended_b, fault_b, test_x, test_labels):
     expect_mended(mended_b, 1, test_x, test_labels)
     expect_fault(fault_b, "rate too high", "It started from the healthy network's weights. What spoiled them?")
@@ -140,7 +140,7 @@ fault_c = "vanishing gradients"  # ANSWER
 
 
 # %% [check]
-@task("Mend network C")
+@task("Fix network C")
 def network_c(mended_c, fault_c, test_x, test_labels):
     expect_mended(mended_c, 6, test_x, test_labels)
     expect_fault(fault_c, "vanishing gradients", "Compare the first layer's gradient with the last one's.")
@@ -160,7 +160,7 @@ fault_d = "dead units"  # ANSWER
 
 
 # %% [check]
-@task("Mend network D")
+@task("Fix network D")
 def network_d(mended_d, fault_d, test_x, test_labels):
     expect_mended(mended_d, 1, test_x, test_labels)
     expect_fault(fault_d, "dead units", "Look at what leaves the ReLU.")
@@ -178,7 +178,7 @@ fault_e = "overfitting"  # ANSWER
 
 
 # %% [check]
-@task("Mend network E")
+@task("Fix network E")
 def network_e(mended_e, fault_e, test_x, test_labels):
     expect_mended(mended_e, 1, test_x, test_labels)
     expect_fault(fault_e, "overfitting", "Compare its two accuracies.")

@@ -145,7 +145,7 @@ with_zeros = [np.pad(utterance, [(0, 5), (0, 0)]) for utterance in test_x]
 
 
 # %% [check]
-@task("Make a baseline, and turn time round")
+@task("Make a baseline, and reverse time")
 def experiment(averaged, backward, test_x):
     means = averaged(test_x[:3])
     expect_answer("averaged", means)

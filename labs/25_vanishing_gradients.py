@@ -158,7 +158,7 @@ OPTIONS = {"solver": "adam", "learn_rate": 0.01, "batch_size": 32, "epochs": 10,
 if answered(written, lstm(0)) and answered(reach(simple, x[:2], [-1, 1])):
     nets = {"simple": simple} | {f"LSTM, forget bias {bias}": lstm(bias) for bias in (0, 1, 5)}
     gradients = {name: net.trace(x[:100], labels[:100])["cell"].dx for name, net in nets.items()}
-    dl.plot.gradient_flow(gradients, title="The loss's gradient for each step's input, before training")
+    dl.plot.gradient_flow(gradients, title="The gradient with respect to each step's input, untrained")
     dl.plot.show()
     for name, net in nets.items():
         accuracy = np.mean(dl.train(net, x, labels, **OPTIONS).classify(test_x) == test_labels)

@@ -155,7 +155,7 @@ backward = x[:, :, ::-1]  # ANSWER
 
 
 # %% [check]
-@task("Take time away, and turn it round")
+@task("Take time away, and reverse it")
 def experiment(spectra, backward, x):
     expect_close("spectra", spectra, x.mean(axis=2), slips={"Time is the last axis.": x.mean(axis=1)})
     expect_close("backward", backward, x[:, :, ::-1], slips={"Time is the last axis.": x[:, ::-1]})

@@ -2,9 +2,9 @@
 # # How does a digit classifier become a page scanner?
 #
 # A classifier names one centred digit. A page has many digits, anywhere, and mostly empty paper. You will slide a
-# classifier over a page, see it fail, and mend it with examples of what is not a digit.
+# classifier over a page, see it fail, and fix it with examples of what is not a digit.
 #
-# **Aim:** Turn a classifier into a detector with shared convolutions, suppression and hard negatives.
+# **Aim:** Turn a classifier into a detector with shared convolutions, non-maximum suppression and hard negatives.
 #
 # **Time:** 60 minutes.
 #

@@ -2,8 +2,9 @@
 # # What does each of the three R-CNNs gain over the one before?
 #
 # All three propose regions, name each region's class and correct its box. R-CNN runs its network on every region. Fast
-# R-CNN runs it once, and cuts the regions out of the result. Faster R-CNN also learns to propose the regions. You will
-# work their two new steps by hand, and then compare them on accuracy, training time and detection time.
+# R-CNN runs it once, and cuts the regions out of the result. Faster R-CNN also learns to propose the regions, with a
+# region proposal network. You will work their two new steps by hand, and then compare them on accuracy, training time
+# and detection time.
 #
 # **Aim:** Work ROI pooling and box regression by hand, and compare the three R-CNNs on accuracy and time.
 #

@@ -1,4 +1,4 @@
-"""The shapes that the objects usually have, and boxes of those shapes all over an image (anchors)."""
+"""Anchor boxes: boxes of the objects' typical shapes, placed on a grid over an image."""
 
 import numpy as np
 
@@ -6,9 +6,9 @@ from deeplearn.detection.boxes import around
 
 
 def typical_shapes(boxes: np.ndarray, count: int = 6) -> np.ndarray:
-    """Up to `count` of (width, height), from small to large: k-means on the logarithms of the boxes' sides.
+    """Return up to `count` pairs of (width, height), from small to large, by k-means on the logarithms of the sides.
 
-    The centres start evenly spread from the small boxes to the large ones, so that a rare size gets one too.
+    The centroids start evenly spread from the small boxes to the large ones, so that a rare size gets one too.
 
     >>> typical_shapes(np.array([[0, 0, 10, 20]] * 50 + [[0, 0, 80, 40]] * 2)).round()
     array([[10., 20.],
@@ -16,14 +16,14 @@ def typical_shapes(boxes: np.ndarray, count: int = 6) -> np.ndarray:
     """
     sides = np.log(boxes[:, 2:])
     small, large = np.percentile(sides, [1, 99], axis=0)
-    middles = np.linspace(small, large, count)
+    centroids = np.linspace(small, large, count)
     for _ in range(20):
-        nearest = ((sides[:, None] - middles) ** 2).sum(axis=2).argmin(axis=1)
-        middles = np.array([sides[nearest == k].mean(axis=0) for k in np.unique(nearest)])
-    return np.exp(middles[middles.sum(axis=1).argsort()])
+        nearest = ((sides[:, None] - centroids) ** 2).sum(axis=2).argmin(axis=1)
+        centroids = np.array([sides[nearest == k].mean(axis=0) for k in np.unique(nearest)])
+    return np.exp(centroids[centroids.sum(axis=1).argsort()])
 
 
 def anchors(shapes: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-    """A box of each shape centred on each point of a grid, in the order (shape, row, column)."""
-    middles = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    return np.concatenate([around(middles, shape) for shape in shapes])
+    """Return a box of each shape centred on each point of a grid, in the order (shape, row, column)."""
+    points = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    return np.concatenate([around(points, shape) for shape in shapes])

@@ -1,4 +1,4 @@
-"""Made-up pictures without digits. They stand in for photographs, so that training needs no download."""
+"""Synthetic backgrounds without digits. They stand in for photographs, so that training needs no download."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ LETTERS = "AEFHKMNPRVWXYacdefhkmnprtuvwxy+=#%&@"  # none of which passes for a d
 
 
 def clouds(size: tuple[int, int], rng: np.random.Generator, grain: float) -> np.ndarray:
-    """Smooth noise in 0..1 whose blobs are about `grain` pixels wide."""
+    """Return smooth noise in 0..1 whose blobs are about `grain` pixels wide."""
     from PIL import Image
 
     H, W = size
@@ -15,7 +15,7 @@ def clouds(size: tuple[int, int], rng: np.random.Generator, grain: float) -> np.
 
 
 def background(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """(H, W) in 0..1: one or two patterns, blended or side by side."""
+    """Return an image (H, W) in 0..1 that has one or two patterns, blended or side by side."""
     first, second = (PATTERNS[k](size, rng) for k in rng.integers(len(PATTERNS), size=2))
     region = np.clip((clouds(size, rng, rng.uniform(60, 300)) - 0.5) * 40, 0, 1)
     share = region if rng.random() < 0.4 else np.float32(rng.uniform(0, 0.5) * rng.integers(2))
@@ -25,7 +25,7 @@ def background(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
 
 
 def _fractal(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Noise of all grains, which may be folded into veins or cut into patches."""
+    """Return noise summed over several scales, which may be folded into veins or cut into patches."""
     grains = rng.uniform(1.5, 8) * 2.0 ** np.arange(rng.integers(1, 6))
     weights = grains ** rng.uniform(0, 1)
     noise = sum(float(w / weights.sum()) * clouds(size, rng, g) for w, g in zip(weights, grains, strict=True))
@@ -34,8 +34,8 @@ def _fractal(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     return np.clip(shaped[rng.integers(3)], 0, 1).astype(np.float32)
 
 
-def _things(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Discs, shards and sticks that hide each other. As in photographs, the small ones are the most common."""
+def _occluding_shapes(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Draw random shapes that occlude each other. As in photographs, the small ones are the most common."""
     from PIL import Image, ImageDraw
 
     picture = Image.new("L", size[::-1], int(rng.integers(256)))
@@ -58,8 +58,8 @@ def _things(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     return np.asarray(picture, np.float32) / 255
 
 
-def _rules(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Ruled or squared paper, or a wall, at any angle and a little bent."""
+def _ruled_lines(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Draw ruled or squared paper, or a wall, at any angle and a little bent."""
     rows, columns = np.indices(size, np.float32) + clouds(size, rng, 150) * np.float32(rng.uniform(0, 12))
     angle = float(rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)]) + rng.normal(0, 0.08))
     cos, sin = float(np.cos(angle)), float(np.sin(angle))
@@ -72,8 +72,8 @@ def _rules(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     return np.clip(width - distance, 0, 1)
 
 
-def _print(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
-    """Lines of printed letters."""
+def _printed_text(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+    """Draw lines of printed letters."""
     from PIL import Image, ImageDraw, ImageFont
 
     height = int(10 * 6 ** rng.random())
@@ -84,4 +84,4 @@ def _print(size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     return np.asarray(picture, np.float32) / 255
 
 
-PATTERNS = (_fractal, _fractal, _fractal, _things, _things, _things, _things, _rules, _rules, _print)
+PATTERNS = (_fractal,) * 3 + (_occluding_shapes,) * 4 + (_ruled_lines,) * 2 + (_printed_text,)

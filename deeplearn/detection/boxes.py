@@ -12,7 +12,7 @@ MOST_GROWTH = 4.0  # in ln(width); an untrained network may ask for a box that o
 
 
 class Detections(NamedTuple):
-    """What was found in one image, the surest first."""
+    """The objects that were found in one image, with the highest score first."""
 
     boxes: np.ndarray  # (M, 4)
     scores: np.ndarray  # (M,)
@@ -22,7 +22,7 @@ class Detections(NamedTuple):
         return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen])
 
     def in_reading_order(self) -> "Detections":
-        """Line by line, from left to right. The lines may slope by up to 25 degrees."""
+        """Sort the detections line by line, from left to right. The lines may slope by up to 25 degrees."""
         return self.where(reading_order(centres(self.boxes), self.boxes[:, 3]))
 
     def sorted(self) -> "Detections":
@@ -30,7 +30,7 @@ class Detections(NamedTuple):
 
 
 def as_boxes(boxes: Any, name: str = "boxes") -> np.ndarray:
-    """Users' boxes as float64 (M, 4). One box may stand alone."""
+    """Check a user's boxes, and return them as float64 (M, 4). A single box of shape (4,) is accepted too."""
     if np.size(boxes) == 0:
         return np.zeros((0, 4))
     array = np.atleast_2d(checks.numeric_array(name, boxes)).astype(np.float64)
@@ -45,7 +45,7 @@ def as_boxes(boxes: Any, name: str = "boxes") -> np.ndarray:
 
 
 def overlap(a: Any, b: Any, ratio: str = "union") -> np.ndarray:
-    """(M, K): the area that each pair shares, over that of their "union" (the IoU) or of the "smaller" box.
+    """Return the intersection over union (IoU) of each pair, (M, K). ratio="smaller" divides by the smaller area.
 
     >>> overlap([0, 0, 2, 2], [[1, 0, 3, 2], [5, 5, 1, 1]])
     array([[0.25, 0.  ]])
@@ -56,8 +56,10 @@ def overlap(a: Any, b: Any, ratio: str = "union") -> np.ndarray:
 
 @checks.suggests_options
 def suppress(boxes: Any, scores: Any, limit: float = 0.5, *, labels: Any = None, ratio: str = "union") -> np.ndarray:
-    """The indexes of the boxes that stay, the surest first: each removes the weaker ones that it overlaps by more than
-    `limit`. With `labels`, a box removes only boxes of its own label.
+    """Apply non-maximum suppression (NMS), and return the indexes of the kept boxes, with the highest score first.
+
+    Each kept box removes those with lower scores that it overlaps by more than `limit`. With `labels`, it removes only
+    boxes of its own label.
 
     >>> suppress([[0, 0, 10, 10], [1, 0, 10, 10], [30, 0, 10, 10]], [0.6, 0.9, 0.7])
     array([1, 2])
@@ -67,12 +69,12 @@ def suppress(boxes: Any, scores: Any, limit: float = 0.5, *, labels: Any = None,
     if not len(order):
         return order
     groups = np.zeros(len(boxes)) if labels is None else np.unique_inverse(one_each("labels", labels, boxes))[1]
-    stays = ops.nms(boxes[order], groups[order].astype(np.int32), checks.number("limit", limit), over_smaller)
-    return order[stays == 1]
+    keep = ops.nms(boxes[order], groups[order].astype(np.int32), checks.number("limit", limit), over_smaller)
+    return order[keep == 1]
 
 
 def as_shapes(shapes: Any) -> np.ndarray:
-    """Pairs of (width, height), as floats (S, 2)."""
+    """Check pairs of (width, height), and return them as floats (S, 2)."""
     array = checks.numeric_array("shapes", shapes)
     checks.finite_range("shapes", np.atleast_1d(array))
     if array.size % 2:
@@ -81,6 +83,7 @@ def as_shapes(shapes: Any) -> np.ndarray:
 
 
 def one_each(name: str, values: Any, boxes: np.ndarray) -> np.ndarray:
+    """Check that there is one value for each box, and return the values as an array."""
     array = np.atleast_1d(values)
     if array.shape != (len(boxes),):
         raise ValueError(f"There are {len(boxes)} boxes, so {name} must be ({len(boxes)},), but it is {array.shape}.")
@@ -94,21 +97,22 @@ def centres(boxes: np.ndarray) -> np.ndarray:
 
 
 def around(middles: np.ndarray, sizes: Any) -> np.ndarray:
-    """Boxes from their centres (M, 2) and their widths and heights."""
+    """Return boxes from their centres (M, 2) and their widths and heights."""
     sizes = np.broadcast_to(sizes, middles.shape)
     return np.concatenate([middles - sizes / 2, sizes], axis=1)
 
 
 def clipped(boxes: np.ndarray, height: Any, width: Any) -> np.ndarray:
-    """The part of each box that lies in an image, or in an image of its own."""
+    """Clip the boxes to an image. `height` and `width` are numbers, or have a value for each box."""
     limits = np.transpose([width, height])
     start, end = (np.clip(corner, 0, limits) for corner in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:]))
     return np.concatenate([start, end - start], axis=1)
 
 
 def encode_boxes(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """What box regression learns: ((gx - px) / pw, (gy - py) / ph, ln(gw / pw), ln(gh / ph)), with x and y the centres
-    of the proposed box p and the true box g.
+    """Return the targets of bounding-box regression, for the proposed box p and the true box g, with centres x and y:
+
+        ((gx - px) / pw, (gy - py) / ph, ln(gw / pw), ln(gh / ph))
 
     >>> encode_boxes(np.array([[0.0, 0, 10, 10]]), np.array([[5.0, 0, 10, 10]]))
     array([[0.5, 0. , 0. , 0. ]])
@@ -117,13 +121,13 @@ def encode_boxes(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
     return np.concatenate([shift, np.log(true[:, 2:] / proposed[:, 2:])], axis=1)
 
 
-def decode_boxes(proposed: np.ndarray, by: np.ndarray) -> np.ndarray:
-    """The inverse: decode_boxes(p, encode_boxes(p, g)) is g."""
-    growth = np.exp(np.minimum(by[:, 2:], MOST_GROWTH))
-    return around(centres(proposed) + by[:, :2] * proposed[:, 2:], proposed[:, 2:] * growth)
+def decode_boxes(proposed: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Apply regression offsets to the proposed boxes. decode_boxes(p, encode_boxes(p, g)) is g."""
+    growth = np.exp(np.minimum(offsets[:, 2:], MOST_GROWTH))
+    return around(centres(proposed) + offsets[:, :2] * proposed[:, 2:], proposed[:, 2:] * growth)
 
 
 def jittered(boxes: np.ndarray, shift: float, growth: float, rng: np.random.Generator) -> np.ndarray:
-    """Each box moved by up to `shift` of its size, and scaled by up to e^growth either way."""
+    """Shift each box at random by up to `shift` of its size, and scale it by up to e^growth either way."""
     shifts, growths = rng.uniform(-shift, shift, (len(boxes), 2)), rng.uniform(-growth, growth, (len(boxes), 1))
     return decode_boxes(boxes, np.concatenate([shifts, growths, growths], axis=1))

@@ -1,5 +1,5 @@
-"""What the three R-CNNs share. Each proposes regions, makes a small map of features for each region, and has a head
-that names the region's class and corrects its box. They differ in where the regions and their maps come from."""
+"""The base class of the three R-CNNs. Each proposes regions, makes a small feature map for each region, and has a head
+that classifies the region and regresses its box. They differ in where the regions and their features come from."""
 
 import contextlib
 import copy
@@ -29,19 +29,19 @@ Proposer = Callable[[np.ndarray], Any]  # image -> boxes, scores
 
 
 class Regions(NamedTuple):
-    """What the head says of each region, before anything is dropped."""
+    """The head's output for each region, before any threshold or non-maximum suppression."""
 
     boxes: np.ndarray  # (R, 4), as proposed
     scores: np.ndarray  # (R, 1 + classes) probabilities, the background's first
     refined: np.ndarray  # (R, 4), after box regression
 
 
-class Look(NamedTuple):
-    """One image on its way through a detector."""
+class ImagePass(NamedTuple):
+    """The values of one image's forward pass through a detector."""
 
     image: np.ndarray  # as the user gave it
-    factors: np.ndarray  # which take a box there to the scaled image
-    shared: L.Value  # what all the regions are read from
+    factors: np.ndarray  # multiplying a box by these takes it to the scaled image
+    shared: L.Value  # the pixels or the feature map from which all the regions are read
     tape: Tape
 
 
@@ -50,7 +50,7 @@ class RegionDetector:
     KIND: ClassVar[str]
     REGIONS: ClassVar[int] = 2000
 
-    networks: dict[str, Network]  # "backbone" and "head", and for Faster R-CNN "proposer"
+    networks: dict[str, Network]  # "backbone" and "head", and for Faster R-CNN the region proposal network, "proposer"
     classes: np.ndarray
     shapes: np.ndarray  # the (width, height) of typical objects, in the scaled image
     scale: float  # by which every image is resized first
@@ -59,7 +59,8 @@ class RegionDetector:
     history: History = field(default_factory=History)
 
     def __post_init__(self) -> None:
-        self.stride, self.lacking = map_geometry(self.networks["backbone"])
+        # A feature map of n cells comes from n * stride + border pixels.
+        self.stride, self.border = map_geometry(self.networks["backbone"])
         self.dtype = self.networks["backbone"].dtype
 
     @property
@@ -70,30 +71,33 @@ class RegionDetector:
 
     @checks.suggests_options
     def detect(self, image: Any, *, threshold: float = 0.5, overlap: float = 0.4, device: str = "auto") -> Detections:
-        """The boxes, scores and labels of the objects in a file or an array. A box is dropped if its score is below
-        `threshold`, or if its IoU with a surer box of its class is above `overlap`."""
+        """Return the boxes, scores and labels of the objects in a file or an array.
+
+        A box is dropped if its score is below `threshold`. Non-maximum suppression then drops those whose IoU with a
+        higher-scoring box of their class is above `overlap`.
+        """
         threshold, overlap = checks.number("threshold", threshold, below=1), checks.number("overlap", overlap)
         _, scores, refined = self.classify_regions(image, device=device)
-        region, place = np.nonzero((scores[:, 1:] >= threshold) & (refined[:, 2:].min(axis=1) > 0)[:, None])
-        found = Detections(refined[region], scores[region, 1 + place], self.classes[place])
-        return found.where(suppress(found.boxes, found.scores, overlap, labels=place))
+        region, class_index = np.nonzero((scores[:, 1:] >= threshold) & (refined[:, 2:].min(axis=1) > 0)[:, None])
+        found = Detections(refined[region], scores[region, 1 + class_index], self.classes[class_index])
+        return found.where(suppress(found.boxes, found.scores, overlap, labels=class_index))
 
     def propose(self, image: Any, *, device: str = "auto") -> tuple[np.ndarray, np.ndarray]:
-        """The regions that `detect` examines, and the proposer's scores."""
-        with self._looking(image, device) as (detector, look):
-            return detector.proposed(look)
+        """Return the region proposals that `detect` examines, and their objectness scores."""
+        with self._image_pass(image, device) as (detector, image_pass):
+            return detector.proposed(image_pass)
 
     def classify_regions(self, image: Any, boxes: Any = None, *, device: str = "auto") -> Regions:
-        """The head's answers for these boxes, or else for the proposed ones."""
-        with self._looking(image, device) as (detector, look):
-            boxes = detector.proposed(look)[0] if boxes is None else as_boxes(boxes)
+        """Return the class scores and the refined boxes for these boxes, or by default for the region proposals."""
+        with self._image_pass(image, device) as (detector, image_pass):
+            boxes = detector.proposed(image_pass)[0] if boxes is None else as_boxes(boxes)
             columns = [np.zeros((len(self.classes) + 5, 0), self.dtype)]
             for start in range(0, len(boxes), REGIONS_AT_ONCE):
-                part = boxes[start : start + REGIONS_AT_ONCE] * look.factors
-                columns.append(ops.to_numpy(detector.answers(look.shared, part, look.tape).array))
+                part = boxes[start : start + REGIONS_AT_ONCE] * image_pass.factors
+                columns.append(ops.to_numpy(detector.run_head(image_pass.shared, part, image_pass.tape).array))
         y = np.concatenate(columns, axis=1)  # (1 + classes + 4, R)
         scores = ops.softmax(y[:-4]) if len(boxes) else y[:-4]
-        return Regions(boxes, scores.T, clipped(decode_boxes(boxes, y[-4:].T * UNITS), *look.image.shape[:2]))
+        return Regions(boxes, scores.T, clipped(decode_boxes(boxes, y[-4:].T * UNITS), *image_pass.image.shape[:2]))
 
     def __repr__(self) -> str:
         parameters = sum(net.parameter_count for net in self.networks.values())
@@ -104,15 +108,15 @@ class RegionDetector:
     # The parts in which the three differ. Their boxes are those of the scaled image, except for `proposed`.
 
     def shared(self, x: Array, tape: Tape) -> L.Value:
-        """What is computed once for the image x, which is (C, H, W, 1)."""
+        """Return what is computed once for the whole image x, which is (C, H, W, 1)."""
         raise NotImplementedError
 
     def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
-        """(features, GRID, GRID, R)."""
+        """Return a feature map for each region: (features, GRID, GRID, R)."""
         raise NotImplementedError
 
-    def proposed(self, look: Look) -> tuple[np.ndarray, np.ndarray]:
-        return self.proposed_without_network(look.image)
+    def proposed(self, image_pass: ImagePass) -> tuple[np.ndarray, np.ndarray]:
+        return self.proposed_without_network(image_pass.image)
 
     # Shared steps
 
@@ -132,19 +136,19 @@ class RegionDetector:
         best = best[boxes[best, 2:].min(axis=1) > 0][: self.regions]
         return boxes[best], scores[best]
 
-    def answers(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
-        """(1 + classes + 4, R): the class scores before the softmax, and the box offsets."""
+    def run_head(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
+        """Return the class logits and the box offsets of each region: (1 + classes + 4, R)."""
         return tape.run(self.networks["head"].layers[1:], self.region_maps(shared, boxes, tape))
 
     def padded(self, image: np.ndarray) -> Array:
-        """(H, W, C) -> (1, C, H, W) on the device, grown at the right and the bottom to fill whole cells of the map."""
+        """Pad the image to fill whole cells of the feature map. (H, W, C) -> (1, C, H, W), on the device."""
         size = np.array(image.shape[1::-1])
-        cells = np.maximum(np.ceil((size - self.lacking) / self.stride), 2).astype(int)
-        right, bottom = cells * self.stride + self.lacking - size
+        cells = np.maximum(np.ceil((size - self.border) / self.stride), 2).astype(int)
+        right, bottom = cells * self.stride + self.border - size
         return ops.to_device(np.pad(image, ((0, bottom), (0, right), (0, 0)), mode="edge")).transpose(2, 0, 1)[None]
 
     def moved_to(self, move: Callable[..., Array]) -> Self:
-        """A copy whose weights are copied by `ops.to_device` or `ops.to_numpy`."""
+        """Return a copy whose weights are copied by `ops.to_device` or `ops.to_numpy`."""
         detector = copy.copy(self)
         detector.networks = {name: copy.copy(net) for name, net in self.networks.items()}
         for net in detector.networks.values():
@@ -152,20 +156,20 @@ class RegionDetector:
         return detector
 
     @contextlib.contextmanager
-    def _looking(self, image: Any, device: str) -> Iterator[tuple[Self, Look]]:
+    def _image_pass(self, image: Any, device: str) -> Iterator[tuple[Self, ImagePass]]:
         image = as_image(image, self.input.shape[0], self.input.input_scale)
         scaled, factors = resized(image, self.scale)
         with ops.using(device) as chosen:
             detector, tape = self.moved_to(ops.to_device) if chosen == "gpu" else self, Tape(L.Context())
             x = ops.take(self.padded(scaled), ops.Rows.of([0]), self.dtype)
-            yield detector, Look(image, factors, detector.shared(x, tape), tape)
+            yield detector, ImagePass(image, factors, detector.shared(x, tape), tape)
 
     # Making and storing
 
     def add_heads(self, seed: int) -> None:
         """Give a detector that has only a backbone its other networks."""
         with ops.using("numpy"):
-            x = np.zeros((self.input.shape[0], *(GRID * self.stride + self.lacking)[::-1], 1), self.dtype)
+            x = np.zeros((self.input.shape[0], *(GRID * self.stride + self.border)[::-1], 1), self.dtype)
             tape = Tape(L.Context())
             C, H, W, _ = self.region_maps(self.shared(x, tape), np.array([[0.0, 0, 1, 1]]), tape).shape
         hidden = [L.FullyConnected(HIDDEN, initializer="he"), L.ReLU()]
@@ -190,22 +194,20 @@ class RegionDetector:
     def from_description(cls, tree: dict[str, Any], layers: Any = ()) -> Self:
         networks = {name: Network.from_description(net, layers) for name, net in tree["networks"].items()}
         classes, shapes = label_array(tree["classes"]), as_shapes(tree["shapes"])
-        scale, regions = (
-            checks.number("scale", tree["scale"], 1e-3, 100),
-            checks.whole_number("regions", tree["regions"]),
-        )
+        scale = checks.number("scale", tree["scale"], 1e-3, 100)
+        regions = checks.whole_number("regions", tree["regions"])
         proposals = None if tree["proposals"] is None else str(tree["proposals"])
         detector = cls(networks, classes, shapes, scale, regions, proposals, History.from_description(tree["history"]))
         detector.check_heads()
         return detector
 
     def check_heads(self) -> None:
-        """A stored detector's other networks must be those that its backbone, classes and shapes call for."""
+        """Check that a stored detector's other networks suit its backbone, classes and anchor shapes."""
 
         def outline(networks: dict[str, Network]) -> dict[str, Any]:
             return {name: net.ready().extents for name, net in networks.items()}
 
-        checks.modest_shape("A region's pixels", (REGIONS_AT_ONCE, *(GRID * self.stride + self.lacking).tolist()))
+        checks.modest_shape("A region's pixels", (REGIONS_AT_ONCE, *(GRID * self.stride + self.border).tolist()))
         fresh = copy.copy(self)
         fresh.networks = {"backbone": self.networks["backbone"]}
         fresh.add_heads(seed=0)

@@ -1,7 +1,7 @@
-"""A detector of handwritten digits. Three small networks take turns, and each sees fewer windows than the one before.
+"""A detector of handwritten digits: a cascade of three small networks, each seeing fewer windows than the last.
 
     finder    scans the whole image at every scale, and says where a digit might be
-    framer    draws the box around what is in such a window
+    framer    regresses the bounding box of what is in such a window
     reader    looks at a window centred on that box, and names the digit, or says that it is none
 
 Every window is 32x32, and a digit that fits it is 20 pixels long.
@@ -24,11 +24,11 @@ from deeplearn.network import Network
 WINDOW, DIGIT = 32, 20
 NONE = 10  # the reader's class for anything else
 SCALE_RATIO, STEP = 0.75, 4
-LIKELY = 0.2  # the finder's least score
-HOPELESS = 0.98  # a box that is this surely no digit gets no closer reading
+FINDER_THRESHOLD = 0.2  # the finder's score threshold
+REJECTION_THRESHOLD = 0.98  # a box is dropped before the closer reading if its probability of "no digit" reaches this
 ZOOMS = (0.94, 1, 1.06)
 FRAMER_UNIT = 0.1  # the framer gives box offsets in this unit
-FAINT = 6  # of 255: a window's contrast is not raised as if it were less than this
+STD_FLOOR = 6  # of 255: the floor on a window's standard deviation, so that blank paper is not amplified
 
 
 @dataclass(repr=False)
@@ -41,7 +41,7 @@ class DigitDetector:
     def detect(
         self, image: Any, *, threshold: float = 0.75, smallest: float | None = None, device: str = "auto"
     ) -> Detections:
-        """The boxes, scores and digits in a file or an array. The ink may be darker or lighter than the paper.
+        """Return the boxes, scores and digits in a file or an array. The ink may be darker or lighter than the paper.
 
         `smallest` is the least height in pixels to look for: by default 20, or 1/100 of a very large image's length.
         """
@@ -49,42 +49,42 @@ class DigitDetector:
         least = max(DIGIT, max(grey.shape) / 100) if smallest is None else checks.number("smallest", smallest, least=4)
         page, factors = resized(as_bytes(grey), DIGIT / least)
         boxes = self.candidates(page, device)
-        boxes = boxes[self.read(page, boxes, device)[:, NONE] < HOPELESS]
+        boxes = boxes[self.read(page, boxes, device)[:, NONE] < REJECTION_THRESHOLD]
         scores = self._read_closely(page, boxes, device)[:, :NONE]
         found = Detections(clipped(boxes / factors, *grey.shape[:2]), scores.max(axis=1), scores.argmax(axis=1))
         found = found.where((found.scores >= threshold) & (found.boxes[:, 2:].min(axis=1) > 0))
-        length = found.boxes[:, 2:].max(axis=1)  # of two sure ones the longer wins: the loop of a 6 is also a fine 0
+        length = found.boxes[:, 2:].max(axis=1)  # at similar scores the longer box wins: a 6's loop looks like a 0
         return found.where(suppress(found.boxes, found.scores * length**0.2, 0.5, ratio="smaller")).sorted()
 
     def scan(self, page: np.ndarray, device: str = "auto") -> Scan:
-        """The finder's scores, down to the scale at which a digit fills the page. Class 1 is "a digit"."""
+        """Return the finder's scores, down to the scale at which a digit fills the page. Class 1 is "a digit"."""
         scales = pyramid(1, min(DIGIT / min(page.shape[:2]), 1), SCALE_RATIO)
         return scan(self.finder, page, scales=scales, step=STEP, margin=WINDOW - DIGIT, device=device)
 
     def likely_squares(self, page: np.ndarray, device: str = "auto") -> np.ndarray:
-        """The middle part of each window that the finder likes."""
-        windows = self.scan(page, device).detections(LIKELY, background=0, overlap=0.55).boxes
+        """Return the central square of each window that passes the finder's threshold."""
+        windows = self.scan(page, device).detections(FINDER_THRESHOLD, background=0, overlap=0.55).boxes
         return around(centres(windows), windows[:, 2:] * DIGIT / WINDOW)
 
     def candidates(self, page: np.ndarray, device: str = "auto") -> np.ndarray:
-        """Boxes that may hold digits. The framer looks twice, since it is more exact when its window is centred."""
+        """Return boxes that may hold digits. The framer runs twice, since it is more exact on a centred window."""
         boxes = self.likely_squares(page, device)
         for _ in range(2 if len(boxes) else 0):
-            boxes = decode_boxes(squares(boxes), FRAMER_UNIT * self.answers(self.framer, page, boxes, device))
+            boxes = decode_boxes(squares(boxes), FRAMER_UNIT * self._predict_windows(self.framer, page, boxes, device))
         return boxes[suppress(boxes, np.zeros(len(boxes)), 0.8)]
 
     def read(self, page: np.ndarray, boxes: np.ndarray, device: str = "auto") -> np.ndarray:
-        """(M, 11): the probabilities of 0 to 9, and of no digit."""
+        """Return the probabilities of 0 to 9, and of no digit: (M, 11)."""
         if not len(boxes):
             return np.zeros((0, NONE + 1), np.float32)
-        return self.answers(self.reader, page, boxes, device)
+        return self._predict_windows(self.reader, page, boxes, device)
 
-    def answers(self, net: Network, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
-        """What the framer or the reader says of the window around each box."""
+    def _predict_windows(self, net: Network, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
+        """Return the framer's or the reader's prediction for the window around each box."""
         return net.predict(standardised(cut_windows(page, boxes)), device=device)
 
     def _read_closely(self, page: np.ndarray, boxes: np.ndarray, device: str) -> np.ndarray:
-        """The mean over several zooms, of the page and of its negative. A digit holds up, and a fluke seldom does."""
+        """Average the reader's scores over several zooms of the page and of its negative (test-time augmentation)."""
         zoomed = np.concatenate([around(centres(boxes), zoom * boxes[:, 2:]) for zoom in ZOOMS])
         scores = np.concatenate([self.read(side, zoomed, device) for side in (page, 255 - page)])
         return scores.reshape(2 * len(ZOOMS), len(boxes), NONE + 1).mean(axis=0)
@@ -101,17 +101,17 @@ class DigitDetector:
 
 
 def digit_detector() -> DigitDetector:
-    """The detector that ships with deeplearn. `deeplearn detect --rebuild FILE` trains it again."""
+    """Return the detector that ships with deeplearn. `deeplearn detect --rebuild FILE` trains it again."""
     return DigitDetector.from_description(store.read(bundled("data") / "detectors" / "digits.npz"))
 
 
 def squares(boxes: np.ndarray) -> np.ndarray:
-    """The least square with the same centre as each box."""
+    """Return the smallest square that contains each box and has the same centre."""
     return around(centres(boxes), boxes[:, 2:].max(axis=1, keepdims=True))
 
 
 def cut_windows(page: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """uint8 (M, 32, 32): for each box, the window in which its longer side is 20 pixels.
+    """Crop a window around each box, in which the box's longer side is 20 pixels. Return uint8 (M, 32, 32).
 
     A window is read at 64x64 from a copy of the page that has about that much detail, and then averaged. So a thin
     stroke cannot slip between the points.
@@ -130,7 +130,7 @@ def cut_windows(page: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 
 def standardised(windows: np.ndarray) -> np.ndarray:
-    """Each window at the same mean and contrast, so that the light and the ink's shade no longer matter."""
+    """Give each window the same mean and contrast, so that the light and the ink's shade no longer matter."""
     x = windows - windows.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
-    spread = np.sqrt((x * x).mean(axis=(1, 2), keepdims=True) + FAINT**2)
-    return np.clip(128.5 + x * (28 / spread), 0, 255).astype(np.uint8)
+    std = np.sqrt((x * x).mean(axis=(1, 2), keepdims=True) + STD_FLOOR**2)
+    return np.clip(128.5 + x * (28 / std), 0, 255).astype(np.uint8)

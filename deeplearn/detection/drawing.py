@@ -13,7 +13,7 @@ COLORS = ("#ffe119", "#42d4f4", "#ff8ad8", "#7ce35b", "#ffa040", "#b9a3ff", "#ff
 
 
 def annotate(image: Any, boxes: Any, scores: Any = None, labels: Any = None) -> np.ndarray:
-    """A uint8 (H, W, 3) copy of the image with the boxes drawn on it: annotate(image, *detector.detect(image)).
+    """Return a uint8 (H, W, 3) copy of the image with the boxes drawn: annotate(image, *detector.detect(image)).
 
     A label has the same colour in every picture. Lines and text grow with the image, so they show on a photograph too.
     """
@@ -30,7 +30,7 @@ def annotate(image: Any, boxes: Any, scores: Any = None, labels: Any = None) -> 
     boxes, line = clipped(boxes, picture.height, picture.width), max(1, length // 500)
     for (x, y, w, h), name in zip(boxes, names, strict=True):
         draw.rectangle((x - line, y - line, x + w + line - 1, y + h + line - 1), outline=_color(name), width=line)
-    for (x, y, _, _), name, note in zip(boxes[::-1], names[::-1], notes[::-1], strict=True):  # the surest ends on top
+    for (x, y, _, _), name, note in zip(boxes[::-1], names[::-1], notes[::-1], strict=True):  # the first ends on top
         if text := f"{name} {note}".strip():
             _, top, right, bottom = draw.textbbox((0, 0), text, font)
             width, height = right + 2 * line, bottom - top + 2 * line

@@ -1,4 +1,4 @@
-"""Fast R-CNN: run the network once on the whole image, and cut the regions out of its map of features instead.
+"""Fast R-CNN: run the network once on the whole image, and take the regions from its feature map by ROI pooling.
 Source: Girshick (2015)."""
 
 from typing import Any
@@ -15,7 +15,7 @@ from deeplearn.ops import Array
 
 
 class RoiPool(L.Layer):
-    """A map (C, H, W, 1) and boxes (R, 4), measured in its cells -> (C, size, size, R). See ops/roi_pool.py."""
+    """ROI pooling of a feature map (C, H, W, 1) at boxes (R, 4), measured in its cells. See ops/roi_pool.py."""
 
     input_count = 2
 
@@ -33,7 +33,7 @@ class RoiPool(L.Layer):
 
 
 class FastRCNN(RegionDetector):
-    """What `train_fast_rcnn` gives. It cuts the regions out of one map of features."""
+    """The detector that `train_fast_rcnn` returns. It pools all the regions from one feature map."""
 
     KIND = "Fast R-CNN"
 
@@ -41,5 +41,5 @@ class FastRCNN(RegionDetector):
         return run_backbone(self.networks["backbone"], x, tape)
 
     def region_maps(self, shared: L.Value, boxes: np.ndarray, tape: Tape) -> L.Value:
-        in_cells = (boxes - (*self.lacking / 2, 0, 0)) / np.tile(self.stride, 2)
+        in_cells = (boxes - (*self.border / 2, 0, 0)) / np.tile(self.stride, 2)
         return tape.run(RoiPool(GRID), shared, L.Value(ops.to_device(in_cells.astype(self.dtype))))

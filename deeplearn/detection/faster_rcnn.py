@@ -1,7 +1,7 @@
-"""Faster R-CNN: Fast R-CNN whose regions are proposed by a small network, from the same map of features.
+"""Faster R-CNN: Fast R-CNN whose regions come from a region proposal network (RPN), on the same feature map.
 
-Each cell of the map has an anchor of each typical shape. For each anchor the proposer says whether it holds an object,
-and how to move it onto that object. Source: Ren, He, Girshick and Sun (2015).
+Each cell of the map has an anchor of each typical shape. For each anchor the RPN predicts an objectness score, and the
+offsets that move it onto the object. Source: Ren, He, Girshick and Sun (2015).
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from deeplearn import layers as L
 from deeplearn import ops
 from deeplearn.detection.anchors import anchors
 from deeplearn.detection.boxes import clipped, decode_boxes, suppress
-from deeplearn.detection.detector import Look
+from deeplearn.detection.detector import ImagePass
 from deeplearn.detection.fast_rcnn import FastRCNN
 from deeplearn.detection.targets import UNITS
 from deeplearn.network import Network
@@ -20,30 +20,31 @@ from deeplearn.network.tape import Tape
 
 OUTPUTS = 6  # for each anchor: the scores of "background" and "object", and four offsets
 PROPOSAL_OVERLAP = 0.7
-CONSIDERED = 4  # times as many anchors as regions are wanted, before suppression
+CONSIDERED = 4  # times as many anchors as regions are wanted, before non-maximum suppression
 
 
 class FasterRCNN(FastRCNN):
-    """What `train_faster_rcnn` gives. It proposes its own regions."""
+    """The detector that `train_faster_rcnn` returns. Its regions come from a region proposal network."""
 
     KIND = "Faster R-CNN"
     REGIONS = 300
 
-    def proposed(self, look: Look) -> tuple[np.ndarray, np.ndarray]:
-        all_anchors, y = self.run_rpn(look.shared, look.tape)
-        boxes, scores = self.decode_proposals(all_anchors, y, np.array(look.image.shape[:2]) * look.factors[1::-1])
-        return boxes / look.factors, scores
+    def proposed(self, image_pass: ImagePass) -> tuple[np.ndarray, np.ndarray]:
+        all_anchors, y = self.run_rpn(image_pass.shared, image_pass.tape)
+        scaled_size = np.array(image_pass.image.shape[:2]) * image_pass.factors[1::-1]
+        boxes, scores = self.decode_proposals(all_anchors, y, scaled_size)
+        return boxes / image_pass.factors, scores
 
     def run_rpn(self, features: L.Value, tape: Tape) -> tuple[np.ndarray, L.Value]:
-        """The anchors, and the proposer's output, which is (6, anchors) once reshaped."""
+        """Run the region proposal network. Return the anchors, and its output, which reshapes to (6, anchors)."""
         xs, ys = (
-            (np.arange(cells) + 0.5) * stride + lacking / 2
-            for cells, stride, lacking in zip(features.shape[2:0:-1], self.stride, self.lacking, strict=True)
+            (np.arange(cells) + 0.5) * stride + border / 2
+            for cells, stride, border in zip(features.shape[2:0:-1], self.stride, self.border, strict=True)
         )
         return anchors(self.shapes, xs, ys), tape.run(self.networks["proposer"].layers[1:], features)
 
     def decode_proposals(self, all_anchors: np.ndarray, output: L.Value, size: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The likeliest anchors, moved onto their objects and cut to the image's size, less those that overlap."""
+        """Decode the highest-scoring anchors into boxes, clip them to the image, and apply non-maximum suppression."""
         y = ops.to_numpy(output.array).reshape(OUTPUTS, -1)
         scores = ops.softmax(y[:2])[1]
         best = np.argsort(-scores)[: CONSIDERED * self.regions]

@@ -14,7 +14,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def as_image(image: Any, channels: int | None = None, scale: Scale | None = None) -> np.ndarray:
-    """A file or an array, made grey or colour to suit `channels`. `scale` is that of the network that will see it."""
+    """Return a file or an array as a grey or colour image, to suit `channels`. `scale` is the network's input scale."""
     from_files = isinstance(image, str | os.PathLike)
     if from_files:
         image = Preparation(channels=channels if channels in (1, 3) else None).read(image)
@@ -41,7 +41,7 @@ def as_image(image: Any, channels: int | None = None, scale: Scale | None = None
 
 
 def resized(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """The image at `scale` times its size, and the four factors that take a box there. Every pixel counts."""
+    """Resize the image by `scale`, with antialiasing. Return it, and the four factors that scale a box to match."""
     from PIL import Image
 
     H, W, C = image.shape
@@ -56,7 +56,7 @@ def resized(image: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_bytes(image: np.ndarray) -> np.ndarray:
-    """Floats in 0..1 become 0..255. A wider range is squeezed to fit."""
+    """Convert floats in 0..1 to uint8 in 0..255. A wider range is rescaled to fit."""
     if image.dtype == np.uint8:
         return image
     low, high = min(image.min(), 0), max(image.max(), 1)

@@ -75,7 +75,7 @@ class DetectorLearner(Learner):
 
         boxes = with_extra_regions(proposed, true, scene.image.shape[:2], rng)
         wanted = targets.sample(boxes, true, classes, self.sampled, self.overlaps, rng)
-        y = detector.answers(shared, boxes[wanted.chosen], tape)
+        y = detector.run_head(shared, boxes[wanted.chosen], tape)
         losses = _start_backward(tape, y, y.shape[0], slice(None), wanted) + proposal_losses
         return [ops.to_device(np.array([loss], detector.dtype)) for loss in (sum(losses), *losses)], tape
 

@@ -1,4 +1,4 @@
-"""How good detections are: average precision and log-average miss rate, class by class."""
+"""Detection metrics: average precision and log-average miss rate, class by class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,33 +13,33 @@ from deeplearn.detection.boxes import Detections, as_boxes, one_each
 from deeplearn.detection.truth import GroundTruth, require_truth
 from deeplearn.text import aligned
 
-LEAST_SCORE = 0.05  # with which a detector is run, so that its curves reach far
+LEAST_SCORE = 0.05  # the threshold with which a detector is run, low so that its curves reach a high recall
 REFERENCE_POINTS = np.logspace(-2, 0, 9)  # false positives per image
 
 
 def match(boxes: Any, scores: Any, true: Any, overlap: float = 0.5) -> np.ndarray:
-    """For each detection in one image, the index of the true box that it claims, or -1 if it is a false positive.
+    """Return the index of the true box that each detection in one image matches, or -1 for a false positive.
 
-    The surest goes first, and claims the unclaimed true box with the best IoU, if that is at least `overlap`.
+    Matching is greedy: by falling score, each takes the unmatched box with the best IoU, if that reaches `overlap`.
 
     >>> match([[0, 0, 10, 10], [1, 0, 10, 10]], [0.6, 0.9], [[0, 0, 10, 10]])
     array([-1,  0])
     """
     boxes, overlap = as_boxes(boxes), checks.number("overlap", overlap, least=1e-9, below=1)
-    ious, claims = geometry.overlap(boxes, true), np.full(len(boxes), -1)
+    ious, matches = geometry.overlap(boxes, true), np.full(len(boxes), -1)
     for i in np.argsort(-one_each("scores", scores, boxes).astype(float), kind="stable"):
         if ious.size and ious[i].max() >= overlap:
-            claims[i] = np.flatnonzero(ious[i] == ious[i].max())[-1]
-            ious[:, claims[i]] = -1
-    return claims
+            matches[i] = np.flatnonzero(ious[i] == ious[i].max())[-1]
+            ious[:, matches[i]] = -1
+    return matches
 
 
 @dataclass(repr=False)
 class Curve:
-    """One class's detections in all the images, the surest first. Point k of a curve counts the first k of them."""
+    """One class's detections in all the images, by falling score. Point k of a curve counts the first k of them."""
 
     scores: np.ndarray
-    right: np.ndarray  # whether each claimed a true box
+    right: np.ndarray  # whether each is a true positive
     objects: int
     images: int
 
@@ -61,7 +61,7 @@ class Curve:
 
     @property
     def average_precision(self) -> float:
-        """The sum of the precision at each right detection, over the number of objects. Nothing is interpolated."""
+        """The sum of the precision at each true positive, over the number of objects. Nothing is interpolated."""
         return float(self.precision[1:][self.right].sum() / max(self.objects, 1))
 
     @property
@@ -73,7 +73,7 @@ class Curve:
 
 @dataclass(repr=False)
 class Evaluation:
-    """What `evaluate` gives. Print it for a table."""
+    """The result of `evaluate`. Print it for a table."""
 
     curves: dict[Any, Curve]  # by label
 
@@ -87,19 +87,19 @@ class Evaluation:
 
     @property
     def mean_average_precision(self) -> float:
-        """Over the classes that the ground truth holds."""
+        """The mean AP (mAP) over the classes that the ground truth holds."""
         return float(np.mean([curve.average_precision for curve in self.curves.values() if curve.objects] or [0]))
 
     @property
     def precision(self) -> float:
-        """The share of all the detections that are right; 1 if there are none."""
+        """The fraction of all the detections that are true positives; 1 if there are none."""
         detections = sum(len(curve.right) for curve in self.curves.values())
-        return self._right() / detections if detections else 1.0
+        return self._true_positives() / detections if detections else 1.0
 
     @property
     def recall(self) -> float:
-        """The share of all the objects that were found."""
-        return self._right() / max(sum(curve.objects for curve in self.curves.values()), 1)
+        """The fraction of all the objects that were found."""
+        return self._true_positives() / max(sum(curve.objects for curve in self.curves.values()), 1)
 
     def plot_precision(self, *, title: str | None = None, file: Any = None) -> Any:
         from deeplearn import plot
@@ -123,30 +123,30 @@ class Evaluation:
             rows.append([*counts, f"{c.average_precision:.3f}", f"{c.log_average_miss_rate:.3f}"])
         return f"{aligned(rows, '<>>>>>')}\nmean AP {self.mean_average_precision:.3f}"
 
-    def _right(self) -> int:
+    def _true_positives(self) -> int:
         return sum(int(curve.right.sum()) for curve in self.curves.values())
 
 
 @checks.suggests_options
 def evaluate(detections: Any, truth: GroundTruth, *, overlap: float = 0.5) -> Evaluation:
-    """Judge a detector, or a list with (boxes, scores, labels) for each image. A detection is right if it has the label
-    of an object that no surer one has claimed, and an IoU with it of at least `overlap`."""
+    """Evaluate a detector, or a list with (boxes, scores, labels) for each image. A true positive has the label of an
+    object that no higher-scoring detection has matched, and an IoU with it of at least `overlap`."""
     require_truth(truth)
     if hasattr(detections, "detect"):
         detections = [detections.detect(image, threshold=LEAST_SCORE) for image in truth.images]
     found = _checked(detections, len(truth))
-    labels = _alike([*(one.labels for one in found), *truth.labels])
-    said, true = labels[: len(found)], labels[len(found) :]
+    labels = _same_type([*(one.labels for one in found), *truth.labels])
+    predicted, true = labels[: len(found)], labels[len(found) :]
     curves = {}
     for label in sorted({label for some in labels for label in some.tolist()}):
-        scores, claims, objects = [], [], 0
-        for one, own_labels, true_boxes, true_labels in zip(found, said, truth.boxes, true, strict=True):
+        scores, matches, objects = [], [], 0
+        for one, own_labels, true_boxes, true_labels in zip(found, predicted, truth.boxes, true, strict=True):
             own, wanted = one.where(own_labels == label), true_boxes[true_labels == label]
             scores.append(own.scores)
-            claims.append(match(own.boxes, own.scores, wanted, overlap))
+            matches.append(match(own.boxes, own.scores, wanted, overlap))
             objects += len(wanted)
         order = np.argsort(-np.concatenate(scores), kind="stable")
-        curves[label] = Curve(np.concatenate(scores)[order], np.concatenate(claims)[order] >= 0, objects, len(truth))
+        curves[label] = Curve(np.concatenate(scores)[order], np.concatenate(matches)[order] >= 0, objects, len(truth))
     return Evaluation(curves)
 
 
@@ -162,7 +162,7 @@ def _checked(detections: Sequence[Any], images: int) -> list[Detections]:
     return found
 
 
-def _alike(labels: list[np.ndarray]) -> list[np.ndarray]:
-    """All as numbers or all as text. An empty list has no say in that."""
+def _same_type(labels: list[np.ndarray]) -> list[np.ndarray]:
+    """Return all the labels as numbers or all as text. Empty lists do not affect the choice."""
     filled = iter(comparable(*(np.array(some.tolist()) for some in labels if len(some))))
     return [next(filled) if len(some) else np.zeros(0, object) for some in labels]

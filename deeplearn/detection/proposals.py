@@ -1,4 +1,4 @@
-"""Boxes that may hold objects, found without a network or any training.
+"""Region proposals: boxes that may hold objects, found without a network or any training.
 
 An object has edges within its box and fewer just around it, and its colour differs from what is around it. So
 
@@ -23,7 +23,7 @@ STEPS = 5  # boxes are tried a fifth of their size apart
 
 @checks.suggests_options
 def propose_regions(image: Any, *, shapes: Any = None, count: int = 2000) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` boxes and their scores. `shapes` are the (width, height) to try: by default squares from 16 up.
+    """Return up to `count` boxes and scores. `shapes` are the (width, height) to try: by default squares from 16 up.
 
     The best of each shape come first, then the second best of each, and so on.
     """
@@ -56,7 +56,7 @@ def propose_regions(image: Any, *, shapes: Any = None, count: int = 2000) -> tup
 
 
 def _sums(table: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each channel's sum over each box, and the box's area. table[i, j] is the sum over all pixels above and left."""
+    """Return each channel's sum over each box, and the box's area, from a summed-area table (an integral image)."""
     limits = (table.shape[1] - 1, table.shape[0] - 1)
     (left, top), (right, bottom) = (
         np.rint(c).clip(0, limits).astype(int).T for c in (boxes[:, :2], boxes[:, :2] + boxes[:, 2:])

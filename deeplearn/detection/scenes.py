@@ -1,4 +1,4 @@
-"""Pages with MNIST digits scattered over them, and the boxes that say where."""
+"""Pages with MNIST digits scattered over them, and their bounding boxes."""
 
 import functools
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def digit_scenes(
     realistic: bool = False,
     seed: int | None = None,
 ) -> GroundTruth:
-    """`count` grey uint8 pages of `size`, each with up to `digits` digits whose longer sides lie within `heights`.
+    """Make `count` grey uint8 pages of `size`, each with up to `digits` digits whose longer sides lie in `heights`.
 
     The digits are white on black, from the "train", "validation" or "test" part of MNIST (55,000, 5,000 and 10,000).
     A `realistic` page has dark or light ink, thick or thin pens, a patterned background, uneven light, blur and noise.
@@ -56,7 +56,7 @@ def digit_scenes(
 def pen_strokes(
     count: int, side: int, heights: tuple[float, float], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A calm page of ones as a fine pen writes them, which MNIST lacks: thin and nearly straight. And their boxes."""
+    """Return a plain page of thin, nearly straight ones, which MNIST lacks, and their boxes."""
     along, across = np.indices((28, 28)) - 13.5
     bend, width = rng.normal(0, 0.004, (count, 1, 1)), rng.uniform(0.7, 1.4, (count, 1, 1))
     distance = abs(across + rng.normal(0.08, 0.1, (count, 1, 1)) * along + bend * along**2)
@@ -75,12 +75,12 @@ def _mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
 def _scatter(
     shapes: np.ndarray, size: tuple[int, int], heights: tuple[float, float], varied: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-    """The page's ink in 0..1, the boxes, and which of the shapes found room."""
+    """Place the shapes on a page. Return its ink in 0..1, the boxes, and the indexes of the shapes that fitted."""
     ink, boxes, placed, height = np.zeros(size, np.float32), np.zeros((0, 4), int), [], heights[0]
     for k, shape in enumerate(shapes):
         follows = varied and len(boxes) and rng.random() < 0.25  # as the digits of a number do
         height = height if follows else heights[0] * (heights[1] / heights[0]) ** rng.random()
-        mark = _mark(shape, round(height), rng.normal(0, 6) * varied, np.exp(rng.normal(0, 0.12) * varied))
+        mark = _cropped_digit(shape, round(height), rng.normal(0, 6) * varied, np.exp(rng.normal(0, 0.12) * varied))
         h, w = mark.shape
         corners = rng.integers(0, (size[1] - w + 1, size[0] - h + 1), (TRIES, 2))
         if follows:
@@ -97,8 +97,8 @@ def _scatter(
     return ink, boxes, placed
 
 
-def _mark(shape: np.ndarray, length: int, angle: float, stretch: float) -> np.ndarray:
-    """A digit cut down to its ink, with its longer side at `length`."""
+def _cropped_digit(shape: np.ndarray, length: int, angle: float, stretch: float) -> np.ndarray:
+    """Crop a digit to its ink, and resize it so that its longer side is `length`."""
     from PIL import Image
 
     smooth: Any = Image.Resampling.BILINEAR
@@ -110,7 +110,7 @@ def _mark(shape: np.ndarray, length: int, angle: float, stretch: float) -> np.nd
 
 
 def _thinned(shapes: np.ndarray) -> np.ndarray:
-    """Strokes worn down to their middle lines, as a ballpoint draws them (Zhang and Suen's thinning, 1984)."""
+    """Thin the strokes to their skeletons, as a ballpoint draws them (Zhang and Suen's thinning, 1984)."""
     ink = shapes > shapes.max(axis=(1, 2), keepdims=True) // 3
     compass = [(1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1)]
     for turn in range(6):
@@ -122,7 +122,7 @@ def _thinned(shapes: np.ndarray) -> np.ndarray:
 
 
 def _photographed(ink: np.ndarray, strongest: float, rng: np.random.Generator) -> np.ndarray:
-    """The background's pattern has up to `strongest` times the ink's contrast, or any contrast on a blank page."""
+    """Simulate a photograph. The background has up to `strongest` times the ink's contrast, or any on a blank page."""
     from scipy import ndimage
 
     size = ink.shape[0], ink.shape[1]

@@ -1,10 +1,10 @@
-"""What a detector should say of a box, and the loss when it says otherwise. Anchors and regions share both.
+"""The training targets of a detector, and its multi-task loss. Anchors and regions share both.
 
 For each box the network gives K class scores z, with class 0 for the background, and four offsets b. Over M boxes, of
 which P hold objects,
 
     L = cross-entropy of softmax(z) + (1/P) sum over those P, and their four offsets, of smooth_l1(b - t)
-    smooth_l1(e) = e^2 / 2 if |e| < 1, else |e| - 1/2              its slope is e, clipped to -1..1
+    smooth_l1(e) = e^2 / 2 if |e| < 1, else |e| - 1/2              its derivative is e, clipped to -1..1
 
 The target t is `boxes.encode_boxes` over UNITS, which makes it about 1 in size. Source: Girshick (2015), "Fast R-CNN".
 """
@@ -34,32 +34,32 @@ def sample(
     overlaps: tuple[float, float],
     rng: np.random.Generator,
 ) -> Sample:
-    """Draw up to `count` boxes, at most half of them objects.
+    """Match boxes to true boxes, and sample up to `count` of them, of which at most half are positives.
 
     A box whose best IoU with a true box is below overlaps[0] is background. One that reaches overlaps[1] is that
     object, and so is each object's best box. Those in between are left out. Small objects, which few boxes fit, are
     drawn as often as large ones.
     """
     ious = overlap(boxes, true)
-    best, owner = ious.max(axis=1, initial=0), ious.argmax(axis=1) if len(true) else np.zeros(len(boxes), int)
+    best, matched = ious.max(axis=1, initial=0), ious.argmax(axis=1) if len(true) else np.zeros(len(boxes), int)
     is_object = best >= overlaps[1]
     touched = np.flatnonzero(ious.max(axis=0) > 0)
-    favourites = ious.argmax(axis=0)[touched]
-    is_object[favourites], owner[favourites] = True, touched
+    best_boxes = ious.argmax(axis=0)[touched]
+    is_object[best_boxes], matched[best_boxes] = True, touched
 
     positives = np.flatnonzero(is_object)
-    rivals = np.bincount(owner[positives])[owner[positives]]
-    positives = positives[np.argsort(rng.random(len(positives)) * rivals)][: count // 2]
+    boxes_per_object = np.bincount(matched[positives])[matched[positives]]
+    positives = positives[np.argsort(rng.random(len(positives)) * boxes_per_object)][: count // 2]
     negatives = rng.permutation(np.flatnonzero((best < overlaps[0]) & ~is_object))[: count - len(positives)]
     return Sample(
         np.concatenate([positives, negatives]),
-        np.pad(classes[owner[positives]], (0, len(negatives))).astype(np.int32),
-        np.pad(encode_boxes(boxes[positives], true[owner[positives]]) / UNITS, ((0, len(negatives)), (0, 0))),
+        np.pad(classes[matched[positives]], (0, len(negatives))).astype(np.int32),
+        np.pad(encode_boxes(boxes[positives], true[matched[positives]]) / UNITS, ((0, len(negatives)), (0, 0))),
     )
 
 
 def class_and_box_loss(y: np.ndarray, wanted: Sample) -> tuple[float, float, np.ndarray]:
-    """The two losses and dy, for y (K + 4, M): a column for each box of the sample."""
+    """Return the classification loss, the box regression loss and dy. y (K + 4, M) has a column for each box."""
     class_loss, _, dz = ops.softmax_cross_entropy(y[:-4], wanted.classes)
     is_object = wanted.classes > 0
     e, weight = (y[-4:] - wanted.offsets.T) * is_object, BOX_WEIGHT / max(is_object.sum(), 1)

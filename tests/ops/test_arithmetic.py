@@ -38,7 +38,7 @@ def test_assigning_to_a_view_changes_only_that_view(device, rng, shape, dtype, s
     np.testing.assert_array_equal(run(device, write, whole.copy(), source), run("numpy", write, whole.copy(), source))
 
 
-def test_numbers_at_odd_addresses_are_read_rightly():
+def test_numbers_at_misaligned_addresses_are_read_correctly():
     records = np.zeros(20, [("flag", np.uint8), ("value", np.float32)])
     records["value"] = np.arange(20)
     np.testing.assert_array_equal(ops.combine(records["value"], 2), 2 * np.arange(20))

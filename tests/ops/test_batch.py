@@ -27,7 +27,7 @@ def test_take_equals_plain(device, stored, rng, shape, N, dtype, layout, data):
     assert_agrees(device, dtype, lambda x: ops.take(x.transpose(0, *axes), rows_from(order, 2, N), dtype), samples)
 
 
-def test_a_large_batch_of_a_table_is_drawn_rightly(device):
+def test_a_large_batch_of_a_table_is_gathered_correctly(device):
     rng = np.random.default_rng(0)
     order = rng.integers(0, 50, 777)
     assert_agrees(device, np.float32, lambda x: ops.take(x, ops.Rows.of(order), np.float32), normal(rng, (50, 201)))

@@ -10,18 +10,18 @@ KERNEL warp(const Stored* data, const long long* order, const long long* start, 
     data += sample_at(n, order, start, limits);
     const T row = maps[n] * i + maps[N + n] * j + maps[2 * N + n];
     const T column = maps[3 * N + n] * i + maps[4 * N + n] * j + maps[5 * N + n];
-    T nearness[4];
+    T bilinear[4];
     long long place[4];
     bool inside[4];
     UNROLL for (int k = 0; k < 4; k++) {
         const T r = floor(row) + k / 2, c = floor(column) + k % 2;
-        nearness[k] = (1 - fabs(row - r)) * (1 - fabs(column - c));
+        bilinear[k] = (1 - fabs(row - r)) * (1 - fabs(column - c));
         inside[k] = r >= 0 && r < H && c >= 0 && c < W;
         place[k] = inside[k] ? int(r) * strides[1] + int(c) * strides[2] : 0;
     }
     for (int channel = 0; channel < C; channel++, data += strides[0]) {
         T sum = 0;
-        UNROLL for (int k = 0; k < 4; k++) sum += nearness[k] * (inside[k] ? meaning(data[place[k]]) : fill[channel]);
+        UNROLL for (int k = 0; k < 4; k++) sum += bilinear[k] * (inside[k] ? meaning(data[place[k]]) : fill[channel]);
         batch[channel * H * W * N + at] = sum;
     }
 }

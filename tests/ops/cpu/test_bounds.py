@@ -55,7 +55,7 @@ def run_guarded(case, dtype, side):
     def guarded_launch(kernel, *args, **options):
         launched.add(kernel)
         stray = {id(x): x for x in args if isinstance(x, np.ndarray) and x.size and not is_guarded(x)}
-        copies = {key: guarded_copy(x, side) for key, x in stray.items()}  # such as a twin's own tables
+        copies = {key: guarded_copy(x, side) for key, x in stray.items()}  # such as a kernel's own tables
         launch(kernel, *(copies.get(id(x), x) for x in args), **options)
         for key, array in stray.items():
             if array.flags.writeable:

@@ -1,4 +1,4 @@
-"""Prints, as JSON, each text that the GPU's twins compile, with the sizes of the arguments of its launched kernels.
+"""Prints, as JSON, each text that the GPU's kernels compile, with the sizes of the arguments of its launched kernels.
 
 It simulates a GPU, which spoils the process for other work. So test_compiling.py starts it as a program of its own.
 """
