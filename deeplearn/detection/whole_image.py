@@ -12,11 +12,10 @@ This is exact only if no layer pads: inside the image, a window has real pixels 
 Source: Giusti, Ciresan, Masci, Gambardella and Schmidhuber (2013), on fast image scanning with max-pooling networks.
 """
 
-import copy
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,38 +23,41 @@ from numpy.lib.stride_tricks import sliding_window_view
 from deeplearn import layers as L
 from deeplearn import ops
 from deeplearn.network import Network
+from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Column, Evaluator, Samples
 
-POINTWISE = (
-    *(L.ImageInput, L.BatchNorm, L.CrossChannelNorm, L.Dropout, L.Softmax),
-    *(L.ReLU, L.LeakyReLU, L.ELU, L.Tanh, L.Sigmoid),
-)
-POOLS: dict[type, type] = {L.GlobalMaxPool2d: L.MaxPool2d, L.GlobalAveragePool2d: L.AveragePool2d}
-SLIDING = (L.Conv2d, L.MaxPool2d, L.AveragePool2d, L.GlobalMaxPool2d, L.GlobalAveragePool2d)
+REARRANGED = ("conv", "dense", "max_pool", "mean_pool")  # the operations that are replaced, or given other strides
 TILE, TILES = 128, 16  # the image is worked through in batches of tiles, so memory does not grow with it
 SMALL_IMAGE = 2**15  # values. A pass of its own would take more Python than arithmetic.
 
 
 class Stage(NamedTuple):
-    layer: L.Layer
-    size: tuple[int, ...]  # of one window's map after the layer
-    split: int = 1  # the stride that the layer gave up
-    relu: bool = False  # a batch normalisation does the work of the ReLU after it
+    """Layers that run in a row, up to one that gave up its stride."""
+
+    layers: list[L.Layer]
+    size: tuple[int, ...]  # of one window's map after the last layer
+    split: int  # the stride that the last layer gave up, or 1
 
 
 def obstacle(net: Network) -> str | None:
-    """Why the windows cannot share their work, if there is a reason."""
+    """Return the reason why the windows cannot share their work, or None if they can."""
     names, extents = list(net.graph.layers), net.ready().extents
     if sorted(net.connections) != sorted(itertools.pairwise(names)):
         return "the network is not a plain chain"
     for before, layer in zip([names[0], *names], net.layers, strict=False):
-        shape = extents[before][0].shape
-        if type(layer) in SLIDING and (window := layer.sliding_window(shape)):
-            if any(window.padding) or window.stride[0] != window.stride[1]:
-                return f"{layer.name!r} pads its input" if any(window.padding) else f"{layer.name!r} has two strides"
-        elif type(layer) not in (*POINTWISE, L.FullyConnected, L.Classification, L.Regression):
+        shape = (*extents[before][0].shape, 1, 1)[:3]
+        if not layer.is_built_in:
+            return f"{layer.name!r} is your own code, or has been edited"
+        if (replacement := layer.over_whole_image(shape)) is None or not replacement.is_built_in:
             return f"{layer.name!r} is a {type(layer).__name__}"
+        if window := layer.sliding_window(shape):
+            if any(window.padding):
+                return f"{layer.name!r} pads its input"
+            if window.stride[0] != window.stride[1]:
+                return f"{layer.name!r} has two strides"
+    if not ops.may_be_skipped(*(getattr(ops, name) for name in REARRANGED)):
+        return "an operation has been edited, or a debugger is attached"
     return None
 
 
@@ -67,23 +69,26 @@ class WholeImage:
         self.stages: list[Stage] = []
         self.spacing, self.splits = 1, 1  # the product of the strides that were kept, and of those given up
         extents, shape = net.ready().extents, net[0].shape
+        chain: list[L.Layer] = []
         for name, original in net.graph.layers.items():
             if isinstance(original, L.Output):
                 break
-            if type(original) is L.ReLU and type(self.stages[-1].layer) is L.BatchNorm:
-                self.stages[-1] = self.stages[-1]._replace(relu=True)
-                continue
-            layer, split = _sliding(original, shape), 1
-            if isinstance(layer, SLIDING):
-                stride = layer.stride[0]
+            layer: Any = original.over_whole_image(shape)
+            split = 1
+            if window := layer.sliding_window(shape):
+                stride = window.stride[0]
                 if self.splits == 1 and step % (self.spacing * stride) == 0:
                     self.spacing *= stride
                 else:
                     layer.stride, split = 1, stride
             vars(layer).update({key: ops.to_device(array) for key, array in layer.arrays().items()})
             shape = (*extents[name][0].shape, 1, 1)[:3]
-            self.stages.append(Stage(layer, shape[1:], split))
+            chain.append(layer)
+            if split > 1:
+                self.stages.append(Stage(chain, shape[1:], split))
+                chain = []
             self.splits *= split
+        self.stages.append(Stage(chain, shape[1:], 1))
 
     def scores_of_each(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Small images go through together, one below the other. Windows that straddle two of them are dropped."""
@@ -137,10 +142,9 @@ class WholeImage:
 
     def _through(self, x: Array, rows: int, columns: int) -> Array:
         """Tiles (C, H, W, N) that hold rows x columns windows -> their scores (K, N, rows, columns)."""
-        N, ctx, splits = x.shape[-1], L.Context(), list[int]()
-        for layer, (h, w), s, relu in self.stages:
-            options = {"relu": True} if relu else {}
-            x, _ = layer.forward(x, ctx, **options)
+        N, tape, splits = x.shape[-1], Tape(L.Context()), list[int]()
+        for layers, (h, w), s in self.stages:
+            x = tape.run(layers, L.Value(x)).array
             if s > 1:
                 rows, columns = rows // s, columns // s
                 H, W = h + rows - 1, w + columns - 1
@@ -151,19 +155,3 @@ class WholeImage:
         last = woven.ndim - 1
         order = (0, last, 1, *range(3, last, 2), 2, *range(4, last, 2))
         return ops.reshape(woven.transpose(order), (len(x), N, rows * self.splits, columns * self.splits))
-
-
-def _sliding(layer: L.Layer, shape: tuple[int, ...]) -> L.Layer:
-    """A copy of the layer that does to each window of a large map what the layer does to one map of `shape`."""
-    if type(layer) in POOLS:
-        return POOLS[type(layer)](shape[1:])
-    if isinstance(layer, L.FullyConnected):
-        C, H, W = shape
-        conv = L.Conv2d((H, W), layer.units)
-        kernels = np.ascontiguousarray(layer.weights.T).reshape(H, W, C, layer.units)
-        vars(conv).update(weights=kernels, bias=layer.bias, parameter_names=("weights", "bias"))
-        return conv
-    layer = copy.copy(layer)
-    if isinstance(layer, SLIDING):
-        layer.padding = 0  # "same" came to no padding for one window, but might not for a tile
-    return layer

@@ -1,5 +1,9 @@
-"""Does a back end compute what the plain definitions do? Each case runs some operations on random arrays."""
+"""Checks that a back end computes what the plain definitions do. Each case runs some operations on random arrays.
 
+The operations of a new layer need no case of their own, since `layers` runs every row of layer_cases.py.
+"""
+
+import copy
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,6 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from deeplearn import ops
+from deeplearn.inspection.layer_cases import LAYER_CASES
+from deeplearn.layers import Block, Layer
+from deeplearn.layers.layer import Shape
 from deeplearn.ops import Array, Window
 from deeplearn.ops.padding import DIVISORS
 from deeplearn.ops.update import CLIPPING, RULES
@@ -169,6 +176,29 @@ def regions(draw: Draw, shape: tuple[int, int, int] = (3, 6, 7), count: int = 9)
     yield ops.overlap(boxes, boxes[:4]), ops.nms(boxes, draw.whole(count, below=2), 0.1)
 
 
+def layers(draw: Draw, variant: int = 0, samples: int = 5) -> Iterator[Any]:
+    for case in LAYER_CASES:
+        layer, shape = case.make(lambda alternatives: alternatives[variant % len(alternatives)])
+        if not isinstance(layer, Block):  # its layers have their own rows
+            yield from one_layer(draw, layer, shape, samples)
+
+
+def one_layer(draw: Draw, layer: Layer, shape: Shape, samples: int = 5) -> Iterator[Any]:
+    """Run a copy of the layer forward and backward, as in a training step."""
+    layer, symbols = copy.deepcopy(layer), layer.small_example().symbols
+    layer.build([shape] * layer.input_count, draw.rng, draw.dtype)
+    vars(layer).update({name: ops.to_device(array) for name, array in layer.arrays().items()})
+    x = tuple(
+        draw.whole(*shape, samples, below=symbols, dtype=draw.dtype) if symbols else draw(*shape, samples)
+        for _ in range(max(1, layer.input_count))
+    )
+    y, saved = layer.forward(x if len(x) > 1 else x[0], layer.fresh_context(training=True))
+    dx, gradients = layer.backward(saved, draw(*y.shape))
+    yield y, *gradients.values()
+    if dx is not None:
+        yield dx
+
+
 def replay(draw: Draw, steps: int = 6) -> Iterator[Any]:
     """Linear regression with noise on its inputs: each replayed step must see the last one's weights and clock."""
     x, t, w, rate = draw(8, 5), draw(3, 5), draw(3, 8), draw.positive(1)
@@ -197,5 +227,6 @@ CASES: list[Case] = [
     recurrence,
     sequences,
     regions,
+    layers,
     replay,
 ]

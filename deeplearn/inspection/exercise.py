@@ -14,9 +14,6 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.inspection.explain import explain
 from deeplearn.inspection.explanation import Explanation, array_text
-from deeplearn.layers.conv1d import Conv1d, GlobalAveragePool1d
-from deeplearn.layers.recurrent import Recurrent
-from deeplearn.layers.sliding import Sliding
 from deeplearn.network import Network
 from deeplearn.toolbox import cnnbp, cnnff, cnnsetup
 
@@ -80,14 +77,14 @@ def exercise(layer: L.Layer | str, *, of: str | None = None, size: Any = None, s
 
 def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -> tuple[str, Explanation]:
     layer, of = copy.deepcopy(layer), of or "y"
-    size = tuple(_usual_size(layer) if size is None else np.atleast_1d(size).tolist())
-    N = 2 if isinstance(layer, L.BatchNorm) else 1
-    net = _network(layer, size)
+    example = layer.small_example()
+    size, N = example.size if size is None else tuple(np.atleast_1d(size).tolist()), example.samples
+    net = network_around(layer, size)
     layer = net["layer"]
     for _, part in layer.walk():
         for name in part.parameter_names:
             setattr(part, name, rng.integers(-2, 3, getattr(part, name).shape))
-    low, high = (0, layer.symbols) if isinstance(layer, L.Embedding) else (-2, 4)
+    low, high = (0, example.symbols) if example.symbols else (-2, 4)
     x: Any = tuple(rng.integers(low, high, (N, *size)).astype(float) for _ in net.graph.inputs)
     x, targets = x if len(x) > 1 else x[0], None
     if of != "y" and isinstance(layer, L.Classification):
@@ -106,21 +103,9 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     )
 
 
-def _usual_size(layer: L.Layer) -> tuple[int, ...]:
-    if isinstance(layer, L.Input):
-        return (*(3 if isinstance(layer, L.SequenceInput) else side for side in layer.shape[1:]), layer.shape[0])
-    if isinstance(layer, Recurrent | Conv1d | GlobalAveragePool1d | L.Embedding):
-        return 3, 1
-    if isinstance(layer, L.Reshape):
-        return (math.prod(layer.shape),)
-    if isinstance(layer, L.Scaling) and layer.scale.size > 1:
-        return layer.scale.shape
-    if isinstance(layer, L.Classification) and layer.class_weights is not None:
-        return (len(layer.class_weights),)
-    return (4, 4, getattr(layer, "groups", 1)) if isinstance(layer, Sliding | L.Block) else (4,)
+def network_around(layer: L.Layer, size: tuple[int, ...], dtype: Any = np.float64) -> Network:
+    """Return the smallest network that holds the layer, under the name "layer", for samples of this size."""
 
-
-def _network(layer: L.Layer, size: tuple[int, ...]) -> Network:
     def start(name: str) -> L.Layer:
         if len(size) == 3:
             return L.ImageInput(size, normalization="none", name=name)
@@ -131,7 +116,7 @@ def _network(layer: L.Layer, size: tuple[int, ...]) -> Network:
     others = [f"in{i}" for i in range(1, layer.input_count)]
     chain = [*before, layer] + [L.Regression()] * (not isinstance(layer, L.Output))
     chains = [chain, *([start(name)] for name in others)]
-    return Network(chains, [(name, "layer") for name in others], seed=0, dtype=np.float64)
+    return Network(chains, [(name, "layer") for name in others], seed=0, dtype=dtype)
 
 
 def _of_toolbox(word: str, of: str | None, size: Any, rng: np.random.Generator) -> tuple[str, Explanation]:

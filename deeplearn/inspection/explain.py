@@ -8,7 +8,7 @@ from deeplearn import checks, ops
 from deeplearn.inspection import explain_toolbox
 from deeplearn.inspection.explanation import Explanation, checked_index
 from deeplearn.layers import Block, Layer
-from deeplearn.layers.arithmetic import Question
+from deeplearn.layers.explaining import Question
 from deeplearn.network import Network
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.tape import unpacked

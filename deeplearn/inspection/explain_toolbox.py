@@ -6,7 +6,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.inspection.explanation import Explanation, checked_index
-from deeplearn.layers.arithmetic.question import CURVES, summed
+from deeplearn.layers.explaining import CURVES, summed
 from deeplearn.toolbox import cnnbp, cnnff, nnbp, nnff
 from deeplearn.toolbox.cnn.layer import TYPES
 from deeplearn.toolbox.cnn.network import CNN

@@ -6,6 +6,7 @@ from deeplearn.layers.bottleneck import BottleneckBlock
 from deeplearn.layers.context import Context
 from deeplearn.layers.conv import Conv2d
 from deeplearn.layers.conv1d import Conv1d, GlobalAveragePool1d
+from deeplearn.layers.cross_channel_norm import CrossChannelNorm
 from deeplearn.layers.dense import FullyConnected
 from deeplearn.layers.dropout import Dropout
 from deeplearn.layers.embedding import Embedding
@@ -13,7 +14,7 @@ from deeplearn.layers.fixed import Reshape, Scaling
 from deeplearn.layers.input import FeatureInput, ImageInput, Input
 from deeplearn.layers.layer import Layer
 from deeplearn.layers.merge import Addition, Concatenation, Multiplication
-from deeplearn.layers.normalization import BatchNorm, CrossChannelNorm, GroupNorm
+from deeplearn.layers.normalization import BatchNorm, GroupNorm
 from deeplearn.layers.output import Classification, Output, Regression
 from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
 from deeplearn.layers.recurrent import GRU, LSTM, BiLSTM

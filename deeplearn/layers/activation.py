@@ -1,11 +1,17 @@
-"""Layers that squash values. The functions and their slopes are in ops/activation.py and ops/loss.py."""
+"""Activation functions and softmax. The functions and their derivatives are in ops/activation.py and ops/loss.py."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    CURVES,
+    Question,
+    summed,
+    times,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
 
@@ -13,7 +19,7 @@ from deeplearn.ops import Array
 class _Activation(Layer):
     """y = f(x) and dx = f'(x) dy, value by value. Each f' can be written in terms of y, so y is all that is saved."""
 
-    explain = arithmetic.activation
+    acts_per_position = True
     kind: str
     alpha: float = 0
     checked: ClassVar[Checks] = {"alpha": checks.number}
@@ -31,11 +37,23 @@ class _Activation(Layer):
     def summary(self) -> str:
         return f"alpha {self.alpha:g}" if self.alpha else ""
 
+    def explain(self, at: Question) -> str:
+        curve, slope = CURVES[self.kind]
+        if at.of == "y":
+            return f"total = record.x[{at}]  # the input\nresult = {curve}"
+        return f"""
+            output = record.y[{at}]  # the output
+            slope = {slope}  # the slope there
+            {times(at, "slope")}"""
+
 
 class ReLU(_Activation):
     """y = max(x, 0). dx = dy where x > 0, else 0."""
 
     kind = "relu"
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Relu", x)
 
 
 class LeakyReLU(_Activation):
@@ -47,6 +65,9 @@ class LeakyReLU(_Activation):
         super().__init__(name)
         self.alpha = alpha
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("LeakyRelu", x, alpha=self.alpha)
+
 
 class ELU(_Activation):
     """y = x where x > 0, else alpha (e^x - 1). dx = dy where x > 0, else (y + alpha) dy."""
@@ -57,11 +78,17 @@ class ELU(_Activation):
         super().__init__(name)
         self.alpha = alpha
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Elu", x, alpha=self.alpha)
+
 
 class Tanh(_Activation):
     """y = tanh x. dx = (1 - y^2) dy."""
 
     kind = "tanh"
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Tanh", x)
 
 
 class Sigmoid(_Activation):
@@ -69,11 +96,15 @@ class Sigmoid(_Activation):
 
     kind = "sigmoid"
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Sigmoid", x)
+
 
 class Softmax(Layer):
     """y = e^x / sum of e^x, over the channels. dx = y (dy - sum of y dy)."""
 
-    explain = arithmetic.softmax
+    gives_probabilities = True
+    acts_per_position = True
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
         y = ops.softmax(x)
@@ -84,3 +115,20 @@ class Softmax(Layer):
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         return input_shapes[0]
+
+    def explain(self, at: Question) -> str:
+        k = at.index[-1]
+        if at.of == "y":
+            return f"""
+                scores = record.x[{at.place}]  # the input of every class
+                powers = np.exp(scores - scores.max())  # the shift cancels in the ratio, and prevents overflow
+                total = powers.sum()  # their sum
+                result = powers[{k}] / total"""
+        return f"""
+            outputs = record.y[{at.place}]  # the output of every class
+            deltas = record.dy[{at.place}]  # and its dy
+            {summed("outputs", "deltas", "total")}
+            result = outputs[{k}] * (deltas[{k}] - total)"""
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Softmax", x, axis=1)

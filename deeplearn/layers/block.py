@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers.layer import Layer
+from deeplearn.layers.layer import Example, Layer
 from deeplearn.ops import Array
 
 Run = Callable[..., Any]
@@ -47,6 +47,9 @@ class Block(Layer):
                 setattr(child, name, {key: value[key] for key in value if key in child.parameter_names})
             else:
                 setattr(child, name, value)
+
+    def small_example(self) -> Example:
+        return Example((4, 4, 1))
 
 
 def _refuse(what: str, remedy: str) -> Callable[..., NoReturn]:

@@ -1,4 +1,4 @@
-"""What a layer may know of the pass that it is part of."""
+"""The context of a forward pass: its mode, random numbers, sequence lengths and state."""
 
 import functools
 from collections import Counter
@@ -38,6 +38,11 @@ class Context:
         self.first_state, self.writes = dict(self.state), Counter[tuple[int, str]]()
         self.wanted = Wanted()
         self.moments: list[tuple[Any, Array, Array, int]] | None = None
+
+    @property
+    def updates_weights(self) -> bool:
+        """Whether this pass is a step of a training run, unlike that of a trace or a gradient check."""
+        return self._given_tick is not None
 
     @property
     def rng(self) -> np.random.Generator:

@@ -6,11 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    Question,
+    plus_bias,
+    sum_of_deltas,
+    summed,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
-from deeplearn.layers.layer import Arrays, Checks, Shape
-from deeplearn.layers.sliding import Sliding, require_image
+from deeplearn.layers.layer import Arrays, Checks, Example, Shape
+from deeplearn.layers.sliding import UNCOVERED, Sliding, covered_text, padded_text, readers, require_image, slice_text
 from deeplearn.ops import Array
 
 
@@ -23,7 +29,6 @@ class Conv2d(Sliding):
     (32, 112, 112)
     """
 
-    explain = arithmetic.conv
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = Sliding.checked | {
@@ -81,3 +86,60 @@ class Conv2d(Sliding):
     def summary(self) -> str:
         groups = f", {self.groups} groups" if self.groups > 1 else ""
         return f"{self.filters} unflipped {super().summary()}{groups}"
+
+    def small_example(self) -> Example:
+        return Example((4, 4, self.groups))
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        w = self.weights.transpose(3, 2, 0, 1)  # (filters, C, h, w)
+        return nodes.add("Conv", x, w, self.bias, dilations=self.dilation, group=self.groups, **self._onnx_window(x))
+
+    def explain(self, at: Question) -> str:
+        if at.of == "dbias":
+            return sum_of_deltas(at.index[0])
+        window = self._window_of(at)
+        if at.of == "y":
+            return self._explain_output(at, window)
+        if at.of == "dweights":
+            return self._explain_weight_gradient(at, window)
+        return self._explain_input_gradient(at, window)
+
+    def _explain_output(self, at: Question, window: ops.Window) -> str:
+        n, i, j, f = at.index
+        channels = self._channels_read_by(f)
+        return f"""
+            image = {padded_text(f"record.x[{n}, :, :, {channels.start}:{channels.stop}]", window, after=1)}
+            patch = image[{covered_text(window, i, j)}].transpose(2, 0, 1)  # what the kernel covers, in each channel
+            kernel = layer.weights[:, :, :, {f}].transpose(2, 0, 1)  # filter {f}, not flipped
+            {plus_bias("patch", "kernel", f)}"""
+
+    def _explain_weight_gradient(self, at: Question, window: ops.Window) -> str:
+        u, v, c, f = at.index
+        taps = {(u, v): (rows, columns) for u, v, rows, columns in window.taps(*at.record.x.shape[1:3])}
+        read = ", ".join(slice_text(s.start, s.stop, s.step) for s in taps[u, v])
+        return f"""
+            images = {padded_text(f"record.x[..., {self._channels_read_by(f)[c]}]", window, before=1)}
+            inputs = images[:, {read}]  # all that this weight multiplied, in each sample
+            deltas = record.dy[..., {f}]  # dy of the outputs that those products went into
+            {summed("inputs", "deltas")}"""
+
+    def _explain_input_gradient(self, at: Question, window: ops.Window) -> str:
+        n, _, _, channel = at.index
+        (rows, us), (columns, vs) = readers(window, at, 0), readers(window, at, 1)
+        if not (rows and columns):
+            return UNCOVERED
+        _, _, C, F = self.weights.shape
+        group, c = divmod(channel, C)
+        filters = slice_text(group * F // self.groups, (group + 1) * F // self.groups)
+        return f"""
+            maps = record.dy[{n}, :, :, {filters}].transpose(2, 0, 1)
+            kernels = layer.weights[:, :, {c}, {filters}].transpose(2, 0, 1)
+            deltas = maps[:, {rows}][:, :, {columns}]  # dy of each output that read this input, by filter
+            weights = kernels[:, {us}][:, :, {vs}]  # the weight that it read it with
+            {summed("deltas", "weights")}"""
+
+    def _channels_read_by(self, f: int) -> range:
+        """Return the input channels of filter f's group."""
+        _, _, C, F = self.weights.shape
+        group = f // (F // self.groups)
+        return range(group * C, (group + 1) * C)

@@ -6,10 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    PADDING,
+    Question,
+    plus_bias,
+    sum_of_deltas,
+    summed,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape
 from deeplearn.layers.sequence_input import lengths_of, require_sequence
 from deeplearn.ops import Array
 
@@ -21,7 +28,7 @@ class Conv1d(Layer):
     ends there, so no output sees the future. Backward is that of ops/conv.py.
     """
 
-    explain = arithmetic.conv1d
+    ignores_padding = True
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = {
@@ -54,6 +61,10 @@ class Conv1d(Layer):
         weights = first_weights(self.initializer, shape, self.size * shape[1], self.size * self.filters, rng)
         return {"weights": weights, "bias": np.zeros(self.filters)}
 
+    @property
+    def runs_in_pieces(self) -> bool:  # type: ignore[override]
+        return self.size == 1
+
     def margins(self) -> tuple[int, int]:
         """The steps of zeros that go before a sequence and after it."""
         reach = (self.size - 1) * self.dilation
@@ -83,11 +94,47 @@ class Conv1d(Layer):
         dilation = f", dilation {self.dilation}" if self.dilation > 1 else ""
         return f"{self.filters} unflipped kernels of {self.size}, {self.padding}{dilation}"
 
+    def small_example(self) -> Example:
+        return Example((3, 1))
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        w = self.weights.transpose(2, 1, 0)  # (filters, C, size)
+        return nodes.add("Conv", nodes.masked(x), w, self.bias, dilations=[self.dilation], pads=self.margins())
+
+    def explain(self, at: Question) -> str:
+        if at.of == "dbias":
+            return sum_of_deltas(at.index[0])
+        T, step = at.record.x.shape[1], self.dilation
+        left, right = self.margins()
+        padded = f"""
+            real = np.arange({T}) < trace.lengths[:, None]
+            steps = np.pad(record.x * real[:, :, None], [(0, 0), ({left}, {right}), (0, 0)])"""
+        if at.of == "y":
+            n, t, f = at.index
+            return f"""{padded}
+                patch = steps[{n}, {t}:{t + left + right + 1}:{step}]  # what the kernel covers, a step in each row
+                kernel = layer.weights[:, :, {f}]  # filter {f}, not flipped
+                {plus_bias("patch", "kernel", f)}"""
+        if at.of == "dweights":
+            u, c, f = at.index
+            return f"""{padded}
+                inputs = steps[:, {u * step}:{u * step + T}, {c}]  # all that this weight multiplied, by sample
+                deltas = record.dy[:, :, {f}]  # dy of the outputs that those products went into
+                {summed("inputs", "deltas")}"""
+        n, t, c = at.index
+        if t >= at.lengths[n]:
+            return PADDING
+        taps = [u for u in range(self.size) if 0 <= t + left - u * step < T]
+        return f"""
+            deltas = record.dy[{n}][{[t + left - u * step for u in taps]}]  # dy of each step that read this input
+            weights = layer.weights[:, {c}][{taps}]  # the weight that each filter read it with
+            {summed("deltas", "weights")}"""
+
 
 class GlobalAveragePool1d(Layer):
     """y = the mean of x over a sequence's real steps. At each of those, dx = dy / length."""
 
-    explain = arithmetic.mean_of_steps
+    ignores_padding = True
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         (F, _, N), lengths = x.shape, lengths_of(x, ctx)
@@ -101,3 +148,17 @@ class GlobalAveragePool1d(Layer):
     def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
         require_sequence(input_shapes[0])
         return input_shapes[0][:1]
+
+    def small_example(self) -> Example:
+        return Example((3, 1))
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        lengths = nodes.add("Unsqueeze", nodes.cast(x.lengths, np.float32), [1])
+        return nodes.add("Div", nodes.add("ReduceSum", nodes.masked(x), [2], keepdims=0), lengths)
+
+    def explain(self, at: Question) -> str:
+        n, f = at.index[0], at.index[-1]
+        length = at.lengths[n]
+        if at.of == "y":
+            return f"values = record.x[{n}, :{length}, {f}]  # at the real steps\nresult = values.sum() / {length}"
+        return PADDING if at.index[1] >= length else f"delta = record.dy[{n}, {f}]  # dy\nresult = delta / {length}"

@@ -7,8 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.conv import Conv2d
+from deeplearn.layers.explaining import (
+    Question,
+    index_text,
+    plus_bias,
+    sum_of_deltas,
+    summed,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
@@ -21,7 +29,8 @@ class FullyConnected(Layer):
     (H, W, C). A sequence is multiplied at each step.
     """
 
-    explain = arithmetic.dense
+    ignores_padding = True
+    runs_in_pieces = True
     weights: Array
     bias: Array
     checked: ClassVar[Checks] = {"units": checks.whole_number, "initializer": check_initializer}
@@ -46,7 +55,8 @@ class FullyConnected(Layer):
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         ordered = x.transpose(1, 2, 0, 3) if x.ndim == 4 else x  # an image is now (H, W, C, N)
-        columns = ops.reshape(ordered, (self.weights.shape[1], -1))  # (inputs, N)
+        inputs = math.prod(x.shape[:-1]) if x.ndim == 4 else len(x)
+        columns = ops.reshape(ordered, (inputs, -1))  # (inputs, N)
         y = ops.dense(columns, self.weights, self.bias)  # (units, N)
         return ops.reshape(y, (*self.output_shape([x.shape[:-1]]), -1)), (columns, ordered.shape, ctx.wanted)
 
@@ -68,3 +78,41 @@ class FullyConnected(Layer):
     def summary(self) -> str:
         reads_images = self._built_for and len(self._built_for[0][0]) == 3
         return f"{self.units} units" + (", reading (H, W, C) in C order" if reads_images else "")
+
+    def over_whole_image(self, shape: Shape) -> Layer:
+        """Return the convolution whose kernel is as large as one window's map."""
+        C, H, W = shape
+        conv = Conv2d((H, W), self.units)
+        kernels = np.ascontiguousarray(self.weights.T).reshape(H, W, C, self.units)
+        vars(conv).update(weights=kernels, bias=self.bias, parameter_names=("weights", "bias"))
+        return conv
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        if len(x.sample) == 2:  # at each step of a sequence
+            return nodes.add("Add", nodes.add("MatMul", self.weights, x), self.bias[:, None])
+        C, *plane = x.sample
+        w = np.moveaxis(self.weights.reshape(self.units, *plane, C), -1, 1)  # Flatten reads (C, H, W)
+        rows = nodes.add("Flatten", x) if plane else x
+        return nodes.add("Gemm", rows, w.reshape(self.units, -1), self.bias, transB=1)
+
+    def explain(self, at: Question) -> str:
+        x = at.record.x
+        sample = x.shape[1:] if x.ndim == 4 else x.shape[-1:]  # what one set of weights reads: an image, or features
+        if at.of == "dbias":
+            return sum_of_deltas(at.index[0])
+        if at.of == "y":
+            return f"""
+                inputs = record.x[{at.place}].reshape(-1)  # the inputs, in one row
+                weights = layer.weights[{at.index[-1]}]  # the weights of unit {at.index[-1]}
+                {plus_bias("inputs", "weights", at.index[-1])}"""
+        if at.of == "dweights":
+            unit, column = at.index
+            return f"""
+                inputs = record.x[..., {index_text(*np.unravel_index(column, sample))}]  # what this weight multiplied
+                deltas = record.dy[..., {unit}]  # dy of its unit
+                {summed("inputs", "deltas")}"""
+        place, within = at.index[: -len(sample)], at.index[-len(sample) :]
+        return f"""
+            deltas = record.dy[{index_text(*place)}]  # dy of every unit
+            weights = layer.weights[:, {np.ravel_multi_index(within, sample)}]  # each unit's weight for this input
+            {summed("deltas", "weights")}"""

@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    Question,
+    times,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
 from deeplearn.ops import Array
 
@@ -16,7 +20,7 @@ class Dropout(Layer):
     The mask's mean is 1, so prediction needs no correction: there y = x.
     """
 
-    explain = arithmetic.dropout
+    acts_per_position = True
     checked: ClassVar[Checks] = {"probability": checks.fraction}
 
     def __init__(self, probability: float = 0.5, *, name: str | None = None) -> None:
@@ -37,3 +41,12 @@ class Dropout(Layer):
 
     def summary(self) -> str:
         return f"drops {100 * self.probability:g}%"
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Dropout", x, self.probability)
+
+    def explain(self, at: Question) -> str:
+        if not at.training:
+            return f"result = record.x[{at}]  # prediction drops nothing"
+        mask = f"record.saved.swapaxes(0, -1)[{at}]  # 0 if dropped, else 1 / (1 - {self.probability:g})"
+        return f"mask = {mask}\n{times(at, 'mask')}"

@@ -6,10 +6,13 @@ from typing import ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    Question,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape
 from deeplearn.ops import Array
 
 
@@ -19,7 +22,7 @@ class Embedding(Layer):
     dweights[:, v] is the sum of dy wherever x is v. A symbol's number is only a name, so there is no dx.
     """
 
-    explain = arithmetic.embedding
+    acts_per_position = True
     weights: Array
     checked: ClassVar[Checks] = {
         "dimension": checks.whole_number,
@@ -61,3 +64,23 @@ class Embedding(Layer):
 
     def summary(self) -> str:
         return f"{self.dimension} numbers for each of {self.symbols} symbols"
+
+    def small_example(self) -> Example:
+        return Example((3, 1), symbols=self.symbols)
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        """An unknown symbol gets one of two rows of zeros, at -1 and at `symbols`."""
+        table = np.vstack([self.weights.T, np.zeros((2, self.dimension))])
+        symbols = nodes.add("Clip", nodes.add("Squeeze", x, [1]), -1.0, float(self.symbols))  # (N, T)
+        rows = nodes.add("Gather", table, nodes.cast(symbols, np.int64))  # (N, T, dimension)
+        return nodes.add("Transpose", rows, perm=(0, 2, 1))
+
+    def explain(self, at: Question) -> str:
+        if at.of == "y":
+            return f"""
+                symbol = int(record.x[{at.place}, 0])  # its number
+                result = layer.weights[{at.index[-1]}, symbol]"""
+        row, symbol = at.index
+        return f"""
+            deltas = record.dy[..., {row}][record.x[..., 0] == {symbol}]  # dy wherever the symbol is {symbol}
+            result = deltas.sum()"""

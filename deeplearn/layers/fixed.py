@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Layer, Shape, shape_text
+from deeplearn.layers.explaining import (
+    Question,
+    index_text,
+    times,
+)
+from deeplearn.layers.exporting import Nodes, Tensor, per_channel
+from deeplearn.layers.layer import Arrays, Example, Layer, Shape, shape_text
 from deeplearn.ops import Array
 
 
@@ -19,7 +24,6 @@ class Scaling(Layer):
     Each is one number, one for each channel, or a whole image (H, W, C), such as a mean image to subtract.
     """
 
-    explain = arithmetic.scaling
     _zeros: Array
     _ones: Array
 
@@ -57,6 +61,26 @@ class Scaling(Layer):
         rows = ops.reshape(x, (self.scale.size, -1))
         return ops.batch_norm(rows, self._zeros, self._ones, _in_a_row(self.scale), offset, 0, False).reshape(x.shape)
 
+    @property
+    def acts_per_position(self) -> bool:  # type: ignore[override]
+        return self.scale.ndim == 1
+
+    def small_example(self) -> Example:
+        return Example(self.scale.shape) if self.scale.size > 1 else Example()
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        scale, offset = (a.transpose(2, 0, 1) if a.ndim == 3 else per_channel(a, x) for a in (self.scale, self.offset))
+        scaled = x if (scale == 1).all() else nodes.add("Mul", x, scale)
+        return nodes.add("Add", scaled, offset)
+
+    def explain(self, at: Question) -> str:
+        if self.scale.ndim == 3:  # a number for each place
+            own = index_text(*at.index[1:])
+        else:  # one for each channel, or one for all
+            own = index_text(at.index[-1] if self.scale.size > 1 else 0)
+        lines = f"scale = layer.scale[{own}]  # fixed\n{times(at, 'scale')}"
+        return lines + (f" + layer.offset[{own}]" if at.of == "y" else "")
+
 
 def _in_a_row(factors: Array) -> Array:
     return ops.reshape(factors.transpose(2, 0, 1), (-1,)) if factors.ndim == 3 else factors
@@ -70,8 +94,6 @@ class Reshape(Layer):
     >>> Reshape((2, 3, 4)).output_shape([(24,)])
     (4, 2, 3)
     """
-
-    explain = arithmetic.reshape
 
     def __init__(self, size: int | Sequence[int], *, name: str | None = None) -> None:
         super().__init__(name)
@@ -95,3 +117,17 @@ class Reshape(Layer):
 
     def summary(self) -> str:
         return "a channel at a time"
+
+    def small_example(self) -> Example:
+        return Example((math.prod(self.shape),))
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Reshape", x, [0, *self.shape])  # 0 keeps the batch size
+
+    def explain(self, at: Question) -> str:
+        own, other = (at.record.y, "x") if at.of == "y" else (at.record.x, "dy")
+        n, *plane, c = at.index
+        place = np.ravel_multi_index((c, *plane), (own.shape[-1], *own.shape[1:-1]))
+        return f"""
+            row = np.moveaxis(record.{other}[{n}], -1, 0).reshape(-1)  # a channel at a time
+            result = row[{place}]"""

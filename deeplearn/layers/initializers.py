@@ -1,4 +1,4 @@
-"""First values for weights. One output reads fan_in inputs, and one input feeds fan_out outputs.
+"""Weight initialisation. One output reads fan_in inputs, and one input feeds fan_out outputs.
 
 glorot          uniform on +-sqrt(6 / (fan_in + fan_out))       Glorot and Bengio (2010)
 he              normal with variance 2 / fan_in                 He, Zhang, Ren and Sun (2015)

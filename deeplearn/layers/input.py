@@ -13,9 +13,12 @@ from deeplearn.data.columns import read_columns
 from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form, with_drawings_prepared
 from deeplearn.data.picture_files import picture_size
 from deeplearn.data.scale import MAX_NOISY_PIXEL, Scale, checked_kind, white_of
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
+from deeplearn.layers.explaining import (
+    Question,
+)
+from deeplearn.layers.exporting import Nodes, Tensor, per_channel
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
@@ -45,7 +48,7 @@ class Input(Layer):
         rescale-symmetric   (min + max)/2   (max - min)/2
     """
 
-    explain = arithmetic.normalized_input
+    acts_per_position = True
     input_count = 0
     shape: Shape  # of one sample, with the channels first
     mean: Array
@@ -190,6 +193,27 @@ class Input(Layer):
             spread = over_channels(np.maximum, chunks()) - over_channels(np.minimum, chunks())
             self.origin = _origin(mean, spread)
         self.mean, self.std = self.measured_from_origin(mean) / white, np.where(varies, std / white, 1)
+
+    def small_example(self) -> Example:
+        return Example((*self.shape[1:], self.shape[0]))
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        if self.normalization == "none":
+            return x
+        return nodes.add("Div", nodes.add("Sub", x, per_channel(self.mean, x)), per_channel(self.std, x))
+
+    def explain(self, at: Question) -> str:
+        c = at.index[-1]
+        if self.normalization == "none":
+            return f"result = record.{'x' if at.of == 'y' else 'dy'}[{at}]  # nothing is normalised"
+        std = f"std = layer.std[{c}]  # of channel {c}"
+        if at.of == "dx":
+            return f"delta = record.dy[{at}]  # dy\n{std}\nresult = delta / std"
+        return f"""
+            value = record.x[{at}]  # the input
+            mean = layer.mean[{c}]  # of channel {c}
+            {std}
+            result = (value - mean) / std"""
 
 
 class ImageInput(Input):

@@ -1,14 +1,15 @@
-"""What every layer is, and all that a layer of your own must be: `forward` and `backward`.
+"""The base class of all layers. A layer of your own needs only `forward` and `backward`.
 
 Layers see the batch axis last: images are (C, H, W, N), features (F, N) and sequences (F, T, N). The shape of one
 sample leaves N out. A network is built for sequences of one step, and then takes any T.
 """
 
+import copy
 import difflib
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +24,14 @@ Arrays = dict[str, Array]
 Checks = dict[str, Callable[[str, Any], Any]]
 
 _COMMON_CHECKS = {"name": settings.layer_name, "learn_rate_factor": settings.factors, "l2_factor": settings.factors}
+
+
+class Example(NamedTuple):
+    """A small input that suits a layer, for pencil-and-paper exercises."""
+
+    size: Shape = (4,)  # of one sample, as users write it: (H, W, C), (T, F) or (F,)
+    samples: int = 1
+    symbols: int | None = None  # if it is given, the values must be whole numbers from 0 to symbols - 1
 
 
 class Layer:
@@ -47,6 +56,13 @@ class Layer:
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
     checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned
 
+    # Traits. Each default is the safe answer. They are believed only while `is_built_in`, so a subclass or a patch
+    # cannot inherit a promise. Other layers are probed instead: see network/over_time.py.
+    acts_per_position = False  # each pixel or step of y depends only on that of x, which implies the next two traits
+    ignores_padding = False  # y at the real steps of a sequence does not depend on its padding
+    runs_in_pieces = False  # a sequence may be fed piece by piece, with only the state in `carries` passed on
+    gives_probabilities = False  # y sums to 1 over the channels
+
     _arguments: tuple[tuple, dict[str, Any]]
     _built_for: Any = None  # the input shapes, the dtype and the settings that `setup` last saw
 
@@ -54,24 +70,24 @@ class Layer:
         self.name = name
 
     def forward(self, x: Any, ctx: Context) -> tuple[Any, Any]:
-        """y, and whatever backward will need."""
+        """Return the output y, and whatever backward will need."""
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x, ctx) that returns y, saved.")
 
     def backward(self, saved: Any, dy: Any) -> tuple[Any, Arrays]:
-        """dx, and {parameter name: gradient}."""
+        """Given the gradient with respect to y, return that with respect to x, and {parameter name: gradient}."""
         raise NotImplementedError(
             f"{type(self).__name__} needs a method backward(self, saved, dy) that returns dx, {{name: gradient}}."
         )
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays | tuple[Arrays, Arrays] | None:
-        """First values, as {name: array}, of the parameters, or of (parameters, state). They become attributes."""
+        """Return the initial parameters as {name: array}, or (parameters, state). The arrays become attributes."""
         return None
 
     def output_shape(self, input_shapes: Sequence[Shape]) -> Any:
         """The shape of one sample's output, or a list of them for several outputs. By default `forward` is tried."""
         dtype = self._built_for[1] if self._built_for else np.float64
         x = tuple(np.ones((*shape, 2), dtype) for shape in input_shapes)
-        ctx = Context()
+        ctx = self.fresh_context()
         ctx.lengths = next((np.full(2, shape[1], np.int32) for shape in input_shapes if len(shape) == 2), None)
         with ops.using("numpy"), np.errstate(all="ignore"):
             y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
@@ -83,6 +99,14 @@ class Layer:
     def sliding_window(self, shape: Shape) -> ops.Window | None:
         """The window that the layer slides over an image of this shape, if any. Receptive fields follow from it."""
         return None
+
+    def over_whole_image(self, shape: Shape) -> "Layer | None":
+        """Return a new layer that does to each window of a large map what this one does to a map of `shape`, if any."""
+        return copy.copy(self) if self.acts_per_position else None
+
+    def small_example(self) -> Example:
+        """Describe the input that `dl.exercise` makes for this layer."""
+        return Example()
 
     def config(self) -> dict[str, Any]:
         """The arguments that the layer was made with."""
@@ -139,7 +163,7 @@ class Layer:
             yield from child.walk(f"{path}/{name}" if path else name)
 
     def factors_of(self, parameter: str) -> tuple[float, float]:
-        """What multiplies the learning rate, and what multiplies the L2 penalty, for one parameter."""
+        """Return one parameter's factors for the learning rate and for the L2 penalty."""
         rate, l2 = (f.get(parameter, 1) if isinstance(f, dict) else f for f in (self.learn_rate_factor, self.l2_factor))
         return rate, l2
 
@@ -157,6 +181,30 @@ class Layer:
     def is_own_code(self) -> bool:
         """Whether a user wrote, overrode or edited `forward` or `backward`. They then get NumPy copies to work on."""
         return not (ops.is_original(self.forward) and ops.is_original(self.backward))
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether every method of the layer is the library's, unedited and unpatched."""
+        methods = [item for owner in (self, *type(self).__mro__) for item in vars(owner).values()]
+        return not self.is_own_code and all(map(ops.is_original, filter(inspect.isfunction, methods)))
+
+    def has_matching(self, method: str, *described: str) -> bool:
+        """Whether the layer has this method, and it was written for the `described` methods that now run.
+
+        For example, a subclass or a patch that brings its own `forward` does not match the `to_onnx` that it inherits.
+        """
+        for owner in (self, *type(self).__mro__):
+            if method in vars(owner):
+                running = [getattr(self, name) for name in described if hasattr(self, name)]
+                is_patched = ops.is_original(getattr(self, method)) and not all(map(ops.is_original, running))
+                return not is_patched
+            if any(name in vars(owner) for name in described):
+                break
+        return False
+
+    def fresh_context(self, training: bool = False, seed: int = 0) -> Context:
+        """Return a context in which the layer starts a new sequence, whatever state it has stored."""
+        return Context(training, seed=seed, state={(id(self), name): None for name in self.carries})
 
     def checked_pair(self, result: Any, method: str, expected: str) -> tuple[Any, Any]:
         if not (isinstance(result, tuple) and len(result) == 2):
@@ -178,7 +226,7 @@ class Layer:
                 raise ValueError(f"The {name} of {self!r} must have the shape {old.shape}, not {value.shape}.")
         elif check := self.checked.get(name) or _COMMON_CHECKS.get(name):
             value = check(name, value)
-        elif type(self).__module__.startswith("deeplearn.layers.") and not hasattr(self, name):
+        elif not hasattr(self, name):
             self._refuse_misspelt(name)
         if name in ("learn_rate_factor", "l2_factor") and isinstance(value, dict) and self.parameter_names:
             for parameter in value:
@@ -188,7 +236,7 @@ class Layer:
     def _refuse_misspelt(self, name: str) -> None:
         """MATLAB's `Weights` or PyTorch's `weight` would become a new attribute, which no built-in layer reads."""
         close = self.parameter_names and difflib.get_close_matches(name, self.parameter_names, cutoff=0.8)
-        if name[0].isupper() or (close and name not in close):
+        if (name[0].isupper() or (close and name not in close)) and self.is_built_in:
             known = [*self.parameter_names, *self.checked, *_COMMON_CHECKS]
             raise AttributeError(f"{type(self).__name__} has no {name!r}. {checks.suggestion(name, known)}")
 
@@ -199,7 +247,7 @@ class Layer:
 
 @functools.lru_cache
 def constructor_signature(constructor: Callable[..., None]) -> inspect.Signature:
-    """Without `self`."""
+    """Return a constructor's signature without `self`."""
     signature = inspect.signature(constructor)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
 

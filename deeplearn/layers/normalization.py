@@ -1,14 +1,21 @@
-"""Normalisation layers. Their derivatives are in ops/batch_norm.py, ops/group_norm.py and ops/cross_channel_norm.py."""
+"""Batch and group normalisation. Their derivatives are in ops/batch_norm.py and ops/group_norm.py."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.layers.explaining import (
+    Question,
+    index_text,
+    sum_of_deltas,
+    summed,
+)
+from deeplearn.layers.exporting import Nodes, Tensor, per_channel
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape
 from deeplearn.ops import Array
 
 
@@ -20,7 +27,6 @@ class BatchNorm(Layer):
     each step sets mean = (1 - decay) mean + decay * the batch's mean, and likewise for the variance.
     """
 
-    explain = arithmetic.batch_norm
     scale: Array
     offset: Array
     mean: Array
@@ -71,6 +77,42 @@ class BatchNorm(Layer):
     def summary(self) -> str:
         return "" if self.decay is None else f"moving statistics, decay {self.decay:g}"
 
+    def over_whole_image(self, shape: Shape) -> Layer:
+        """In prediction the statistics are fixed, so each position is normalised on its own."""
+        return copy.copy(self)
+
+    def small_example(self) -> Example:
+        return Example(samples=2)
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        arrays = self.scale, self.offset, self.mean, self.variance
+        return nodes.add("BatchNormalization", x, *arrays, epsilon=self.epsilon)
+
+    def explain(self, at: Question) -> str:
+        c = at.index[-1]
+        if at.of == "doffset":
+            return sum_of_deltas(c)
+        of_batch = at.training and not self.frozen
+        source = "of this channel, in this batch" if of_batch else "stored for this channel"
+        start = f"""
+            values = record.x[..., {c}]
+            mean = {"values.mean()" if of_batch else f"layer.mean[{c}]"}  # {source}
+            variance = {"values.var()" if of_batch else f"layer.variance[{c}]"}  # likewise
+            std = np.sqrt(variance + layer.epsilon)  # the divisor"""
+        if at.of == "y":
+            return start + _scaled(at)
+        if at.of == "dscale":
+            return f"""{start}
+                normal = (values - mean) / std  # all that the scale multiplied
+                {_scale_gradient(c)}"""
+        if not of_batch:
+            return f"""{start}
+                delta = record.dy[{at}]  # dy
+                result = layer.scale[{c}] * delta / std"""
+        return f"""{start}
+            deltas = layer.scale[{c}] * record.dy[..., {c}]
+            {_through_statistics(at.place)}"""
+
 
 class GroupNorm(Layer):
     """y = scale (x - mean) / sqrt(variance + epsilon) + offset, over a group of one sample's channels.
@@ -78,7 +120,6 @@ class GroupNorm(Layer):
     One group is layer normalisation, and one group for each channel is instance normalisation.
     """
 
-    explain = arithmetic.group_norm
     scale: Array
     offset: Array
     checked: ClassVar[Checks] = {"groups": checks.whole_number, "epsilon": checks.positive}
@@ -107,33 +148,59 @@ class GroupNorm(Layer):
     def summary(self) -> str:
         return f"{self.groups} groups"
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        """Each group becomes one channel, which is then normalised on its own."""
+        if len(x.sample) == 2:
+            raise ValueError(f"Cannot export {nodes.title!r}: GroupNorm is exported for images and features only.")
+        groups = nodes.add("Reshape", x, [0, self.groups, -1])
+        ones, zeros = np.ones(self.groups), np.zeros(self.groups)
+        xhat = nodes.add("InstanceNormalization", groups, ones, zeros, epsilon=self.epsilon)
+        scaled = nodes.add("Mul", nodes.add("Reshape", xhat, [0, *x.sample]), per_channel(self.scale, x))
+        return nodes.add("Add", scaled, per_channel(self.offset, x))
 
-class CrossChannelNorm(Layer):
-    """y = x / (k + alpha * the mean of x^2 over the `size` nearest channels)^beta, as in AlexNet."""
+    def explain(self, at: Question) -> str:
+        c = at.index[-1]
+        if at.of == "doffset":
+            return sum_of_deltas(c)
+        size = at.record.x.shape[-1] // self.groups
+        within = c % size
+        group = f"{c - within}:{c - within + size}"
+        if at.of == "dscale":
+            return f"""
+                groups = record.x[..., {group}]
+                normals = np.array([(group - group.mean()) / np.sqrt(group.var() + layer.epsilon) for group in groups])
+                normal = normals[..., {within}]  # all that the scale multiplied
+                {_scale_gradient(c)}"""
+        n, *plane, _ = at.index
+        start = f"""
+            values = record.x[{n}, ..., {group}]
+            mean = values.mean()  # of channels {group} in this sample
+            std = np.sqrt(values.var() + layer.epsilon)  # the divisor"""
+        if at.of == "y":
+            return start + _scaled(at)
+        return f"""{start}
+            deltas = layer.scale[{group}] * record.dy[{n}, ..., {group}]
+            {_through_statistics(index_text(*plane, within))}"""
 
-    explain = arithmetic.cross_channel_norm
-    checked: ClassVar[Checks] = {
-        "size": checks.whole_number,
-        "alpha": checks.number,
-        "beta": checks.number,
-        "k": checks.positive,
-    }
 
-    @checks.suggests_options
-    def __init__(
-        self, size: int, *, alpha: float = 1e-4, beta: float = 0.75, k: float = 2, name: str | None = None
-    ) -> None:
-        super().__init__(name)
-        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+def _scaled(at: Question) -> str:
+    c = at.index[-1]
+    return f"""
+        value = record.x[{at}]  # the input
+        normal = (value - mean) / std  # normalised
+        scale = layer.scale[{c}]  # learnt
+        offset = layer.offset[{c}]  # learnt
+        result = scale * normal + offset"""
 
-    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
-        return ops.cross_channel_norm(x, self.size, self.alpha, self.beta, self.k), x
 
-    def backward(self, x: Array, dy: Array) -> tuple[Array, Arrays]:
-        return ops.cross_channel_norm_backward(x, dy, self.size, self.alpha, self.beta, self.k), {}
+def _scale_gradient(c: int) -> str:
+    return f"deltas = record.dy[..., {c}]  # dy there\n{summed('normal', 'deltas')}"
 
-    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
-        return input_shapes[0]
 
-    def summary(self) -> str:
-        return f"over {self.size} channels"
+def _through_statistics(own: str) -> str:
+    return f"""
+        normal = (values - mean) / std
+        direct = deltas[{own}]  # scale times dy
+        through_mean = deltas.mean()  # this input moves the mean
+        through_variance = normal[{own}] * (deltas * normal).mean()  # and the variance
+        result = (direct - through_mean - through_variance) / std"""

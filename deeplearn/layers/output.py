@@ -1,4 +1,4 @@
-"""Where a network ends: layers that pass their input on as the prediction, and compare it with targets in training."""
+"""Output layers. They pass their input on as the prediction, and in training compute its loss."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -7,9 +7,15 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data.labels import comparable, label_array, listed, places_among
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape, batch_shape_text, shape_text
+from deeplearn.layers.explaining import (
+    PADDING,
+    Question,
+    index_text,
+    nothing,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape, batch_shape_text, shape_text
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
@@ -17,6 +23,7 @@ from deeplearn.training import Column
 class Output(Layer):
     """For a loss of your own, write `loss(y, t, ctx)`. Its targets are numbers in the shape of the prediction."""
 
+    acts_per_position = True
     reports = 0  # how many further single numbers `loss` returns, for `metrics`
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
@@ -59,14 +66,15 @@ class Output(Layer):
             )
         return Column(t, dtype, (0, t.ndim - 1, *range(1, t.ndim - 1)))
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Flatten", x) if x.sample[1:] == (1, 1) else x
+
 
 class Regression(Output):
     """L = sum of (y - t)^2 / (2 N), over all responses and N samples. dy = (y - t) / N. The RMSE is sqrt(2 L).
 
     With a target at every step, each real step counts as a sample, and padding does not.
     """
-
-    explain = arithmetic.regression
 
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         if y.ndim == 3 and ctx.lengths is not None:
@@ -82,6 +90,18 @@ class Regression(Output):
 
     def summary(self) -> str:
         return "half the squared error"
+
+    def explain(self, at: Question) -> str:
+        if at.of == "y":
+            return _passed_on(at)
+        by_step = at.lengths is not None and at.record.x.ndim == 3
+        if by_step and at.index[1] >= at.lengths[at.index[0]]:
+            return PADDING
+        return f"""
+            output = record.x[{at}]  # the prediction
+            target = {float(at.targets.reshape(at.record.x.shape)[at.index])!r}  # what it should be
+            count = {at.lengths.sum() if by_step else len(at.record.x)}  # the loss is a mean over this many
+            result = (output - target) / count"""
 
 
 def _check_classes(name: str, classes: Any) -> np.ndarray | None:
@@ -113,7 +133,6 @@ class Classification(Output):
     `class_weights` is {label: weight}, or one weight for each class in order.
     """
 
-    explain = arithmetic.classification
     reports = 1
     checked: ClassVar[Checks] = {"classes": _check_classes}
 
@@ -185,3 +204,25 @@ class Classification(Output):
 
     def summary(self) -> str:
         return "cross-entropy" + ("" if self.classes is None else f" over {listed(self.classes, most=3)}")
+
+    def small_example(self) -> Example:
+        return Example() if self.class_weights is None else Example((len(self.class_weights),))
+
+    def explain(self, at: Question) -> str:
+        if at.of == "y":
+            return _passed_on(at)
+        label = int(at.targets[at.index[: at.targets.ndim]])
+        if label < 0:
+            return PADDING
+        if label != at.index[-1]:
+            return nothing("the loss reads only the true class's probability")
+        return f"""
+            probability = record.x[{at}]  # of the true class; the loss is -ln of it
+            weight = {1 if self.class_weights is None else f"layer.class_weights[{label}]"}  # of that class
+            count = {(at.targets >= 0).sum()}  # the loss is a mean over this many
+            result = -weight / (count * max(probability, 1e-30))"""
+
+
+def _passed_on(at: Question) -> str:
+    index = at.index if at.record.x.ndim == len(at.index) else (at.index[0], 0, 0, at.index[1])
+    return f"result = record.x[{index_text(*index)}]  # the prediction is passed on"

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    Question,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.layer import Arrays, Layer, Shape
-from deeplearn.layers.sliding import Sliding, require_image
+from deeplearn.layers.sliding import UNCOVERED, Sliding, covered_text, padded_text, readers, require_image
 from deeplearn.ops import Array
 
 
@@ -38,8 +41,6 @@ class MaxPool2d(_Pool):
     The stride is 1 unless given, so halving an image takes MaxPool2d(2, stride=2).
     """
 
-    explain = arithmetic.max_pool
-
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         window = self.sliding_window(x.shape[:-1])
         y, winner = ops.max_pool(x, window)
@@ -49,11 +50,33 @@ class MaxPool2d(_Pool):
         winner, x_shape, window = saved
         return ops.max_pool_backward(dy, winner, x_shape, window), {}
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("MaxPool", x, **self._onnx_window(x))
+
+    def explain(self, at: Question) -> str:
+        window, (n, i, j, c) = self._window_of(at), at.index
+        image = padded_text(f"record.x[{n}, :, :, {c}]", window, fill=", constant_values=-np.inf")
+        if at.of == "y":
+            return f"""
+                image = {image}
+                patch = image[{covered_text(window, i, j)}]  # what the window covers
+                result = patch.max()"""
+        (rows, us), (columns, vs) = readers(window, at, 0), readers(window, at, 1)
+        if not (rows and columns):
+            return UNCOVERED
+        (h, w), (down, across) = window.size, window.stride
+        return f"""
+            image = {image}
+            places = {[(row, column) for row in rows for column in columns]}
+            patches = np.array([image[{down} * i :, {across} * j :][:{h}, :{w}] for i, j in places])  # its windows
+            winners = np.array([patch.T.argmax() for patch in patches])  # where each is largest, column by column
+            won = winners == {[u + h * v for u in us for v in vs]}  # whether that is this input
+            deltas = np.array([record.dy[{n}, i, j, {c}] for i, j in places])  # dy of each window
+            result = deltas[won].sum()"""
+
 
 class AveragePool2d(_Pool):
     """y = the mean of the h*w values in the window, padded zeros included. Each of them gets dy / (h*w)."""
-
-    explain = arithmetic.mean_pool
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
         window = self.sliding_window(x.shape[:-1])
@@ -62,6 +85,25 @@ class AveragePool2d(_Pool):
     def backward(self, saved: Any, dy: Array) -> tuple[Array, Arrays]:
         x_shape, window = saved
         return ops.mean_pool_backward(dy, x_shape, window), {}
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("AveragePool", x, count_include_pad=1, **self._onnx_window(x))
+
+    def explain(self, at: Question) -> str:
+        window, (n, i, j, c) = self._window_of(at), at.index
+        count = window.size[0] * window.size[1]
+        if at.of == "y":
+            return f"""
+                image = {padded_text(f"record.x[{n}, :, :, {c}]", window)}
+                patch = image[{covered_text(window, i, j)}]  # what the window covers
+                total = patch.sum()  # their sum
+                result = total / {count}"""
+        (rows, _), (columns, _) = readers(window, at, 0), readers(window, at, 1)
+        if not (rows and columns):
+            return UNCOVERED
+        return f"""
+            deltas = record.dy[{n}, :, :, {c}][{rows}][:, {columns}]  # dy of each window that covers this input
+            result = deltas.sum() / {count}"""
 
 
 class _WholeImage(Sliding):
@@ -81,6 +123,18 @@ class _WholeImage(Sliding):
 class GlobalMaxPool2d(_WholeImage, MaxPool2d):
     """The largest value of each channel."""
 
+    def over_whole_image(self, shape: Shape) -> Layer:
+        return MaxPool2d(shape[1:])
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("GlobalMaxPool", x)
+
 
 class GlobalAveragePool2d(_WholeImage, AveragePool2d):
     """The mean of each channel."""
+
+    def over_whole_image(self, shape: Shape) -> Layer:
+        return AveragePool2d(shape[1:])
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("GlobalAveragePool", x)

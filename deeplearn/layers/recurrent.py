@@ -13,10 +13,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import arithmetic
 from deeplearn.layers.context import Context
+from deeplearn.layers.explaining import (
+    PADDING,
+    Question,
+    summed,
+)
+from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
-from deeplearn.layers.layer import Arrays, Checks, Layer, Shape
+from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape
 from deeplearn.layers.sequence_input import lengths_of, require_sequence
 from deeplearn.ops import Array
 from deeplearn.ops.gru import through_time as gru_through_time
@@ -28,6 +33,8 @@ class Recurrent(Layer):
 
     gate_names: tuple[str, ...]
     directions = 1
+    ignores_padding = True
+    runs_in_pieces = True
     input_weights: Array
     recurrent_weights: Array
     bias: Array
@@ -144,6 +151,74 @@ class Recurrent(Layer):
         """Return dz, and the gradients with respect to the states by name."""
         raise NotImplementedError
 
+    def small_example(self) -> Example:
+        return Example((3, 1))
+
+    def _onnx_nodes(self, nodes: Nodes, x: Tensor, operator: str, gates: tuple[str, ...], **options: Any) -> str:
+        """ONNX orders the gates differently, and has a second bias for R h', which is 0 here."""
+        if any(getattr(self, name) is not None for name in self.carries):
+            raise ValueError(
+                f"{nodes.title!r} holds a state from earlier predictions. Export net.reset_state() instead."
+            )
+        D, H = self.directions, self.units
+        order = [self.gate_names.index(gate) for gate in gates]
+
+        def reordered(array: np.ndarray) -> np.ndarray:
+            return array.reshape(D, len(gates), H, -1)[:, order].reshape(D, len(gates) * H, -1)
+
+        W, R, b = reordered(self.input_weights), reordered(self.recurrent_weights), reordered(self.bias)[..., 0]
+        steps = nodes.add("Transpose", x, perm=(2, 0, 1))  # (T, N, F)
+        inputs = steps, W, R, np.hstack([b, np.zeros_like(b)]), x.lengths
+        options |= {"hidden_size": H, "direction": "bidirectional" if D == 2 else "forward"}
+        hs, h_last = nodes.add_with_outputs(2, operator, *inputs, **options)  # (T, D, N, H), (D, N, H)
+        if self.output == "last":
+            return nodes.add("Flatten", nodes.add("Transpose", h_last, perm=(1, 0, 2)))  # (N, D H)
+        return nodes.add("Reshape", nodes.add("Transpose", hs, perm=(2, 1, 3, 0)), [0, D * H, -1])  # (N, D H, T)
+
+    def _locate(self, at: Question) -> tuple[int, int, int, int]:
+        """Return the sample, the step, the direction and the unit of an output."""
+        n = at.index[0]
+        d, unit = divmod(at.index[-1], self.units)
+        last = 0 if d else int(at.lengths[n]) - 1  # the backward direction ends at step 0
+        return n, last if self.output == "last" else at.index[1], d, unit
+
+    def _explain_gate_sums(self, n: int, t: int, d: int, unit: int) -> str:
+        gates = len(self.gate_names)
+        return f"""
+            rows = {[(d * gates + gate) * self.units + unit for gate in range(gates)]}  # this unit's row for each gate
+            inputs = record.x[{n}, {t}]  # at step {t}
+            hidden = record.saved["hs_before"][{t}, {n}, {d}]  # the state that the step before left
+            from_input = layer.input_weights[rows] @ inputs + layer.bias[rows]  # W x + b
+            from_hidden = layer.recurrent_weights[rows] @ hidden  # R h"""
+
+    def _explain_gradient(self, at: Question) -> str:
+        """Backpropagation through time has left the gradient of each gate's sum in `by_step`."""
+        if at.of == "dx":
+            names, H = [f"d_{gate}" for gate in self.gate_names], self.units
+            return f"""
+                gates = np.array([record.by_step[name][{at.place}].reshape(-1, {H}) for name in {names}])
+                deltas = gates.swapaxes(0, 1).reshape(-1, {H})  # the gradient of each gate's sum, a row for each gate
+                weights = layer.input_weights[:, {at.index[-1]}].reshape(-1, {H})  # each one's weight for this input
+                {summed("deltas", "weights")}"""
+        block, unit = divmod(at.index[0], self.units)
+        d, gate = block // len(self.gate_names), self.gate_names[block % len(self.gate_names)]
+        own = f"[:, :, {d * self.units + unit}]"
+        deltas = f'deltas = record.by_step["d_{gate}"]{own}  # the gradient of this {gate} sum, by sample and step'
+        if at.of == "dbias":
+            return f"{deltas}\nresult = deltas.sum()"
+        column = at.index[1]
+        state_before = f'record.saved["hs_before"][:, :, {d}, {column}].T'
+        if at.of == "dinput_weights":
+            inputs = f"record.x[:, :, {column}]  # what this weight multiplied"
+        elif gate == "candidate" and "reset" in self.gate_names:
+            inputs = f'{state_before} * record.by_step["reset"]{own}  # the state before, reset'
+        else:
+            inputs = f"{state_before}  # the state before"
+        return f"""
+            {deltas}
+            inputs = {inputs}
+            {summed("inputs", "deltas")}"""
+
 
 class LSTM(Recurrent):
     """c = forget c' + input candidate        h = output tanh c
@@ -152,7 +227,6 @@ class LSTM(Recurrent):
     """
 
     gate_names = ("input", "forget", "candidate", "output")
-    explain = arithmetic.lstm
     carries = ("hidden_state", "cell_state")
     cell_state: Array | None = None
 
@@ -175,6 +249,30 @@ class LSTM(Recurrent):
     def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "cs", "R", "lengths", "c0")]
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return self._onnx_nodes(nodes, x, "LSTM", ("input", "output", "forget", "candidate"))
+
+    def explain(self, at: Question) -> str:
+        if at.of != "y":
+            return self._explain_gradient(at)
+        n, t, d, unit = self._locate(at)
+        if t >= at.lengths[n]:
+            return PADDING
+        before = t + 1 if d else t - 1
+        if 0 <= before < at.lengths[n]:
+            kept = f'record.by_step["cell"][{n}, {before}, {at.index[-1]}]'
+        else:
+            kept = "0" if at.record.saved["c0"] is None else f'record.saved["c0"][{n}, {d}, {unit}]'
+        return f"""{self._explain_gate_sums(n, t, d, unit)}
+            sums = from_input + from_hidden  # for the input gate, the forget gate, the candidate and the output gate
+            input_gate = 1 / (1 + np.exp(-sums[0]))  # how much of the candidate comes in
+            forget_gate = 1 / (1 + np.exp(-sums[1]))  # how much of the cell state stays
+            candidate = np.tanh(sums[2])  # what may come in
+            output_gate = 1 / (1 + np.exp(-sums[3]))  # how much is shown
+            cell_before = {kept}  # the cell state of the step before
+            cell = forget_gate * cell_before + input_gate * candidate  # the new cell state
+            result = output_gate * np.tanh(cell)"""
+
 
 class BiLSTM(LSTM):
     """Two LSTMs, of which the second reads each sequence from its end. Their weights and outputs are stacked, in order.
@@ -183,6 +281,7 @@ class BiLSTM(LSTM):
     """
 
     directions = 2
+    runs_in_pieces = False
 
 
 class GRU(Recurrent):
@@ -192,7 +291,6 @@ class GRU(Recurrent):
     """
 
     gate_names = ("reset", "update", "candidate")
-    explain = arithmetic.gru
     carries = ("hidden_state",)
 
     def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
@@ -211,3 +309,18 @@ class GRU(Recurrent):
     @staticmethod
     def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "qs", "hs_before", "R", "lengths")]
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return self._onnx_nodes(nodes, x, "GRU", ("update", "reset", "candidate"), linear_before_reset=1)
+
+    def explain(self, at: Question) -> str:
+        if at.of != "y":
+            return self._explain_gradient(at)
+        n, t, d, unit = self._locate(at)
+        if t >= at.lengths[n]:
+            return PADDING
+        return f"""{self._explain_gate_sums(n, t, d, unit)}
+            reset = 1 / (1 + np.exp(-from_input[0] - from_hidden[0]))  # how much of the past the candidate sees
+            update = 1 / (1 + np.exp(-from_input[1] - from_hidden[1]))  # how much of the old state stays
+            candidate = np.tanh(from_input[2] + reset * from_hidden[2])  # what may come in
+            result = (1 - update) * candidate + update * hidden[{unit}]"""

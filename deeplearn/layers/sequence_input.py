@@ -12,7 +12,7 @@ from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.data.vocabulary import Vocabulary
 from deeplearn.layers.context import Context
 from deeplearn.layers.input import Input
-from deeplearn.layers.layer import Arrays, Checks, Shape
+from deeplearn.layers.layer import Arrays, Checks, Example, Shape
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
@@ -87,6 +87,9 @@ class SequenceInput(Input):
             return super().summary()
         symbols = f"{len(self.vocabulary)} {'words' if self.vocabulary.words else 'characters'}"
         return f"{symbols}, {'one-hot' if self.one_hot else 'numbered'}"
+
+    def small_example(self) -> Example:
+        return Example((3, self.shape[0]))
 
 
 def _read_texts(x: Any, vocabulary: Vocabulary, dtype: np.dtype) -> Sequences:

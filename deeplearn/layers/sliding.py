@@ -1,12 +1,18 @@
 """What convolution and pooling share: a window that slides over images."""
 
+import copy
 import functools
 import math
 from typing import Any, ClassVar
 
 from deeplearn import ops
 from deeplearn.layers import settings
-from deeplearn.layers.layer import Checks, Layer, Shape
+from deeplearn.layers.explaining import (
+    Question,
+    nothing,
+)
+from deeplearn.layers.exporting import Tensor
+from deeplearn.layers.layer import Checks, Example, Layer, Shape
 from deeplearn.text import size_text
 
 
@@ -39,6 +45,23 @@ class Sliding(Layer):
                 words.append(f"{name} {value[0] if len(set(value)) == 1 else value}")
         return ", ".join(words)
 
+    def over_whole_image(self, shape: Shape) -> Layer:
+        layer = copy.copy(self)
+        layer.padding = 0  # "same" came to no padding for one window, but might not for a larger image
+        return layer
+
+    def small_example(self) -> Example:
+        return Example((4, 4, 1))
+
+    def _onnx_window(self, x: Tensor) -> dict[str, Any]:
+        window = self.sliding_window(x.sample)
+        top, bottom, left, right = window.padding
+        return {"kernel_shape": window.size, "strides": window.stride, "pads": (top, left, bottom, right)}
+
+    def _window_of(self, at: Question) -> ops.Window:
+        _, H, W, C = at.record.x.shape
+        return self.sliding_window((C, H, W))
+
 
 @functools.lru_cache(1024)
 def _window(plane: Shape, size: Any, strides: Any, padding: Any, dilation: Any) -> ops.Window:
@@ -53,3 +76,35 @@ def _window(plane: Shape, size: Any, strides: Any, padding: Any, dilation: Any) 
 def require_image(shape: Shape) -> None:
     if len(shape) != 3:
         raise ValueError("it works on images, with rows, columns and channels. Put it before any FullyConnected layer.")
+
+
+# For the explanations of convolution and pooling
+
+UNCOVERED = nothing("no window covers this input")
+
+
+def padded_text(array: str, window: ops.Window, before: int = 0, after: int = 0, fill: str = "") -> str:
+    """Return code that pads an array, which has `before` axes before its rows and `after` axes after its columns."""
+    widths = [(0, 0)] * before + [window.padding[:2], window.padding[2:]] + [(0, 0)] * after
+    return f"np.pad({array}, {widths}{fill})" if any(window.padding) else array
+
+
+def covered_text(window: ops.Window, i: int, j: int) -> str:
+    along = zip((i, j), window.stride, window.span, window.dilation, strict=True)
+    return ", ".join(slice_text(place * stride, place * stride + span, step) for place, stride, span, step in along)
+
+
+def readers(window: ops.Window, at: Question, axis: int) -> tuple[list[int], list[int]]:
+    """Return the outputs that read this input, and the kernel position that each read it with, along one axis."""
+    place = at.index[1 + axis] + window.padding[2 * axis]  # in the padded image
+    outputs, taps = [], []
+    for tap in reversed(range(window.size[axis])):
+        output, spare = divmod(place - tap * window.dilation[axis], window.stride[axis])
+        if not spare and 0 <= output < at.record.y.shape[1 + axis]:
+            outputs.append(output)
+            taps.append(tap)
+    return outputs, taps
+
+
+def slice_text(start: int, stop: int, step: int = 1) -> str:
+    return f"{start}:{stop}" + (f":{step}" if step > 1 else "")

@@ -1,4 +1,4 @@
-"""Closing the loop: a network's answer at one step becomes its input at the next. That is forecasting, and writing."""
+"""Autoregressive forecasting and text generation: a network's output at one step becomes its input at the next."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -69,7 +69,7 @@ def generate(
 
 
 def _drawn(p: np.ndarray, temperature: float, rng: np.random.Generator) -> int:
-    """k, with a probability in proportion to p[k]^(1 / temperature). At temperature 0, the most probable."""
+    """Draw k with a probability in proportion to p[k]^(1 / temperature). Temperature 0 gives the most probable."""
     best = p.argmax()
     if temperature < 1e-6:
         return int(best)

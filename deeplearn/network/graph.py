@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from deeplearn import checks
 from deeplearn.layers import Input, Layer, Output
+from deeplearn.network.over_time import Use
 from deeplearn.ops import Array
 
 
@@ -23,6 +24,8 @@ class Graph:
     def __init__(self) -> None:
         self.layers: dict[str, Layer] = {}
         self.sources: dict[Port, Port] = {}  # the output that feeds each input
+        self.repeats: list[tuple[str, str]] = []  # pairs of paths that were given as one and the same layer object
+        self.on_sequences: list[Use] = []  # the layers that are given sequences, as found in building
 
     def copy(self, move: Callable[..., Array] | None = None) -> "Graph":
         """A copy that shares nothing. `move` is `ops.to_device` or `ops.to_numpy`, for the layers' arrays."""
@@ -81,13 +84,18 @@ class Graph:
                 raise TypeError(f"A network is made of layers, such as L.ReLU(), but one of them is {layer!r}.{fix}")
         given = {layer.name for chain in chains for layer in chain}
         names: list[list[str]] = []
+        first_paths: dict[int, str] = {}
         for chain in chains:
             names.append([])
-            for layer in map(copy.deepcopy, chain):
+            for original in chain:
+                layer = copy.deepcopy(original)
                 name = layer.name = layer.name or self._new_name(layer, given)
                 if name in self.layers:
                     raise ValueError(f"Two layers are called {name!r}. Rename one, or leave its name out.")
                 self.layers[name] = layer
+                paths = {id(part): path for path, part in original.walk(name)}
+                self.repeats += [(first_paths[key], path) for key, path in paths.items() if key in first_paths]
+                first_paths = paths | first_paths
                 if names[-1] and layer.input_count:
                     self.sources[Port(name)] = Port(names[-1][-1])
                 names[-1].append(name)
@@ -95,6 +103,7 @@ class Graph:
 
     def remove(self, name: str) -> None:
         del self.layers[self.top_level(name)]
+        self.repeats = [pair for pair in self.repeats if name not in (path.partition("/")[0] for path in pair)]
         self.sources = {to: source for to, source in self.sources.items() if name not in (to.layer, source.layer)}
 
     def replace(self, name: str, chain: Sequence[Layer]) -> None:
@@ -167,7 +176,7 @@ class Graph:
         self.layers = ordered
 
     def loose_end(self) -> str | None:
-        """What keeps the graph from running, in words."""
+        """Return a message that says why the graph cannot run, or None if it can."""
         if not self.inputs:
             return "The network has no input layer. Start it with L.ImageInput, L.FeatureInput or L.SequenceInput."
         used = {source.layer for source in self.sources.values()} | set(self.ends)

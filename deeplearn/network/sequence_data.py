@@ -1,4 +1,4 @@
-"""What a network of sequences asks of its layers and of its data, beyond what each layer checks for itself."""
+"""Checks of sequence data against a whole network, and the reading of targets for every step."""
 
 import dataclasses
 from typing import Any
@@ -11,15 +11,23 @@ from deeplearn.data.labels import label_array
 from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.layers import Classification, Embedding, Output, SequenceInput
 from deeplearn.layers.layer import Shape
+from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
 from deeplearn.training import Column
 
 
 def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
-    """Inputs must go in step with each other, and an Embedding must know the symbols that it is given."""
+    """Check that the inputs have equal lengths, that no layer reads padding, and that all symbols are known."""
     given = {name: columns[0].data for name, columns in inputs.items() if isinstance(columns[0].data, Sequences)}
     for name, sequences in list(given.items())[1:]:
         _require_same_lengths(next(iter(given.values())), sequences.lengths, f"the input {name!r}")
+    needs_padding = any(np.ptp(sequences.lengths) for sequences in given.values())
+    if needs_padding and (use := next(filter(over_time.reads_padding, graph.on_sequences), None)):
+        raise ValueError(
+            f"The sequences differ in length, so they are padded, but the result of {use.title} depends on the "
+            "padding. Make its forward read only the first ctx.lengths[n] steps of sequence n, or give sequences "
+            "of one length."
+        )
     for name, layer in graph.layers.items():
         if isinstance(layer, Embedding) and (source := graph.feeding(name)[0].layer) in given:
             entry: Any = graph.layers[source]

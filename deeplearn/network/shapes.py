@@ -1,4 +1,4 @@
-"""Building: send shapes through the layers, so that each can make its weights or object to its input."""
+"""Shape inference: pass shapes through the layers, so that each can create its weights or refuse its input."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import BatchNorm, Block, Classification, Context, GroupNorm, Layer, SequenceInput, Softmax, Value
+from deeplearn.layers import Block, Classification, Context, Layer, SequenceInput, Value
 from deeplearn.layers.layer import Shape, shape_text
+from deeplearn.network import over_time
 from deeplearn.network.graph import Graph, Port
 from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed
 
@@ -20,7 +21,7 @@ class ShapeError(ValueError):
 
 
 class Extent(NamedTuple):
-    """What is known of a value before there is any data."""
+    """The shape and the receptive field of a layer's output."""
 
     shape: Shape
     field: tuple[int, ...] | None = (1, 1)  # the rows and columns of the input that one position depends on
@@ -28,8 +29,8 @@ class Extent(NamedTuple):
 
 
 def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, list[Extent]]:
-    """Set up every layer of a sorted graph. Gives the extents of each layer's outputs, by its path."""
-    builder = Builder(rng, dtype)
+    """Set up every layer of a sorted graph. Return the extents of each layer's outputs, by its path."""
+    builder = Builder(rng, dtype, any(isinstance(layer, SequenceInput) for layer in graph.layers.values()))
     for name, layer in graph.layers.items():
         sources = graph.feeding(name)
         count = len(builder.build(name, layer, [builder.extents[port.layer][port.place] for port in sources]))
@@ -37,8 +38,8 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
             raise ShapeError(f"Layer {name!r} gives {count} outputs, so its class needs `output_count = {count}`.")
         if isinstance(layer, Classification):
             _require_probabilities(graph, name, sources[0])
-    if any(isinstance(layer, SequenceInput) for layer in graph.layers.values()):
-        _require_masking(graph, builder.extents)
+    _refuse_repeated_weights(graph)
+    graph.on_sequences = list(builder.on_sequences.values())
     return builder.extents
 
 
@@ -54,8 +55,9 @@ def work(graph: Graph, extents: dict[str, list[Extent]]) -> tuple[int, int]:
 
 
 class Builder:
-    def __init__(self, rng: np.random.Generator, dtype: Any) -> None:
-        self.rng, self.dtype = rng, dtype
+    def __init__(self, rng: np.random.Generator, dtype: Any, has_sequences: bool = False) -> None:
+        self.rng, self.dtype, self.has_sequences = rng, dtype, has_sequences
+        self.on_sequences: dict[tuple[str, int], over_time.Use] = {}
         self.extents: dict[str, list[Extent]] = {}
 
     def build(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
@@ -70,8 +72,16 @@ class Builder:
         except ValueError as error:
             given = f" cannot take {' and '.join(map(shape_text, shapes))}" if shapes else ""
             raise ShapeError(f"Layer {path!r} ({type(layer).__name__}){given}: {error}") from error
+        if self.has_sequences and not isinstance(layer, Block):
+            self._check_time(over_time.Use(path, layer, shapes or [outputs[0].shape]), outputs)
         self.extents[path] = outputs
         return outputs
+
+    def _check_time(self, use: over_time.Use, outputs: Sequence[Extent]) -> None:
+        if any(len(shape) == 2 for shape in use.shapes):
+            if problem := over_time.time_problem(use, [extent.shape for extent in outputs]):
+                raise ShapeError(f"Layer {use.title} {problem}")
+            self.on_sequences[use.path, id(use.layer)] = use
 
     def _through_block(self, path: str, block: Block, inputs: Sequence[Extent]) -> list[Extent]:
         """Run the block with a `run` that builds each layer as it is reached."""
@@ -112,10 +122,18 @@ class Builder:
         return [known[value.key] for value in y]
 
 
+def output_shapes(layer: Layer, input_shapes: list[Shape]) -> list[Shape]:
+    """Return the shape of each output. If `output_shape` was written for another forward, try the one that runs."""
+    shape = layer.output_shape(input_shapes)  # which may refuse the input
+    is_declared = type(layer).output_shape is not Layer.output_shape
+    if is_declared and layer.is_own_code and layer.input_count and not layer.has_matching("output_shape", "forward"):
+        shape = Layer.output_shape(layer, input_shapes)
+    return [checks.modest_shape("its output", tuple(part)) for part in ([shape] if np.isscalar(shape[0]) else shape)]
+
+
 def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     """A window of span s widens the receptive field by (s - 1) jumps, and its stride multiplies the jump."""
-    shape = layer.output_shape([extent.shape for extent in inputs])
-    shapes = [checks.modest_shape("its output", tuple(part)) for part in ([shape] if np.isscalar(shape[0]) else shape)]
+    shapes = output_shapes(layer, [extent.shape for extent in inputs])
     fields = [extent.field for extent in inputs if extent.field] or [(1, 1)]
     field: Any = tuple(map(max, zip(*fields, strict=True)))
     jump = inputs[0].jump if inputs else (1, 1)
@@ -131,17 +149,18 @@ def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     return [Extent(shape, field if len(shape) == 3 else None, jump) for shape in shapes]
 
 
-def _require_masking(graph: Graph, extents: dict[str, list[Extent]]) -> None:
-    for path, layer in graph.walk():
-        if isinstance(layer, BatchNorm | GroupNorm) and path in extents and len(extents[path][0].shape) == 2:
+def _refuse_repeated_weights(graph: Graph) -> None:
+    """A network holds a copy for each use of a layer, so one that was meant to be shared would silently not be."""
+    for first, second in graph.repeats:
+        layer = graph.find(first)[1]
+        if layer.parameter_names:
             raise ShapeError(
-                f"Layer {path!r} ({type(layer).__name__}) would count the padding of sequences in its statistics. "
-                "Put it after a layer with output='last', or use L.SequenceInput(..., normalization='zscore')."
+                f"{first!r} and {second!r} are one and the same {type(layer).__name__}, which has weights. For "
+                "separate weights, make a new layer for each place. To share them, run the layer twice in one L.Block."
             )
 
 
 def _require_probabilities(graph: Graph, name: str, source: Port) -> None:
     before = graph.layers[source.layer]
-    ours = type(before).__module__.startswith("deeplearn.layers.")
-    if ours and not isinstance(before, Softmax):
+    if before.is_built_in and not before.gives_probabilities:
         raise ShapeError(f"Layer {name!r} takes probabilities, but it follows {before!r}. Put L.Softmax() before it.")

@@ -6,7 +6,8 @@ A layer names its state in `carries`, leaves it with ctx.write, with the batch a
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import BiLSTM, Context, Conv1d, GlobalAveragePool1d
+from deeplearn.layers import Context
+from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
 from deeplearn.ops import Array
 
@@ -26,7 +27,7 @@ def written(graph: Graph, ctx: Context) -> State:
 
 
 class Carrier:
-    """Keeps the state between steps, in arrays that stay where they are, so that the steps can be replayed."""
+    """Keeps the state between steps. It is copied into the same arrays each time."""
 
     def __init__(self, graph: Graph, batch_size: int) -> None:
         self.graph, self.batch_size = graph, batch_size
@@ -56,12 +57,12 @@ def reset(graph: Graph) -> None:
 
 
 def require_stepwise(graph: Graph, call: str) -> None:
-    """Going on from a state must give what the whole sequence would."""
-    for path, layer in graph.walk():
-        if isinstance(layer, BiLSTM | GlobalAveragePool1d) or (isinstance(layer, Conv1d) and layer.size > 1):
+    """Refuse a network for which going on from a state would not give what the whole sequence gives."""
+    for use in graph.on_sequences:
+        if not over_time.runs_in_pieces(use):
             raise ValueError(
-                f"{call} goes on from a state, but {path!r} ({type(layer).__name__}) needs the steps around each step. "
-                "Use predict on the whole sequence, or build the network of LSTM or GRU layers."
+                f"{call} goes on from a state, but {use.title} needs the steps around each step. "
+                "Use predict on the whole sequence, or layers that carry their state, such as LSTM or GRU."
             )
     if not any(layer.carries for _, layer in graph.walk()):
         raise ValueError(f"{call} needs a network with a recurrent layer, such as L.LSTM. Use predict instead.")

@@ -50,7 +50,7 @@ def around(layer, shape, rng):
 
 
 def test_every_built_in_layer_is_tried():
-    assert set(CASES) == BUILT_IN, "Give the new layer an `explain`, and a line in tests/inspection/every_layer.py."
+    assert set(CASES) == BUILT_IN, "Give the new layer an `explain`, and a row in inspection/layer_cases.py."
 
 
 @pytest.mark.parametrize("draws", DRAWS)

@@ -7,40 +7,16 @@ from hypothesis import strategies as st
 
 import deeplearn as dl
 from deeplearn import layers as L
+from tests.inspection.every_layer import CASES
 from tests.network.examples import classifier, pictures, train
 
-small = st.integers(1, 3)
-pairs = st.tuples(small, small)
-paddings = st.sampled_from([0, 1, "same", (0, 1), (1, 0, 0, 1)])
-LAYERS = {
-    "conv": st.builds(
-        L.Conv2d,
-        pairs,
-        st.just(2),
-        stride=pairs,
-        padding=paddings,
-        dilation=st.integers(1, 2),
-        groups=st.integers(1, 2),
-    ),
-    "max pool": st.builds(L.MaxPool2d, st.integers(2, 3), stride=pairs, padding=paddings),
-    "average pool": st.builds(L.AveragePool2d, st.integers(2, 3), stride=pairs, padding=paddings),
-    "dense": st.builds(L.FullyConnected, small),
-    "group norm": st.builds(L.GroupNorm, st.integers(1, 2)),
-    "cross-channel norm": st.builds(L.CrossChannelNorm, small, alpha=st.just(0.5)),
-    "leaky": st.builds(L.LeakyReLU, st.floats(0, 2)),
-    "elu": st.builds(L.ELU, st.floats(0, 2)),
-    "dropout": st.builds(L.Dropout, st.floats(0, 0.9)),
-} | {
-    kind.__name__: st.builds(kind)
-    for kind in (L.BatchNorm, L.ReLU, L.Tanh, L.Sigmoid, L.Softmax, L.GlobalAveragePool2d, L.GlobalMaxPool2d)
-}
 
-
-@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize("kind", CASES)
 @settings(max_examples=4)
-@given(st.data(), st.integers(5, 6), st.integers(1, 2), st.booleans())
-def test_backward_agrees_with_finite_differences(kind, data, rows, N, training):
-    report = dl.gradcheck(data.draw(LAYERS[kind]), (2, rows, 5, N), training=training)
+@given(st.data(), st.integers(1, 2), st.booleans())
+def test_backward_agrees_with_finite_differences(kind, data, N, training):
+    layer, shape = data.draw(CASES[kind])
+    report = dl.gradcheck(layer, [(*shape, N)] * max(1, layer.input_count), training=training)
     assert report.ok, report
 
 
@@ -61,11 +37,6 @@ def test_backward_agrees_with_finite_differences(kind, data, rows, N, training):
 def test_merges_blocks_and_ends_agree_with_finite_differences(layer, x):
     report = dl.gradcheck(layer, x)
     assert report.ok, report
-
-
-def test_no_built_in_layer_counts_as_a_users_code():
-    kinds = [kind for kind in vars(L).values() if isinstance(kind, type) and issubclass(kind, L.Layer)]
-    assert [kind for kind in kinds if object.__new__(kind).is_own_code] == []
 
 
 @given(st.integers(1, 30), st.integers(1, 7), st.integers(1, 4), st.integers(1, 3))

@@ -211,3 +211,42 @@ def test_the_tape_frees_each_saved_value_once_backward_has_used_it():
     tape.d[y.key] = np.ones((2, 2))
     tape.backward()
     assert alive == [3, 2, 1]
+
+
+@pytest.mark.parametrize("gradients", [{}, {"slope": None}])
+def test_a_parameter_without_a_gradient_is_an_error_unless_it_is_frozen(gradients):
+    net = classifier(L.Conv2d(1, 2), type("Lazy", (PReLU,), {"backward": lambda self, x, dy: (dy, gradients)})())
+    with pytest.raises(ValueError, match="no gradient for its parameter 'slope'"):
+        train(net, X, LABELS)
+    assert train(net.freeze("lazy1"), X, LABELS).trained
+
+
+def test_one_layer_object_in_two_places_is_refused_only_if_it_has_weights():
+    conv = L.Conv2d(1, 2)
+    for layers in ([conv, conv], [Twice(conv), Twice(conv)], [conv, Twice(conv)], [PReLU()] * 2, [Twice(conv)] * 2):
+        with pytest.raises(ValueError, match="one and the same"):
+            classifier(*layers)
+    net = classifier(*[L.ReLU(), Swish(), L.Scaling(2), Twice(L.Tanh())] * 3)
+    assert len(net.remove_layers("relu1").connect("in", "swish1").layers) == 15
+
+
+def test_a_subclass_does_not_inherit_an_output_shape_that_its_forward_breaks():
+    class Doubled(L.ReLU):
+        def forward(self, x, ctx):
+            return np.concatenate([x, -x]), None
+
+    assert classifier(Doubled())["fc"].weights.shape == (3, 120)
+
+
+@pytest.mark.parametrize("patched", ["class", "layer", "operation"])
+def test_scan_does_not_bypass_patched_code(patched, monkeypatch):
+    net, forward, dense = classifier(L.Conv2d(3, 2)), L.FullyConnected.forward, dl.ops.dense
+    if patched == "class":
+        monkeypatch.setattr(L.FullyConnected, "forward", lambda self, x, ctx: forward(self, 2 * x, ctx))
+    elif patched == "layer":
+        net["fc"].forward = lambda x, ctx: forward(net["fc"], 2 * x, ctx)
+    else:
+        monkeypatch.setattr(dl.ops, "dense", lambda x, w, b: 2 * dense(x, w, b))
+    with pytest.warns(UserWarning, match="one by one"):
+        scores = dl.detection.scan(net, X[0], device="numpy").scores
+    np.testing.assert_allclose(scores[0], net.predict(X[0], device="numpy"), atol=1e-6)

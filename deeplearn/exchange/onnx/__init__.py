@@ -3,7 +3,7 @@
 Reading:  files.py opens a model, and reading.py goes through its nodes. constants.py works out those that do not depend
           on the input, operators/ makes layers of the others in a draft.py, and ends.py adds inputs and losses.
 Writing:  writing.py makes a model of what nodes.py collects. network_nodes.py goes through a network, asking
-          layer_nodes.py and sequence_nodes.py for each layer's nodes. step_nodes.py does the same for a pipeline.
+          each layer's `to_onnx` for its nodes. step_nodes.py does the same for a pipeline.
 """
 
 import importlib.util

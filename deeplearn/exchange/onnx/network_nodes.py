@@ -1,22 +1,36 @@
 """Writing a whole network: its layers in order, and the layers inside each block as its `forward` runs them."""
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
+from typing import Any, NoReturn
 
 from deeplearn import layers as L
-from deeplearn.exchange.onnx import sequence_nodes  # noqa: F401 (it adds to WRITERS)
 from deeplearn.exchange.onnx.files import Unsupported
-from deeplearn.exchange.onnx.layer_nodes import WRITERS, Symbol
 from deeplearn.exchange.onnx.nodes import Nodes
+from deeplearn.layers.exporting import Tensor
+from deeplearn.layers.layer import Shape
 from deeplearn.network import Network
 from deeplearn.network.graph import Port
+from deeplearn.network.shapes import output_shapes
 from deeplearn.network.tape import block_outputs, chain_and_values, packed, unpacked
 
 
-def network_nodes(nodes: Nodes, net: Network, inputs: dict[str, Symbol]) -> dict[str, Symbol]:
-    """Write every layer. Gives the symbol of each of the network's ends."""
+class Symbol(L.Value):
+    """Stands for a value of the ONNX graph as the x of a block's `forward`."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+
+    @property
+    def shape(self) -> Shape:
+        return (*self.tensor.sample, 1)
+
+    @property
+    def value(self) -> NoReturn:
+        raise Unsupported("A block that looks at its data, as for an `if`, cannot be exported: its graph is not fixed.")
+
+
+def network_nodes(nodes: Nodes, net: Network, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Write every layer, and return the network's outputs by name."""
     values: dict[Port, Symbol] = {}
     paths = {id(layer): path for path, layer in net.graph.walk()}
 
@@ -33,30 +47,23 @@ def network_nodes(nodes: Nodes, net: Network, inputs: dict[str, Symbol]) -> dict
         return packed(symbols)
 
     for name, layer in net.graph.layers.items():
-        x = [inputs[name]] if name in inputs else [values[port] for port in net.graph.feeding(name)]
+        x = [Symbol(inputs[name])] if name in inputs else [values[port] for port in net.graph.feeding(name)]
         values.update({Port(name, place): y for place, y in enumerate(unpacked(run(layer, *x)))})
     ends = {}
     for name in net.graph.ends:
         count = net[name].output_count
         for place in range(count):
-            ends[name if count == 1 else f"{name}_{place + 1}"] = values[Port(name, place)]
+            ends[name if count == 1 else f"{name}_{place + 1}"] = values[Port(name, place)].tensor
     return ends
 
 
 def _layer_nodes(nodes: Nodes, layer: L.Layer, x: Sequence[Any]) -> tuple[Symbol, ...]:
-    """A subclass is written as its base is, unless it has a `forward` of its own."""
-    bases = type(layer).__mro__
-    author = next(kind for kind in bases if "forward" in vars(kind) or "to_onnx" in vars(kind))
-    writer = next((WRITERS[kind] for kind in bases if kind in WRITERS), None)
-    if "to_onnx" in vars(author):
-        names = layer.to_onnx(nodes, packed([part.name for part in x]))  # type: ignore[attr-defined]
-    elif author.__module__.startswith("deeplearn.") and writer:
-        names = writer(nodes, layer, *x)
-    else:
+    if not layer.has_matching("to_onnx", "forward"):
         raise Unsupported(
             f"Cannot export {nodes.title!r}: ONNX has no counterpart of {type(layer).__name__}. "
             "Give the class a method to_onnx(self, nodes, x), which can `return nodes.add('Relu', x)`, for example."
         )
-    shape = layer.output_shape([part.sample for part in x])
-    shapes = [shape] if np.isscalar(shape[0]) else shape
-    return tuple(Symbol(name, tuple(s), x[0].lengths) for name, s in zip(unpacked(names), shapes, strict=True))
+    tensors = [symbol.tensor for symbol in x]
+    names = unpacked(layer.to_onnx(nodes, packed(tensors)))  # type: ignore[attr-defined]
+    shapes = output_shapes(layer, [tensor.sample for tensor in tensors])
+    return tuple(Symbol(Tensor(name, shape, tensors[0].lengths)) for name, shape in zip(names, shapes, strict=True))

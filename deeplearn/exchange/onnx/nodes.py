@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from deeplearn.layers.exporting import Tensor
+
 OPSET = 17
 IR_VERSION = 8  # the one that came with this opset, so that older runtimes read the file too
 
@@ -18,8 +20,8 @@ class Nodes:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
         self.notes: dict[str, Any] = {}  # for the file's metadata
-        self.title = ""  # of the layer or step at hand. New names start with it.
-        self.dtype: Any = np.float32  # that float constants are stored as
+        self.title = ""  # the name of the layer or step that is being written. New names start with it.
+        self.dtype: Any = np.float32  # the type in which float constants are stored
         self._names: set[str] = set()
 
     def add(self, operator: str, *inputs: Any, **attributes: Any) -> str:
@@ -32,6 +34,15 @@ class Nodes:
         outputs = [self.new_name(f"{name}_out") for _ in range(count)]
         self.nodes.append(onnx.helper.make_node(operator, names, outputs, name, **attributes))
         return outputs
+
+    def cast(self, x: Any, dtype: Any) -> str:
+        return self.add("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def masked(self, x: Tensor) -> str:
+        """Return the sequences (N, F, T) with zeros after the end of each."""
+        steps = self.add("Range", 0, self.add("Gather", self.add("Shape", x), 2), 1)  # (T,)
+        lengths = self.add("Reshape", self.cast(x.lengths, np.int64), [-1, 1, 1])
+        return self.add("Where", self.add("Less", steps, lengths), x, 0.0)
 
     def input(self, name: str, shape: list[Any], kind: int = onnx.TensorProto.FLOAT) -> str:
         self.inputs.append(onnx.helper.make_tensor_value_info(name, kind, shape))

@@ -16,9 +16,9 @@ from deeplearn.classifiers.nnrbf import GaussianUnits, WeightedSums
 from deeplearn.classifiers.pipeline import Decision, Pipeline, Step
 from deeplearn.classifiers.scaling import ZScore
 from deeplearn.exchange.onnx.files import Unsupported
-from deeplearn.exchange.onnx.layer_nodes import Symbol
 from deeplearn.exchange.onnx.network_nodes import network_nodes
 from deeplearn.exchange.onnx.nodes import Nodes
+from deeplearn.layers.exporting import Tensor
 
 
 def pipeline_nodes(nodes: Nodes, pipeline: Pipeline, x: str) -> str:
@@ -45,8 +45,8 @@ def _layers(nodes: Nodes, steps: Sequence[LayerStep], x: str) -> str:
     """Rows hold images as (H, W, C), and ONNX's layers want (C, H, W)."""
     net, (H, W, C) = network_of(steps), steps[0].size
     images = nodes.add("Transpose", nodes.add("Reshape", x, [0, H, W, C]), perm=(0, 3, 1, 2))
-    [y] = network_nodes(nodes, net, {net[0].name: Symbol(images, (C, H, W))}).values()
-    in_order = nodes.add("Transpose", y.name, perm=(0, 2, 3, 1)) if len(y.sample) == 3 else y.name
+    [y] = network_nodes(nodes, net, {net[0].name: Tensor(images, (C, H, W))}).values()
+    in_order = nodes.add("Transpose", y, perm=(0, 2, 3, 1)) if len(y.sample) == 3 else y
     return nodes.add("Reshape", in_order, [0, math.prod(y.sample)])
 
 

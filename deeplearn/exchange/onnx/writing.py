@@ -10,13 +10,12 @@ from onnx import TensorProto
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline
 from deeplearn.exchange.onnx.files import MOST_BYTES, Unsupported
-from deeplearn.exchange.onnx.layer_nodes import Symbol
 from deeplearn.exchange.onnx.network_nodes import network_nodes
 from deeplearn.exchange.onnx.nodes import IR_VERSION, OPSET, Nodes
 from deeplearn.exchange.onnx.notes import write_notes
-from deeplearn.exchange.onnx.sequence_nodes import masked
 from deeplearn.exchange.onnx.step_nodes import pipeline_nodes
 from deeplearn.io.atomic import replacing
+from deeplearn.layers.exporting import Tensor
 from deeplearn.network import Network
 
 
@@ -49,13 +48,13 @@ def _network(nodes: Nodes, net: Network) -> None:
     inputs = {name: _network_input(nodes, name, layer) for name, layer in net.graph.inputs.items()}
     for name, y in network_nodes(nodes, net, inputs).items():
         if len(y.sample) == 2:
-            nodes.output(name, nodes.add("Transpose", masked(nodes, y), perm=(0, 2, 1)), ["N", "T", y.sample[0]])
+            nodes.output(name, nodes.add("Transpose", nodes.masked(y), perm=(0, 2, 1)), ["N", "T", y.sample[0]])
         else:
-            nodes.output(name, y.name, ["N", *y.sample])
+            nodes.output(name, y, ["N", *y.sample])
         nodes.notes[f"{name}.classes"] = getattr(net.graph.losses.get(name), "classes", None)
 
 
-def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
+def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Tensor:
     nodes.title = name
     nodes.notes[f"{name}.credit"] = layer.credit or None
     nodes.notes[f"{name}.largest"], nodes.notes[f"{name}.input_kind"] = layer.input_scale
@@ -69,10 +68,10 @@ def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Symbol:
         return _sequence_input(nodes, name, layer)
     if isinstance(layer, L.ImageInput):
         nodes.notes[f"{name}.preparation"] = layer.preparation and layer.preparation.description()
-    return Symbol(nodes.input(name, ["N", *layer.shape]), layer.shape)
+    return Tensor(nodes.input(name, ["N", *layer.shape]), layer.shape)
 
 
-def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Symbol:
+def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Tensor:
     """Padded steps (N, T, F), or for text the symbols' numbers (N, T); and the true lengths."""
     if layer.vocabulary is None:
         x = nodes.add("Transpose", nodes.input(name, ["N", "T", layer.shape[0]]), perm=(0, 2, 1))
@@ -80,8 +79,8 @@ def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Symbol:
         nodes.notes[f"{name}.vocabulary"] = layer.vocabulary.description()
         x = nodes.add("Unsqueeze", nodes.input(name, ["N", "T"], TensorProto.INT64), [1])  # (N, 1, T)
         x = nodes.add("Equal", x, np.arange(layer.shape[0])[:, None]) if layer.one_hot else x
-        x = nodes.add("Cast", x, to=TensorProto.FLOAT)
-    return Symbol(x, layer.shape, nodes.input(nodes.new_name("lengths"), ["N"], TensorProto.INT32))
+        x = nodes.cast(x, np.float32)
+    return Tensor(x, layer.shape, nodes.input(nodes.new_name("lengths"), ["N"], TensorProto.INT32))
 
 
 def _pipeline(nodes: Nodes, pipeline: Pipeline) -> None:

@@ -78,7 +78,7 @@ def _described(net: Network, trace: Trace, name: str, names: list[str]) -> dict[
         "type": type(layer).__name__,
         "summary": layer.summary() if name.partition("#")[0] in net else "",
         "formula": (inspect.getdoc(type(layer)) or "").partition("\n")[0] if type(layer).__doc__ else "",
-        "rule": getattr(getattr(layer, "explain", None), "__name__", None) if fits else None,
+        "rule": layer.explain.__qualname__.partition(".")[0] if fits and hasattr(layer, "explain") else None,
         "shape": y.shape[1:] if y.ndim == 4 else (1, 1, y[0].size),
         "sources": [names.index(_maker(trace, name, source, names)) for source in record.sources if source],
         "window": window and vars(window),

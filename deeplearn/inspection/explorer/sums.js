@@ -1,4 +1,4 @@
-// The arithmetic of one value, under the names of layers/arithmetic. Each rule gets the layer, a reader x(row, column,
+// The arithmetic of one value, by the class that defines `explain`. Each rule gets the layer, a reader x(row, column,
 // channel, which input) and the value's place. It gives rows of named grids, lines of text, and its own result.
 
 const range = (count) => [...Array(count).keys()];
@@ -34,33 +34,33 @@ function inRows(values, width = 5) {
 }
 
 const RULES = {
-  conv(layer, x, place, [, , C]) {
+  Conv2d(layer, x, place, [, , C]) {
     const [h, w] = layer.window.size, F = layer.shape[2], f = place[2], c = C / layer.settings.groups;
     const first = Math.floor(f / (F / layer.settings.groups)) * c;
     const kernel = (k) => range(h).map((u) => range(w).map((v) => layer.arrays.weights[((u * w + v) * c + k) * F + f]));
     const pairs = range(c).map((k) => [patchOf(layer.window, x, place, first + k), kernel(k), ` of map ${first + k}`]);
     return weightedSum(pairs, layer.arrays.bias[f], ["patch", network.flipped ? "kernel, flipped" : "kernel"]);
   },
-  dense(layer, x, [, , unit], [H, W, C]) {
+  FullyConnected(layer, x, [, , unit], [H, W, C]) {
     const weight = (i, j, c) => layer.arrays.weights[((unit * H + i) * W + j) * C + c];
     const map = (read, c) => range(H).map((i) => range(W).map((j) => read(i, j, c)));
     const row = (read) => inRows(range(C).map((c) => read(0, 0, c)));
     const pairs = H * W > 1 ? range(C).map((c) => [map(x, c), map(weight, c), ` map ${c}`]) : [[row(x), row(weight), ""]];
     return weightedSum(pairs, layer.arrays.bias[unit], ["input", "weights"]);
   },
-  mean_pool(layer, x, place) {
+  AveragePool2d(layer, x, place) {
     const patch = patchOf(layer.window, x, place, place[2]), count = patch.flat().length;
     return { grids: [{ patch }], lines: [`mean = ${shown(sum(patch))} / ${count}`], result: sum(patch) / count };
   },
-  max_pool(layer, x, place) {
+  MaxPool2d(layer, x, place) {
     const patch = patchOf(layer.window, x, place, place[2], -Infinity);
     return { grids: [{ patch }], lines: ["the largest in the patch"], result: Math.max(...patch.flat()) };
   },
-  activation({ settings }, x, place) {
+  _Activation({ settings }, x, place) {
     const [formula, curve] = CURVES[settings.kind];
     return { lines: [`x = ${shown(x(...place))}`, `y = ${formula}`], result: curve(x(...place), settings.alpha) };
   },
-  batch_norm({ arrays, settings }, x, place) {
+  BatchNorm({ arrays, settings }, x, place) {
     const [scale, offset, mean, variance] = ["scale", "offset", "mean", "variance"].map((key) => arrays[key][place[2]]);
     const value = x(...place), normal = (value - mean) / Math.sqrt(variance + settings.epsilon);
     const lines = [
@@ -69,21 +69,21 @@ const RULES = {
     ];
     return { lines, result: scale * normal + offset };
   },
-  softmax(layer, x, [i, j, k]) {
+  Softmax(layer, x, [i, j, k]) {
     const scores = range(layer.shape[2]).map((c) => x(i, j, c)), largest = Math.max(...scores);
     const powers = scores.map((score) => Math.exp(score - largest));
     const grids = [{ scores: inRows(scores), "exp(score - largest)": inRows(powers) }];
     return { grids, lines: [`its share = ${shown(powers[k])} / ${shown(sum(powers))}`], result: powers[k] / sum(powers) };
   },
-  addition(layer, x, place) {
+  Addition(layer, x, place) {
     const values = layer.sources.map((_, input) => x(...place, input));
     return { lines: [values.map((value) => shown(value)).join(" + ")], result: sum(values) };
   },
-  multiplication(layer, x, place) {
+  Multiplication(layer, x, place) {
     const values = layer.sources.map((_, input) => x(...place, input));
     return { lines: [values.map((value) => shown(value)).join(" × ")], result: values.reduce((a, b) => a * b) };
   },
-  dropout: (layer, x, place) => ({ lines: ["prediction drops nothing"], result: x(...place) }),
+  Dropout: (layer, x, place) => ({ lines: ["prediction drops nothing"], result: x(...place) }),
 };
 
 // The rows and columns [top, bottom, left, right] of the first layer that a value depends on, or null for none.
@@ -99,7 +99,7 @@ function receptiveField(layers, index, [i, j]) {
           const axis = side >> 1, reach = side % 2 ? (window.size[axis] - 1) * window.dilation[axis] : 0;
           return edge * window.stride[axis] - window.padding[2 * axis] + reach;
         });
-      } else if (H !== shape[0] || W !== shape[1] || rule === "group_norm") {
+      } else if (H !== shape[0] || W !== shape[1] || rule === "GroupNorm") {
         box = [0, H - 1, 0, W - 1];
       }
       box = [Math.max(box[0], 0), Math.min(box[1], H - 1), Math.max(box[2], 0), Math.min(box[3], W - 1)];

@@ -9,7 +9,6 @@ from deeplearn import layers as L
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-from deeplearn.exchange.onnx.network_nodes import WRITERS  # noqa: E402
 from tests.exchange.onnx.support import assert_same, runtime  # noqa: E402
 
 BATCH_SIZES = (1, 2, 7)
@@ -149,10 +148,10 @@ def test_a_state_from_earlier_predictions_is_not_dropped_silently(tmp_path):
         dl.to_onnx(net, tmp_path / "m.onnx")
 
 
-def test_every_built_in_layer_can_be_exported():
-    """WRITERS is taken from the module that exports networks, which loads every file that adds to it."""
-    kinds = [kind for kind in vars(L).values() if isinstance(kind, type) and issubclass(kind, L.Layer)]
-    assert [kind for kind in kinds if not issubclass(kind, (L.Block, *WRITERS))] == [L.Layer]
+def test_a_patched_layer_is_not_exported_as_the_original(tmp_path, monkeypatch):
+    monkeypatch.setattr(L.Softmax, "forward", lambda self, x, ctx: (2 * x, None))
+    with pytest.raises(ValueError, match="no counterpart of Softmax"):
+        dl.to_onnx(dl.Network([L.FeatureInput(2), L.Softmax(), L.Regression()]), tmp_path / "m.onnx")
 
 
 PIPELINES = {

@@ -114,6 +114,8 @@ def sizes(case, rng):
             return n(7), n(33), n(2), n(70)
         case "sequences":
             return n(17), n(), n(33)
+        case "layers":
+            return int(rng.integers(60)), n(70, least=2)
         case "regions":
             return (n(33), n(17), n(17)), n(70)
     return ()

@@ -1,4 +1,9 @@
-"""The number that is asked about, and lines that many explanations share."""
+"""What the layers' `explain` methods share: the number that is asked about, and some common lines.
+
+`explain(at)` returns the NumPy lines behind one number as text, for `dl.explain`. They may read `layer`, `record` (the
+layer's own part of `net.trace`, with the samples first) and `trace`, and they end with `result = ...`. Each line with a
+comment is shown with its value; one that has three axes is shown as a stack of grids.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +22,7 @@ CURVES = {
 
 @dataclass
 class Question:
-    """In an f-string it is its index: f"record.x[{at}]"."""
+    """The number to explain. In an f-string it prints as its index: f"record.x[{at}]"."""
 
     of: str  # "y", "dx", or "d" and a parameter's name
     index: tuple[int, ...]  # into that array
@@ -49,7 +54,7 @@ def plus_bias(a: str, b: str, unit: int) -> str:
 
 
 def sum_of_deltas(channel: int) -> str:
-    """The gradient of a bias."""
+    """Return the lines for the gradient of a bias."""
     return f"deltas = record.dy[..., {channel}]  # dy wherever this number was added\nresult = deltas.sum()"
 
 
@@ -61,7 +66,7 @@ PADDING = nothing("this step is padding")
 
 
 def times(at: Question, factor: str) -> str:
-    """For a layer that multiplies by a factor, and so does the same to dy."""
+    """Return the lines of a layer that multiplies x, and therefore also dy, by a factor."""
     if at.of == "y":
         return f"value = record.x[{at}]  # the input\nresult = {factor} * value"
     return f"delta = record.dy[{at}]  # dy\nresult = {factor} * delta"
