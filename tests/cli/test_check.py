@@ -7,7 +7,7 @@ import pytest
 from deeplearn import ops
 from deeplearn.cli import main
 from deeplearn.inspection import back_ends
-from deeplearn.ops import dispatch
+from deeplearn.ops.dispatch import operations
 
 
 def test_check_verifies_each_back_end_that_it_finds(capsys):
@@ -19,14 +19,14 @@ def test_check_verifies_each_back_end_that_it_finds(capsys):
 
 @pytest.mark.parametrize("factor", [1.001, float("nan")])
 def test_check_fails_for_a_wrong_kernel(factor, monkeypatch, capsys):
-    def twin(module, name, back_end):
+    def wrong_kernel(module, name, back_end):
         return (
             (lambda x, w, b: factor * (w @ x + (0 if b is None else b[:, None])))
             if (name, back_end) == ("dense", "cpu")
             else None
         )
 
-    monkeypatch.setattr(dispatch, "_twin", twin)
+    monkeypatch.setattr(operations, "_kernel", wrong_kernel)
     assert main(["check", "--device", "cpu"]) == 1
     report = capsys.readouterr().out
     assert "WRONG dense" in report and "ok    pooling" in report
@@ -35,9 +35,9 @@ def test_check_fails_for_a_wrong_kernel(factor, monkeypatch, capsys):
 def test_the_cases_reach_every_operation(monkeypatch):
     modules = [importlib.import_module(f"deeplearn.ops.{module.name}") for module in pkgutil.iter_modules(ops.__path__)]
     functions = [function for module in modules for _, function in inspect.getmembers(module, inspect.isfunction)]
-    operations = {function.__name__ for function in functions if function.__code__ is ops.conv.__code__}
+    names = {function.__name__ for function in functions if function.__code__ is ops.conv.__code__}
     reached = set()
-    monkeypatch.setattr(dispatch, "_twin", lambda module, name, back_end: reached.add(name))
+    monkeypatch.setattr(operations, "_kernel", lambda module, name, back_end: reached.add(name))
     for case in back_ends.CASES:
         back_ends.largest_error(case, "numpy")
-    assert len(operations) > 30 and reached == operations
+    assert len(names) > 30 and reached == names
