@@ -10,7 +10,7 @@ class BoundedFile(io.BufferedReader):
 
     def __init__(self, path: str | os.PathLike) -> None:
         super().__init__(io.FileIO(os.path.expanduser(path)))
-        self.size = os.fstat(self.raw.fileno()).st_size
+        self.size = os.fstat(super().fileno()).st_size
 
     def read(self, size: int | None = -1, /) -> bytes:
         return super().read(size and min(size, self.size))
