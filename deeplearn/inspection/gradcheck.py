@@ -1,12 +1,7 @@
-"""Checking a backward pass against finite differences.
+"""dl.gradcheck: compare a backward pass with finite differences, and name the likely mistake.
 
-Take a random dy and the single number L = sum of y dy. Backward, given that dy, must then find the slope of L:
-
-    dL/dv = (L(v + h) - L(v - h)) / 2h        for each value v of each input and each parameter
-
-A dy of all ones would hide mistakes in softmax and normalisation. Everything runs in float64, with the same random
-numbers each time, so dropout keeps its mask. On a kink, such as ReLU's at 0 or a tie in max pooling, L has no slope;
-a check that fails on one is repeated at a point close by.
+The comparison is in finite_differences.py. Its dy is random here, since a dy of all ones would hide mistakes in softmax
+and normalisation. Every evaluation draws the same random numbers, so dropout keeps its mask.
 """
 
 import contextlib
@@ -18,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.finite_differences import Comparison, compare_gradients
 from deeplearn.inspection import mistakes, problems
-from deeplearn.inspection.mistakes import Mistake
 from deeplearn.inspection.problems import Problem
 from deeplearn.layers import Context, Layer
 from deeplearn.network import Network
@@ -27,53 +22,7 @@ from deeplearn.network.own_code import WrongShape
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.nn.network import NN
 
-STEPS = (1e-5, 1e-7, 1e-3)  # a value that fails is tried with a step too short to cross a kink, and one above rounding
 MOST_VALUES = 200  # tried in each array; a larger array is sampled
-NUDGE, MOST_NUDGES = 1e-3, 3
-
-
-@dataclass
-class Comparison:
-    """One array's gradient, both ways. `numeric` is NaN where it was not tried."""
-
-    name: str
-    analytic: np.ndarray
-    numeric: np.ndarray
-    errors: np.ndarray  # relative; 0 where not tried
-    tolerance: float
-    failed_on_kink: bool = False
-    mistake: Mistake | None = None
-
-    @classmethod
-    def of_shape(cls, name: str, analytic: np.ndarray, shape: tuple[int, ...]) -> "Comparison":
-        mistake = mistakes.of_shape(analytic.shape, shape)
-        return cls(name, analytic, np.full(shape, np.nan), np.full(shape, np.inf), 0, mistake=mistake)
-
-    @property
-    def ok(self) -> bool:
-        return bool(self.errors.max() <= self.tolerance)
-
-    @property
-    def worst(self) -> tuple[int, ...]:
-        misses = np.where(self.errors > self.tolerance, self.errors, 0)
-        if self.analytic.shape == self.numeric.shape and np.isfinite(misses).all():
-            misses = np.where(misses > 0, abs(self.analytic - self.numeric), 0)
-        return tuple(int(i) for i in np.unravel_index(misses.argmax(), misses.shape))
-
-    def __str__(self) -> str:
-        tried = max(1, int((~np.isnan(self.numeric) | (self.errors > 0)).sum()))
-        if self.ok:
-            difference = np.nanmax(abs(self.analytic - self.numeric))
-            return f"ok     {self.name}: {tried} values tried, largest difference {difference:.1e}"
-        if self.analytic.shape != self.numeric.shape:
-            fault = f"its gradient has the shape {self.analytic.shape}, but must have {self.numeric.shape}."
-        else:
-            fault = (
-                f"{(self.errors > self.tolerance).sum()} of {tried} values. At {list(self.worst)} "
-                f"backward gives {self.analytic[self.worst]:.6g}, but the slope is {self.numeric[self.worst]:.6g}."
-            )
-        hint = f"\n       Likely mistake: {self.mistake.kind}. {self.mistake.advice}" if self.mistake else ""
-        return f"WRONG  {self.name}: {fault}{hint}"
 
 
 @dataclass(repr=False)
@@ -131,7 +80,7 @@ def gradcheck(
         problem.forward = rewind(problem.forward)  # type: ignore[method-assign]
         y = _checked_output(problem)
         dy = rng.normal(size=y.shape) if y.ndim else np.ones(())
-        report = Report(problem.title, _compare_all(problem, dy, tolerance, rng))
+        report = Report(problem.title, _compare(problem, dy, tolerance, rng))
         if report.ok:
             return report
         inner = problem.own_calls()
@@ -141,7 +90,8 @@ def gradcheck(
                 report.culprits[seen.path] = alone
         if inner and not report.culprits:
             report.remark = "Each layer passes alone. Does one that runs twice keep values in self, and not in saved?"
-        _name_mistakes(report, problem, dy)
+        if not report.culprits:  # a culprit's own report says more than the many gradients that it spoils
+            _name_mistakes(report, problem, dy)
     return report
 
 
@@ -171,67 +121,20 @@ def _checked_output(problem: Problem) -> np.ndarray:
     return y
 
 
-def _compare_all(problem: Problem, dy: np.ndarray, tolerance: float, rng: np.random.Generator) -> dict[str, Comparison]:
-    for nudges in range(MOST_NUDGES + 1):
-        for array in problem.arrays.values() if nudges else ():
-            array += NUDGE * rng.uniform(0, 1, array.shape)
-        problem.forward()
-        try:
-            gradients = problem.backward(dy)
-        except WrongShape as error:
-            name = "x" if error.name == "dx" else error.name
-            return {name: Comparison.of_shape(name, error.given, error.wanted)}
-        comparisons = {
-            name: _compare(problem, name, dy, gradients.get(name, np.zeros_like(array)), tolerance, rng)
-            for name, array in problem.arrays.items()
-        }
-        if not any(comparison.failed_on_kink for comparison in comparisons.values()):
-            break
-    return comparisons
-
-
-def _compare(
-    problem: Problem, name: str, dy: np.ndarray, analytic: np.ndarray, tolerance: float, rng: np.random.Generator
-) -> Comparison:
-    array = problem.arrays[name]
-    if analytic.shape != array.shape:
-        return Comparison.of_shape(name, analytic, array.shape)
-    result = Comparison(name, analytic, np.full(array.shape, np.nan), np.zeros(array.shape), tolerance)
-    centre = problem.forward()
-    rounding = 1e-14 * max(1, float(np.linalg.norm(centre * dy)))
-
-    def slope_to(place: int, h: float) -> float:
-        value = array.flat[place]
-        array.flat[place] = value + h
-        y = problem.forward()
-        array.flat[place] = value
-        return float(np.vdot(y - centre, dy)) / h
-
-    for place in rng.permutation(array.size)[:MOST_VALUES]:
-        claimed, tries, on_kink = analytic.flat[place], [], False
-        for step in STEPS:
-            h = step * max(1, abs(array.flat[place]))
-            left, right = slope_to(place, -h), slope_to(place, h)
-            slope = (left + right) / 2
-            error = max(0, abs(claimed - slope) - rounding / h) / max(abs(claimed), abs(slope), 1e-300)
-            tries.append((error if np.isfinite([claimed, slope]).all() else np.inf, slope))
-            on_kink |= step == min(STEPS) and not abs(right - left) <= tolerance * abs(slope) + 10 * rounding / h
-            if tries[-1][0] <= tolerance:
-                break
-        else:
-            tries.append(tries[0])
-            result.failed_on_kink |= on_kink and bool(np.isfinite(claimed))
-        result.errors.flat[place], result.numeric.flat[place] = tries[-1]
-    return result
+def _compare(problem: Problem, dy: np.ndarray, tolerance: float, rng: np.random.Generator) -> dict[str, Comparison]:
+    try:
+        return compare_gradients(problem, dy, rng, tolerance, MOST_VALUES)
+    except WrongShape as error:
+        name = "x" if error.name == "dx" else error.name
+        return {name: Comparison.of_wrong_shape(name, error.given, error.wanted)}
 
 
 def _name_mistakes(report: Report, problem: Problem, dy: np.ndarray) -> None:
-    """A culprit's own report says more than the many gradients that it spoils."""
     y = problem.forward()
     for wrong in (report.comparisons[name] for name in report.wrong):
-        if report.culprits:
-            wrong.mistake = None
-        elif wrong.mistake is None:
+        if wrong.analytic.shape != wrong.numeric.shape:
+            wrong.mistake = mistakes.of_shape(wrong.analytic.shape, wrong.numeric.shape)
+        else:
             evidence = mistakes.Evidence(problem, wrong.name, y, dy, wrong.analytic, wrong.numeric, wrong.worst)
             wrong.mistake = mistakes.likely_mistake(evidence)
 

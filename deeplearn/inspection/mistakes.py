@@ -1,16 +1,16 @@
 """Naming the likely mistake behind a wrong gradient.
 
 Each guess is an experiment: undo that mistake, and see whether the gradient comes right. Some undo it in the result
-(turn the sign, transpose), and some in what backward is given (flip its kernel, multiply dy by a slope).
+(flip the sign, transpose), and some in what backward is given (flip its kernel, multiply dy by a slope).
 """
 
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from deeplearn.finite_differences import Mistake, output_after_step
 from deeplearn.inspection.problems import Problem
 
 MOST_TERMS = 300  # of one gradient's sum that are tried one at a time
@@ -19,11 +19,6 @@ SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "1 - y^2, the slope of tanh": lambda y: 1 - y**2,
     "y > 0, the slope of a ReLU": lambda y: y > 0,
 }
-
-
-class Mistake(NamedTuple):
-    kind: str
-    advice: str
 
 
 @dataclass
@@ -69,7 +64,7 @@ def _in_the_values(e: Evidence) -> Iterator[Mistake]:
     if not e.analytic.any():
         yield Mistake("missing", "It is 0 everywhere, or backward does not return it.")
     if e.is_right(-e.analytic):
-        yield Mistake("sign", "Its sign is turned. A gradient points uphill; the update subtracts it.")
+        yield Mistake("sign", "Its sign is flipped. A gradient points uphill; the update subtracts it.")
     factor = e.analytic[e.worst] / e.numeric[e.worst] if e.numeric[e.worst] else 0
     if factor and e.is_right(e.analytic / factor):
         N, hint = e.problem.samples or 1, "Look for a lost or a spare constant."
@@ -158,13 +153,9 @@ def _one_sample(kept: np.ndarray, moved: np.ndarray, samples: int | None) -> boo
 
 
 def _slopes_of_y(e: Evidence, h: float = 1e-6) -> np.ndarray:
-    array = e.problem.arrays[e.name]
-    value = array[e.worst]
-    array[e.worst] = value + h
-    above = e.problem.forward()
-    array[e.worst] = value - h
-    below = e.problem.forward()
-    array[e.worst] = value
+    """The derivative of every y with respect to the worst value."""
+    array, place = e.problem.arrays[e.name], int(np.ravel_multi_index(e.worst, e.numeric.shape))
+    above, below = (output_after_step(e.problem.forward, array, place, step) for step in (h, -h))
     return (above - below) / (2 * h)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.finite_differences import Arrays, Differentiable
 from deeplearn.layers import Classification, Context, Embedding, Layer, Output, Value
 from deeplearn.network import Network
 from deeplearn.network.data import Data
@@ -15,32 +16,23 @@ from deeplearn.network.forward import forward
 from deeplearn.network.observer import Observation, Observer
 from deeplearn.network.shapes import Builder, Extent
 from deeplearn.network.tape import Tape, packed, unpacked
-from deeplearn.toolbox import cnnbp, cnnff, nnbp, nnff
-from deeplearn.toolbox.cnn.images import read_images, read_targets
+from deeplearn.toolbox.cnn.cnnnumgradcheck import cnn_loss
 from deeplearn.toolbox.cnn.network import CNN
-from deeplearn.toolbox.cnn.passes import run_pass
-from deeplearn.toolbox.gradient_check import precise
 from deeplearn.toolbox.nn.network import NN
+from deeplearn.toolbox.nn.nnchecknumgrad import nn_loss
 
-Arrays = dict[str, np.ndarray]
 NewContext = Callable[[], Context]
 
 
-class Problem:
+class Problem(Differentiable):
+    """A function to check, with what is needed to name a mistake in it."""
+
     title: str
-    arrays: Arrays  # changed in place, to find the slopes
     samples: int | None = None
     inputs: Sequence[str] = ()  # the arrays that are not parameters
 
-    def forward(self) -> np.ndarray:
-        raise NotImplementedError
-
-    def backward(self, dy: np.ndarray) -> Arrays:
-        """Once after each forward: the gradient of the sum of y dy, for each array by name."""
-        raise NotImplementedError
-
     def own_calls(self) -> list[Observation]:
-        """The last forward's calls of inner layers that have a backward of their own, which can be checked alone."""
+        """The calls of users' layers in the last forward pass. Each of them can be checked alone."""
         return []
 
 
@@ -89,7 +81,7 @@ class OfLayer(_OnTape):
         super().__init__(self.layer.walk(), context)
         self.inputs = ["x"] if len(self.x) == 1 else [f"x[{i}]" for i in range(len(self.x))]
         self.targets = self._targets(targets, rng) if isinstance(layer, Output) else None
-        if isinstance(layer, Embedding):  # its inputs are names, with no slope
+        if isinstance(layer, Embedding):  # its inputs are symbols, which have no gradient
             self.x[0] = np.floor(self.x[0]) % layer.symbols
         else:
             self.arrays = dict(zip(self.inputs, self.x, strict=True)) | self.arrays
@@ -153,33 +145,19 @@ class OfToolbox(Problem):
     def __init__(self, net: CNN | NN, x: Any, y: Any, seed: int) -> None:
         if y is None:
             raise ValueError("A network's gradients need targets. Give them after x.")
-        self.title, self.seed = net.NAME, seed
-        self.net: Any = type(net).checked(net).without_results()
-        self.net.dtype = np.float64
         if isinstance(net, CNN):
-            images = read_images(net, x)
-            self.x, self.y = precise(images), precise(read_targets(net, y, images.shape[3]).T)
-            self.net = self.net.working_copy()
+            self.loss = cnn_loss(CNN.checked(net), x, y)
         else:
-            self.x, self.y = (precise(table.T) for table in net.read(x, y))
-            self.net.W = [np.array(W, np.float64) for W in net.W]
-            self.net.testing, self.net.nonSparsityPenalty = False, 0
-        self.samples = self.x.shape[-1]
-        self.arrays = {parameter.label: parameter.get() for parameter in self.net.parameters()}
+            net = NN.checked(net)
+            net.nonSparsityPenalty = 0
+            self.loss = nn_loss(net, x, y, seed)
+        self.title, self.arrays, self.samples = net.NAME, self.loss.arrays, self.loss.samples
 
     def forward(self) -> np.ndarray:
-        if isinstance(self.net, NN):
-            self.passed: Any = nnff(self.net, self.x.T, self.y.T, seed=self.seed, device="numpy")
-            return np.array(self.passed.L)
-        self.passed = run_pass(self.net.without_results(), "ff", cnnff, self.x)
-        if self.net.bp:  # which may have a loss of its own
-            return np.array(run_pass(self.passed, "bp", cnnbp, self.y).L)
-        return np.array(np.sum((self.passed.o - self.y) ** 2) / (2 * self.y.shape[1]))
+        return self.loss.forward()
 
     def backward(self, dy: np.ndarray) -> Arrays:
-        is_nn = isinstance(self.net, NN)
-        net = nnbp(self.passed, device="numpy") if is_nn else run_pass(self.passed, "bp", cnnbp, self.y)
-        return {parameter.label: np.array(parameter.get("d")) for parameter in net.parameters()}
+        return self.loss.backward(dy)
 
 
 class OfFunctions(Problem):
@@ -209,7 +187,7 @@ class OfFunctions(Problem):
 
 
 def input_arrays(x: Any, rng: np.random.Generator) -> list[np.ndarray]:
-    """An array or a shape, or a list of those, as arrays of our own."""
+    """Return float64 copies of an array or a list of arrays. A shape stands for random numbers."""
     several = isinstance(x, list | tuple) and len(x) > 0 and not np.isscalar(x[0])
     arrays = []
     for item in x if several else [x]:
@@ -220,7 +198,7 @@ def input_arrays(x: Any, rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def joined(outputs: Sequence[np.ndarray]) -> np.ndarray:
-    """A copy of the one output, or all of several in one row."""
+    """Return a copy of the only output, or several outputs flattened into one vector."""
     return outputs[0].copy() if len(outputs) == 1 else np.concatenate([y.ravel() for y in outputs])
 
 

@@ -1,26 +1,16 @@
-"""Checking backpropagation against the definition of a derivative:
-
-    dL/dw = (L(w + h) - L(w - h)) / 2h        for a small step h, in float64
-
-ReLU and max pooling put kinks in L, and a step across one measures neither slope. So where that difference disagrees,
-smaller steps are tried, also to one side only. A gradient is wrong if it agrees with none of them. A new network's
-biases of exactly 0 would leave a blank background right on a kink, so the check moves those a little first.
-"""
+"""What cnnnumgradcheck, nnchecknumgrad and caenumgradcheck share. finite_differences.py has the comparison itself."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from deeplearn import ops
 from deeplearn.data.scale import as_floats
-from deeplearn.toolbox.model import Model, Parameter
-from deeplearn.toolbox.steps import on_host
+from deeplearn.finite_differences import Arrays, Comparison, Differentiable, compare_gradients
+from deeplearn.toolbox.model import Model
 
 M = TypeVar("M", bound=Model)
 
-STEPS = (1e-5, 1e-7, 1e-8)
-ABSOLUTE, RELATIVE = 1e-7, 1e-5  # the allowed difference is ABSOLUTE max(1, L) + RELATIVE |dL/dw|
 MOST_SAMPLES = 100
 
 
@@ -29,7 +19,7 @@ class WrongGradient(AssertionError):
 
 
 def precise(batch: np.ndarray) -> np.ndarray:
-    """A batch, samples last, in float64."""
+    """Return a small batch, whose samples come last, in float64."""
     if batch.shape[-1] > MOST_SAMPLES:
         raise ValueError(
             f"A gradient check runs the network twice for every weight, so it takes at most {MOST_SAMPLES} samples, "
@@ -38,77 +28,40 @@ def precise(batch: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(as_floats(batch))
 
 
-def check_gradients(net: M, passes: Callable[[M], M], device: str, loss: Callable[[M], float] | None = None) -> float:
-    """Check every weight of `net`, and return the largest difference.
+class ToolboxLoss(Differentiable):
+    """A network's loss on one batch, as a function of its weights. Make and use it with the NumPy or the CPU device.
 
     `passes` runs a working copy forward and backward on the batch. `loss` gives its L, perhaps with less work.
     """
-    copy = net.without_results()
-    copy.dtype = np.float64
-    with on_host(device):
-        copy = copy.working_copy()
-        stored_faults = list(_stored_faults(net, passes(copy.without_results())))
-        for w in (parameter.get() for parameter in copy.parameters()):
-            w[w == 0] = np.random.default_rng(0).uniform(1e-3, 2e-3, w.shape)[w == 0]
-        computed = passes(copy.without_results())
 
-        def current_loss() -> float:
-            return float(loss(copy.without_results()) if loss else passes(copy.without_results()).L)
+    def __init__(self, net: M, passes: Callable[[M], M], loss: Callable[[M], float] | None, samples: int) -> None:
+        copy = net.without_results()
+        copy.dtype = np.float64
+        self.net: Any = copy.working_copy()
+        self.passes: Callable[[Any], Any] = passes
+        self.loss: Callable[[Any], float] = loss or (lambda net: passes(net).L)
+        self.samples = samples
+        self.arrays = {parameter.label: parameter.get() for parameter in self.net.parameters()}
 
-        differences, faults = [], []
-        for parameter, analytic in zip(copy.parameters(), computed.parameters(), strict=True):
-            w, dw = parameter.get(), _gradient(analytic)
-            numerical = _numerical_gradient(w, dw, current_loss)
-            differences.append(float(abs(dw - numerical).max()))
-            faults += _faults(parameter.label, dw, numerical, _tolerance(numerical, computed.L))
-    faults = faults or stored_faults
+    def forward(self) -> np.ndarray:
+        return np.array(float(self.loss(self.net.without_results())))
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        passed = self.passes(self.net.without_results())
+        return {parameter.label: np.array(parameter.get("d")) for parameter in passed.parameters()}
+
+
+def check_every_weight(net: Model, loss: ToolboxLoss) -> float:
+    """Raise WrongGradient if any gradient is wrong, and else return the largest difference."""
+    rng = np.random.default_rng(0)
+    stored_faults = list(_stored_faults(net, loss.passes(loss.net.without_results())))
+    for w in loss.arrays.values():  # biases of exactly 0 would leave a blank background right on ReLU's kink
+        w[w == 0] = rng.uniform(1e-3, 2e-3, w.shape)[w == 0]
+    comparisons = compare_gradients(loss, np.ones(()), rng).values()
+    faults = [str(comparison) for comparison in comparisons if not comparison.ok] or stored_faults
     if faults:
         raise WrongGradient("\n  ".join(["Wrong gradients (look first at the one nearest the output):", *faults]))
-    return max(differences)
-
-
-def _gradient(parameter: Parameter) -> np.ndarray:
-    dw = np.asarray(parameter.get("d"))
-    if dw.shape != parameter.get().shape:
-        raise WrongGradient(f"{parameter.label} is {parameter.get().shape}, but its gradient is {dw.shape}.")
-    return dw
-
-
-def _numerical_gradient(w: np.ndarray, dw: np.ndarray, loss: Callable[[], float]) -> np.ndarray:
-    here, numerical = loss(), np.empty_like(w)
-    for index in np.ndindex(w.shape):
-        slopes = _slopes(w, index, loss, here)
-        numerical[index] = central = next(slopes)
-        tolerance = _tolerance(central, here)
-        if not abs(central - dw[index]) <= tolerance:
-            numerical[index] = next((slope for slope in slopes if abs(slope - dw[index]) <= tolerance), central)
-    return numerical
-
-
-def _slopes(w: np.ndarray, index: tuple[int, ...], loss: Callable[[], float], here: float) -> Iterator[float]:
-    value = w[index]
-    for h in STEPS:
-        w[index] = value + h
-        above = loss()
-        w[index] = value - h
-        below = loss()
-        w[index] = value
-        yield from ((above - below) / (2 * h), (above - here) / h, (here - below) / h)
-
-
-def _tolerance(slope: ops.Array, loss: float) -> ops.Array:
-    return ABSOLUTE * max(1, abs(float(loss))) + RELATIVE * abs(slope)
-
-
-def _faults(label: str, dw: np.ndarray, right: np.ndarray, tolerance: ops.Array) -> list[str]:
-    wrong = ~(abs(dw - right) <= tolerance)
-    if not wrong.any():
-        return []
-    worst = tuple(int(i) for i in np.unravel_index(abs(dw - right).argmax(), dw.shape))
-    return [
-        f"{label}: {wrong.sum()} of {dw.size} differ. At {list(worst)} backpropagation gives {dw[worst]:.6g}, "
-        f"but the loss changes at the rate {right[worst]:.6g}."
-    ]
+    return max(comparison.largest_difference for comparison in comparisons)
 
 
 def _stored_faults(net: M, checked: M) -> Iterator[str]:
@@ -119,6 +72,12 @@ def _stored_faults(net: M, checked: M) -> Iterator[str]:
     if net.e.shape != checked.e.shape or not np.allclose(net.e, checked.e, 0, rounding**1.5):
         return
     for stored, parameter in zip(net.parameters(), checked.parameters(), strict=True):
-        right = parameter.get("d")
-        tolerance = ABSOLUTE + 30 * rounding * abs(right).max()
-        yield from _faults(f"{stored.label}, as held by the network", _gradient(stored), right, tolerance)
+        name = f"{stored.label}, as held by the network"
+        held, right = np.asarray(stored.get("d")), np.asarray(parameter.get("d"))
+        if held.shape != right.shape:
+            yield str(Comparison.of_wrong_shape(name, held, right.shape))
+            continue
+        errors = np.nan_to_num(abs(held - right), nan=np.inf)
+        comparison = Comparison(name, held, right, errors, tolerance=1e-7 + 30 * rounding * abs(right).max())
+        if not comparison.ok:
+            yield str(comparison)

@@ -9,7 +9,8 @@ from deeplearn.toolbox.cae.caebp import caebp
 from deeplearn.toolbox.cae.caedown import caedown
 from deeplearn.toolbox.cae.caeup import caeup
 from deeplearn.toolbox.cae.network import CAE
-from deeplearn.toolbox.gradient_check import check_gradients, precise
+from deeplearn.toolbox.gradient_check import ToolboxLoss, check_every_weight, precise
+from deeplearn.toolbox.steps import on_host
 
 
 @checks.suggests_options
@@ -23,8 +24,12 @@ def caenumgradcheck(cae: CAE, x: Any, y: Any, *, device: str = "auto") -> float:
     if x.shape != y.shape:
         raise ValueError(f"x holds {x.shape[3]} images, but y holds {y.shape[3]}. Slice x and y alike.")
 
+    def passes(cae: CAE) -> CAE:
+        return caebp(caedown(caeup(cae, x)), y)
+
     def loss(cae: CAE) -> float:
         e = (caedown(caeup(cae, x)).o - y) * cae.edgemask[:, :, None]
         return np.sum(e**2) / (2 * x.shape[3])
 
-    return check_gradients(cae, lambda cae: caebp(caedown(caeup(cae, x)), y), device, loss)
+    with on_host(device):
+        return check_every_weight(cae, ToolboxLoss(cae, passes, loss, samples=x.shape[3]))

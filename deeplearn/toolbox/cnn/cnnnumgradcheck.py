@@ -10,7 +10,8 @@ from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.cnn.passes import Pass, run_pass, with_passes
-from deeplearn.toolbox.gradient_check import check_gradients, precise
+from deeplearn.toolbox.gradient_check import ToolboxLoss, check_every_weight, precise
+from deeplearn.toolbox.steps import on_host
 
 
 @checks.suggests_options
@@ -22,6 +23,12 @@ def cnnnumgradcheck(
     It runs both passes itself, and returns the largest difference.
     """
     net = with_passes(net, ff, bp)
+    with on_host(device):
+        return check_every_weight(net, cnn_loss(net, x, y))
+
+
+def cnn_loss(net: CNN, x: Any, y: Any) -> ToolboxLoss:
+    """The loss of the passes that the network remembers. A backward pass of a user's may have a loss of its own."""
     images = read_images(net, x)
     wanted = read_targets(net, y, images.shape[3]).T
     x, y = precise(images), precise(wanted)
@@ -32,4 +39,4 @@ def cnnnumgradcheck(
     def squared_error(net: CNN) -> float:
         return np.sum((run_pass(net, "ff", cnnff, x).o - y) ** 2) / (2 * y.shape[1])
 
-    return check_gradients(net, passes, device, loss=None if net.bp else squared_error)
+    return ToolboxLoss(net, passes, None if net.bp else squared_error, samples=x.shape[-1])

@@ -3,11 +3,12 @@
 from typing import Any
 
 from deeplearn import checks, ops
-from deeplearn.toolbox.gradient_check import check_gradients, precise
+from deeplearn.toolbox.gradient_check import ToolboxLoss, check_every_weight, precise
 from deeplearn.toolbox.nn.dropout import read_masks
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnbp import nnbp
 from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.toolbox.steps import on_host
 
 
 @checks.suggests_options
@@ -20,6 +21,13 @@ def nnchecknumgrad(nn: NN, x: Any, y: Any, *, seed: int = 0, device: str = "auto
     nn = NN.checked(nn)
     if nn.nonSparsityPenalty:  # p has moved on since any stored gradients were computed
         nn.clear_results()
+    with on_host(device):
+        return check_every_weight(nn, nn_loss(nn, x, y, seed))
+
+
+def nn_loss(nn: NN, x: Any, y: Any, seed: int) -> ToolboxLoss:
+    """The loss in training, with one fixed set of dropout masks."""
+    nn = NN.checked(nn)
     nn.testing = False
     x, y = (precise(table.T).T for table in nn.read(x, checks.numeric_array("y", y)))
     masks = read_masks(nn, len(x), None, seed)
@@ -36,4 +44,4 @@ def nnchecknumgrad(nn: NN, x: Any, y: Any, *, seed: int = 0, device: str = "auto
         nn = nnff(nn, x, y, masks)
         return nn.L + sum(S @ nn.a[layer][:, 1:].mean(axis=0) for layer, S in slopes.items())
 
-    return check_gradients(nn, passes, device, loss)
+    return ToolboxLoss(nn, passes, loss, samples=len(x))
