@@ -136,6 +136,9 @@ def matched_columns(x: Any, names: Sequence[str] | None) -> Any:
         return x
     if given == list(names):
         return x
+    is_headerless = given == [str(j) for j in range(len(names))] and all(map(str.isdecimal, names))
+    if is_headerless and set(given) != set(names):  # the label stood among the training columns, and is absent here
+        return np.asarray(x)
     places = column_places(names, given)
     if hasattr(x, "iloc"):
         return x.iloc[places] if is_row_of_frame else x.iloc[:, places]

@@ -275,6 +275,11 @@ def test_columns_are_matched_by_name_however_a_row_was_taken(train, predict, tmp
         predict(model, FRAME.rename(columns={"c": "d"}))
 
 
+def test_new_rows_without_a_header_need_no_place_for_the_label():
+    p = dl.nnrbf(named(FRAME.to_numpy(), ["1", "2", "3"]), LABELS, 2, **QUIET)
+    assert_close(p.predict(named(FRAME.to_numpy(), ["0", "1", "2"])), p.predict(FRAME.to_numpy()))
+
+
 def test_sequences_match_their_columns_by_name(tmp_path):
     net = dl.Network([L.SequenceInput(3), L.GRU(2), L.FullyConnected(3), L.Regression()], seed=0)
     backwards, targets = FRAME[["c", "b", "a"]], [FRAME.to_numpy()] * 2
