@@ -12,6 +12,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.classifiers.features import Features, values
+from deeplearn.conversion import as_network, converted_layer
 from deeplearn.data.labels import label_array, listed
 from deeplearn.data.scale import Scale
 from deeplearn.data.scores import best_class
@@ -163,6 +164,18 @@ class Pipeline:
         if self.classes is None:
             raise ValueError("This pipeline does not end in a decision. Use predict, or join one on: part + p[-1].")
         return self.classes[best_class(self.predict(x, device=device))]
+
+    def activations(self, x: Any, step: int | str, *, device: str = "auto") -> np.ndarray:
+        """The output of a step, or of a named layer such as mlp's "hidden" or nnrbf's "units": (N, F) or (N, H, W, C).
+
+        `dl.plot.graph(p)` shows the names.
+        """
+        network, samples, _ = as_network(self, x)
+        return network.activations(samples, converted_layer(self, step), device=device).astype(self.dtype, copy=False)
+
+    def graph_description(self) -> dict[str, Any]:
+        """What `dl.plot.graph` draws."""
+        return as_network(self)[0].graph_description()
 
     @property
     def classes(self) -> Any:

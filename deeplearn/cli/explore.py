@@ -9,8 +9,8 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.cli.classify import cnn_and_images, picture_files, preparation_for
+from deeplearn.conversion import as_network
 from deeplearn.data.picture_reader import PictureReader
-from deeplearn.inspection.twins import as_layers
 from deeplearn.toolbox.cnn.network import CNN
 
 MARK = b'content="deeplearn explorer"'
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
             if MARK not in stream.read(500):
                 raise FileExistsError(f"{output} exists, and is no explorer page. Choose another name with -o.")
     net = dl.load(arguments.network)
-    start = as_layers(net)[0][0]
+    start = as_network(net)[0][0]
     if not isinstance(start, L.ImageInput):
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
     most = arguments.most or MOST_READ

@@ -1,4 +1,4 @@
-"""The convolutional part of a network, which turns an image of any size into a map of features."""
+"""The convolutional part of a network, which computes a feature map from an image of any size."""
 
 import math
 from collections.abc import Sequence
@@ -6,16 +6,33 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn import layers as L
+from deeplearn.conversion import as_network
 from deeplearn.data.scale import white_of
-from deeplearn.detection.toolbox_cnn import as_network
 from deeplearn.network import Network
 from deeplearn.network.forward import forward_values
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
+from deeplearn.toolbox import CNN
 from deeplearn.training.history import History
 
 COARSEST_STRIDE = 16  # a coarser map has too few cells for most objects
+
+
+def image_network(net: Any) -> Network:
+    """Return a Network of images as it is, and a toolbox CNN as built-in layers, so that a detector can be saved."""
+    if isinstance(net, CNN):
+        converted, _, _ = as_network(net)
+        for layer in net.layers:
+            if layer.type == "c":
+                checks.one_of("For detection, the activation", layer.activation, ("sigmoid", "relu", "tanh"))
+        return converted.remove_layers("L")
+    if not isinstance(net, Network):
+        raise TypeError(f"The first argument must be a dl.Network or a toolbox CNN, but it is a {type(net).__name__}.")
+    if len(net.graph.inputs) != 1 or not isinstance(net[0], L.ImageInput):
+        raise ValueError("Detection needs a network that starts with one L.ImageInput.")
+    return net
 
 
 def small_backbone(images: Sequence[np.ndarray], seed: int) -> Network:
@@ -29,7 +46,7 @@ def small_backbone(images: Sequence[np.ndarray], seed: int) -> Network:
 
 def backbone_of(net: Any, last: str | None = None) -> Network:
     """A copy of `net` that ends at the layer `last`: by default the last with a map whose stride is at most 16."""
-    net = as_network(net)
+    net = image_network(net)
     names, extents = list(net.graph.layers), net.ready().extents
 
     def can_end(name: str) -> bool:
@@ -51,7 +68,7 @@ def backbone_of(net: Any, last: str | None = None) -> Network:
 
 
 def map_geometry(backbone: Network) -> tuple[np.ndarray, np.ndarray]:
-    """Along x and y: the pixels for each cell of the map, and those that the map lacks since layers do not pad."""
+    """Return the feature map's stride along x and y, and the pixels that it loses because layers do not pad."""
     extent = backbone.ready().extents[backbone.graph.ends[0]][0]
     stride = np.array(extent.jump[::-1])
     lacking = np.array(backbone[0].shape[:0:-1]) - stride * np.array(extent.shape[:0:-1])

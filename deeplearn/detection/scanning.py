@@ -11,9 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from deeplearn import checks, ops
 from deeplearn.detection import whole_image
+from deeplearn.detection.backbone import image_network
 from deeplearn.detection.boxes import Detections, centres, suppress
 from deeplearn.detection.images import as_image, resized
-from deeplearn.detection.toolbox_cnn import as_network
 from deeplearn.network import Network
 
 
@@ -106,7 +106,7 @@ def scan(
 
     `scan(net, image).scores[i, j]` is `net.predict(image[2*i : 2*i + h, 2*j : 2*j + w])[0]`.
     """
-    net = as_network(net)
+    net = image_network(net)
     shape = net.ready().extents[net.graph.ends[0]][0].shape
     if len(net.graph.ends) > 1 or math.prod(shape[1:]) > 1:
         raise ValueError("scan needs a network that gives one list of scores for an image, as a classifier does.")

@@ -1,6 +1,6 @@
 """What in an image decides a network's answer, and what a unit looks for.
 
-Each function takes a Network or a toolbox CNN, and images as that network does. A map is (N, H, W), for
+Each function takes a Network, a toolbox CNN or a pipeline, and images as that network does. A map is (N, H, W), for
 `dl.plot.heatmaps`. `label` is one class, or one for each image; by default it is the network's own answer. A class's
 score is taken before the softmax or the sigmoid, whose flat ends would hide its gradient.
 
@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.conversion import as_network, converted_layer
 from deeplearn.data.scale import as_floats
-from deeplearn.inspection.twins import as_layers, layer_name
 from deeplearn.layers import Context, ImageInput, Softmax
 from deeplearn.layers.activation import _Activation
 from deeplearn.network import Network
@@ -42,7 +42,7 @@ def gradcam(net: Any, x: Any, label: Any = None, *, layer: str | int | None = No
 
     By default the layer is the last whose maps have more than one pixel.
     """
-    layer = None if layer is None else layer_name(net, layer)
+    layer = None if layer is None else converted_layer(net, layer)
     net, images, classes = _prepared(net, x, label)
     shapes = {path: extents[0].shape for path, extents in net.ready().extents.items()}
     with_maps = [path for path, shape in shapes.items() if len(shape) == 3 and shape[1:] != (1, 1)]
@@ -103,8 +103,8 @@ def most_exciting(
     """
     from scipy import ndimage
 
-    layer = layer_name(net, layer)
-    net = as_layers(net)[0]
+    layer = converted_layer(net, layer)
+    net = as_network(net)[0]
     start, path = _image_input(net), _before_activation(net, net.graph.find(layer)[0])
     checks.one_of("unit", unit, range(net.ready().extents[path][0].shape[0]))
     smoothing, brightest = checks.number("smoothing", smoothing), start.largest or 1
@@ -119,14 +119,16 @@ def most_exciting(
 
 def _prepared(net: Any, x: Any, label: Any) -> tuple[Network, Any, np.ndarray | None]:
     """The network as layers, the checked images (N, H, W, C), and the place of each one's class if there is a label."""
-    net, x, _ = as_layers(net, x)
+    original = net
+    net, x, _ = as_network(original, x)
     _image_input(net)
     outputs = math.prod(net.ready().extents[net.graph.ends[0]][0].shape)
     images = Data.of(net.graph, net.dtype, x).columns[0].data
     if label is None:
         return net, images, None
     count = images.shape[0]
-    known = list(range(outputs)) if net.classes is None else net.classes.tolist()
+    classes = getattr(original, "classes", None)  # a toolbox CNN has only numbered outputs
+    known = list(range(outputs)) if classes is None else classes.tolist()
     if np.size(label) not in (1, count):
         raise ValueError(f"Give one label, or one for each of the {count} images, not {np.size(label)}.")
     places = [known.index(checks.one_of("label", each, known)) for each in np.ravel(label).tolist()]

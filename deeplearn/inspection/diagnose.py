@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.conversion import as_network
+from deeplearn.conversion.pipeline import PipelineLike
 from deeplearn.inspection.sampling import picked
-from deeplearn.inspection.twins import as_layers
 from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
 from deeplearn.layers import Input, SequenceInput
 from deeplearn.network import Network, shapes, train
@@ -32,7 +33,7 @@ REMEDIES = {
     "vanishing gradients": 'Use ReLU with initializer="he", BatchNorm, skip connections, or fewer layers.',
     "exploding gradients": "Start with smaller weights, add BatchNorm, or train with clip=.",
 }
-TOOLBOX_REMEDIES = {  # a CNN or an NN has none of those layers and options
+TOOLBOX_REMEDIES = {  # a CNN, an NN or a pipeline has none of those layers and options
     "unscaled input": "Scale it to about 1: divide pixels by 255, or use dl.zscore.",
     "dead units": "Lower the rate, or start the biases at 0.",
     "saturated units": "Use smaller weights, inputs or steps.",
@@ -86,10 +87,10 @@ def diagnose(
     solver: str | None = None,
     seed: int = 0,
 ) -> Diagnosis:
-    """Examine a Network, CNN or NN on a sample of its training data. The network does not change.
+    """Examine a Network, CNN, NN or pipeline on a sample of its training data. The network does not change.
 
-    `validation` is (x, y) or an ImageFolder. `learn_rate` and `solver` default to those of the last training; a CNN
-    keeps no record of its alpha. If the loss is still high, a few steps are tried at that rate and around it.
+    `validation` is (x, y) or an ImageFolder. `learn_rate` and `solver` default to those of the last training; for a
+    CNN or a pipeline, give the rate. If the loss is still high, a few steps are tried at that rate and around it.
 
     >>> from deeplearn import layers as L
     >>> net = Network([L.FeatureInput(1), L.FullyConnected(1), L.Regression()], seed=0)
@@ -97,7 +98,7 @@ def diagnose(
     'unscaled input'
     """
     original = net
-    net, x, y = as_layers(original, x, y)
+    net, x, y = as_network(original, x, y)
     net, history = net.copy(), net.history
     x, y = _sample(net, x, y, seed, training=not history)
     data = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, y)
@@ -125,15 +126,17 @@ def diagnose(
 
     stuck = not loss < STUCK * guessing
     remedies = REMEDIES if isinstance(original, Network) else TOOLBOX_REMEDIES
+    standardises = isinstance(original, PipelineLike) and net[1].name in ("scaling", "units")
+    of_input = [] if standardises else _of_input(layers)
     findings = [
         Finding(kind, layer, f"{words} {remedies.get(kind, '')}".rstrip())
-        for kind, layer, words in (*_of_input(layers), *_of_units(layers, stuck), *_of_gradients(layers, stuck))
+        for kind, layer, words in (*of_input, *_of_units(layers, stuck), *_of_gradients(layers, stuck))
     ]
     if options and stuck and math.isfinite(loss):
         findings += _of_rate(options["learn_rate"], loss, guessing, trial, history.get("loss"))
     if validation is not None:
         pair = x_and_targets(validation)
-        held_out = _sample(net, *as_layers(original, *pair)[1:], seed)
+        held_out = _sample(net, *as_network(original, *pair)[1:], seed)
         findings += _of_gap(
             loss, loss_of(net, Data.with_targets(net.graph, net.ready().extents, net.dtype, *held_out)), guessing
         )
@@ -155,10 +158,12 @@ def _sample(net: Network, x: Any, y: Any, seed: int, training: bool = False) -> 
 
 
 def _training_options(net: Any, learn_rate: float | None, solver: str | None) -> dict[str, Any]:
-    """For dl.train. Empty if the rate is not known."""
+    """Return the options of dl.train for the trial steps, or {} if the rate is not known."""
     if isinstance(net, Network):
         options: dict[str, Any] = {"solver": checks.one_of("solver", solver or net.history.solver or "sgdm", DEFAULTS)}
         known = net.history.learn_rate[-1] if net.history else None
+    elif isinstance(net, PipelineLike):
+        options, known = {"solver": "sgdm"}, None
     else:
         options = {"solver": "sgdm", "momentum": net.momentum if isinstance(net, NN) else 0, "l2": 0}
         known = net.learningRate if isinstance(net, NN) else None
@@ -178,7 +183,7 @@ def _feeds_embedding(layers: dict[str, Vitals]) -> bool:
 
 
 def _of_units(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
-    """A network that does well can afford more idle units, and its last layer should be sure of itself."""
+    """The limits are higher for a network that learns well, and its last layer may be saturated."""
     last = list(layers)[-1]
     for path, v in layers.items():
         if not math.isfinite(v.std):
@@ -220,7 +225,7 @@ def _of_gradients(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:
 def _of_rate(
     rate: float, loss: float, guessing: float, trial: Callable[[float], float], past: Any
 ) -> Iterator[Finding]:
-    """A rate that has killed the units leaves nothing for a trial to show, but it leaves a spike in the history."""
+    """Try other rates. If too high a rate has left the units dead, only a spike in the past loss shows it."""
     same, level = trial(1), min(loss, guessing)
     outcome = f"About {TRIAL_STEPS} steps at the rate {rate:g} take the loss from {loss:.3g} to {same:.3g}"
     if same > STUCK * level:

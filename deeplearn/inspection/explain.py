@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.conversion import as_network, converted_layer
 from deeplearn.inspection import explain_toolbox
 from deeplearn.inspection.explanation import Explanation, checked_index
 from deeplearn.layers import Block, Layer
@@ -28,6 +29,7 @@ def explain(
         Network     "y"; with targets also "dx", "dx[1]" of a second input, "dweights", "dbias" and so on, as in trace
         CNN         "a"; with targets also "d", "dk", "db". The layer "output" has "o", "od", "fvd", "dffW", "dffb"
         NN          "a"; with targets also "dW"
+        pipeline    as for a Network. `layer` is a step's index, or a name such as "hidden" or "units"
 
     By default it is the activation or, with targets, the gradient of the layer's weights, or else of its input.
 
@@ -41,8 +43,15 @@ def explain(
         return explain_toolbox.of_cnn(net, x, layer, index, targets, of)
     if isinstance(net, NN):
         return explain_toolbox.of_nn(net, x, layer, index, targets, of)
-    if not isinstance(net, Network):
-        raise TypeError(f"explain takes a dl.Network, or a toolbox CNN or NN, but it got a {type(net).__name__}.")
+    if isinstance(net, Network):
+        return _of_network(net, x, layer, index, targets, of)
+    network, inputs, wanted = as_network(net, x, targets)
+    return _of_network(network, inputs, converted_layer(net, layer), index, wanted, of, converted=True)
+
+
+def _of_network(
+    net: Network, x: Any, layer: str | int, index: Any, targets: Any, of: str | None, converted: bool = False
+) -> Explanation:
     path, mark, call = layer.partition("#") if isinstance(layer, str) else (layer, "", "")
     path, own = net.graph.find(path)
     if (count := Data.of(net.graph, net.dtype, x).length) > MOST_SAMPLES:
@@ -63,22 +72,31 @@ def explain(
     if isinstance(own, Block) and of == "y":
         inner = [key for key in trace if key.startswith(path + "/") and np.array_equal(trace[key].y, record.y)]
         if inner:
-            return explain(net, x, inner[-1], index, targets=targets, of="y")
+            return _of_network(net, x, inner[-1], index, targets, "y", converted)
     if path in net.graph.losses and targets is not None:
         with ops.using("numpy"):
             batch = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets).one_batch()
         at.targets = samples_first(batch[1][path])
     lines = _block_lines(trace, name, at) if isinstance(own, Block) and at.of == "dx" else _own_lines(own, at)
-    opening = (
-        f"trace = net.trace(x{'' if targets is None else ', targets'})\nlayer, record = net[{path!r}], trace[{name!r}]"
-    )
+    opening = _opening_lines(path, name, targets is not None, converted)
     names = {"trace": trace, "layer": own, "record": record}
     title = f"{of}{list(index)} of {name!r} ({type(own).__name__})"
     return Explanation.of(title, unpacked(arrays[of])[0][index], opening, lines, names)
 
 
+def _opening_lines(path: str, name: str, has_targets: bool, converted: bool) -> str:
+    """The code that makes `trace`, `layer` and `record` from the arguments of dl.explain."""
+    data = "x, targets" if has_targets else "x"
+    if not converted:
+        return f"trace = net.trace({data})\nlayer, record = net[{path!r}], trace[{name!r}]"
+    return (
+        f"from deeplearn.conversion import as_network\nnetwork, *data = as_network(net, {data})\n"
+        f"trace = network.trace(*data)\nlayer, record = network[{path!r}], trace[{name!r}]"
+    )
+
+
 def _own_lines(layer: Layer, at: Question) -> str:
-    """An explanation does not pass to a subclass that brings its own arithmetic."""
+    """Ask the layer for its lines. A subclass that overrides forward, backward or loss does not inherit them."""
     for kind in type(layer).__mro__:
         if "explain" in vars(kind):
             return kind.explain(layer, at)  # type: ignore[attr-defined]

@@ -60,7 +60,7 @@ def _activation_lines(layer: Any, j: int, row: int, column: int, n: int) -> str:
             kernel = layer.k[:, {j}, ::-1, ::-1]  # flipped, as convn does
             {summed("patch", "kernel", "convolved")}
             bias = layer.b[{j}]  # of map {j}
-            total = convolved + bias  # before the squashing
+            total = convolved + bias  # before the activation function
             result = {CURVES[layer.activation][0]}"""
     s = layer.scale
     return f"""
@@ -117,7 +117,7 @@ def _output_lines(net: CNN, of: str, index: tuple[int, ...]) -> str:
             weights = passed.ffW[{k}]  # of output {k}
             {summed("inputs", "weights", "weighted")}
             bias = passed.ffb[{k}]  # its bias
-            total = weighted + bias  # before the squashing
+            total = weighted + bias  # before the activation function
             result = {CURVES["sigmoid"][0]}"""
     if of == "od":
         return f"arriving = passed.e[{k}, {n}]  # output minus target\n{_through('sigmoid', f'passed.o[{k}, {n}]')}"

@@ -13,6 +13,10 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.classifiers.layer_steps import LayerStep
+from deeplearn.classifiers.mlp import Perceptron
+from deeplearn.classifiers.pipeline import Pipeline
+from deeplearn.conversion import as_network
 from deeplearn.finite_differences import Comparison, compare_gradients
 from deeplearn.inspection import mistakes, problems
 from deeplearn.inspection.problems import Problem
@@ -65,6 +69,7 @@ def gradcheck(
 
     a layer or a block      `x` is an array or just a shape, with the batch axis last; for several inputs, a list
     a Network, CNN or NN    `x` and `targets` are a small batch, as for training
+    a pipeline              likewise, for one from mlp or deepnet
     (forward, backward)     `x` lists the arrays or shapes of forward's arguments. backward takes them and then dy, or
                             (saved, dy) if forward returns y, saved. It returns a gradient for each.
 
@@ -100,6 +105,8 @@ def _problem(subject: Any, x: Any, targets: Any, context: Any, rng: np.random.Ge
         return problems.OfLayer(subject, x, targets, context, rng)
     if isinstance(subject, Network):
         return problems.OfNetwork(subject, x, targets, context)
+    if isinstance(subject, Pipeline):
+        return _pipeline_problem(subject, x, targets, context)
     if isinstance(subject, CNN | NN):
         return problems.OfToolbox(subject, x, targets, seed)
     if isinstance(subject, tuple | list) and len(subject) == 2 and all(map(callable, subject)):
@@ -107,6 +114,19 @@ def _problem(subject: Any, x: Any, targets: Any, context: Any, rng: np.random.Ge
     raise TypeError(
         f"gradcheck takes a layer, such as Swish(), a network, or a pair (forward, backward), but it got {subject!r}."
     )
+
+
+def _pipeline_problem(pipeline: Pipeline, x: Any, labels: Any, context: Any) -> Problem:
+    if not any(isinstance(step, Perceptron | LayerStep) for step in pipeline):
+        raise ValueError(
+            "This pipeline has no backward pass to check. nnrbf finds its centres by k-means and its weights by "
+            "least squares, not by gradient descent."
+        )
+    if labels is None or pipeline.classes is None:
+        raise ValueError("A pipeline's gradients need its decision, and labels. Give the whole pipeline, x and labels.")
+    if isinstance(pipeline[-2], Perceptron):
+        return problems.OfPerceptron(pipeline, x, labels)
+    return problems.OfNetwork(*as_network(pipeline, x, labels), context)
 
 
 def _checked_output(problem: Problem) -> np.ndarray:

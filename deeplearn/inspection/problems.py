@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.classifiers.examples import Examples
+from deeplearn.classifiers.features import values
+from deeplearn.classifiers.mlp import PerceptronLearner
+from deeplearn.classifiers.pipeline import Pipeline
 from deeplearn.finite_differences import Arrays, Differentiable
 from deeplearn.layers import Classification, Context, Embedding, Layer, Output, Value
 from deeplearn.network import Network
@@ -20,6 +24,7 @@ from deeplearn.toolbox.cnn.cnnnumgradcheck import cnn_loss
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnchecknumgrad import nn_loss
+from deeplearn.training.solvers import Solver
 
 NewContext = Callable[[], Context]
 
@@ -158,6 +163,29 @@ class OfToolbox(Problem):
 
     def backward(self, dy: np.ndarray) -> Arrays:
         return self.loss.backward(dy)
+
+
+class OfPerceptron(Problem):
+    """y is the loss of a pipeline from mlp. The passes are those that mlp trains with."""
+
+    title = "mlp"
+
+    def __init__(self, pipeline: Pipeline, x: Any, labels: Any) -> None:
+        rows = pipeline.features.rows(x)
+        examples = Examples.of(rows, labels, pipeline.classes)
+        before = pipeline.steps[:-2]
+        inputs = Pipeline(before, dtype=np.float64).outputs(rows) if before else values(rows)
+        self.batch, self.samples = [np.array(inputs.T, np.float64), examples.y.astype(np.int32)], len(rows)
+        start = pipeline[-2].mapped(lambda w: np.array(w, np.float64))
+        self.learner = PerceptronLearner(start, Solver("sgdm", {}, 0), standardise=lambda x: x)
+        self.arrays = self.learner.net.arrays
+
+    def forward(self) -> np.ndarray:
+        [loss], self.saved = self.learner.forward(self.batch, None)  # type: ignore[arg-type]
+        return np.array(loss)
+
+    def backward(self, dy: np.ndarray) -> Arrays:
+        return dict(zip(self.arrays, self.learner.backward(self.saved), strict=True))
 
 
 class OfFunctions(Problem):

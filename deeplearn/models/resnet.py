@@ -1,4 +1,4 @@
-"""ResNet-18 and ResNet-50: a stem, then the stages res2 to res5 of residual blocks, then a mean of each map.
+"""ResNet-18 and ResNet-50: a stem, then the stages res2 to res5 of residual blocks, then global average pooling.
 
 Each stage after the first halves the maps' sides and doubles their number. The layers form a chain of blocks, so
 net.layers[:k] is a network for any k. Source: He, Zhang, Ren and Sun (2016), table 1, whose names these are.

@@ -1,4 +1,4 @@
-"""Giving a trained network a new task."""
+"""Transfer learning: giving a trained network a new task."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def replace_head(
 ) -> Network:
     """A copy of a chain or a graph, for a number of new `classes` or, in regression, of `responses`.
 
-    The last layer with weights gives way to a new one of its kind, called "head". All that comes before it keeps its
+    The last layer with weights is replaced by a new one of its kind, called "head". All that comes before it keeps its
     weights and connections. Pooling after it stays too, as in SqueezeNet, whose head is a convolution.
 
     >>> net = Network([L.FeatureInput(4), L.FullyConnected(9), L.ReLU(), L.FullyConnected(2), L.Regression()])

@@ -59,16 +59,8 @@ def _fill_layer(layer: L.Layer, name: str, weights: dict[str, np.ndarray]) -> No
         layer.scale, layer.offset = w, weights.pop(f"{name}.bias")
         layer.mean, layer.variance = weights.pop(f"{name}.running_mean"), weights.pop(f"{name}.running_var")
     elif isinstance(layer, L.Conv2d):
-        layer.weights = _laid_out(w.transpose(2, 3, 1, 0))  # (filters, C, h, w) -> (h, w, C, filters)
+        layer.weights = w.transpose(2, 3, 1, 0)  # (filters, C, h, w) -> (h, w, C, filters)
         layer.bias = weights.pop(f"{name}.bias", layer.bias)  # before a batch normalisation there is none
     elif isinstance(layer, L.FullyConnected):
         layer.weights = np.moveaxis(w, 1, -1).reshape(len(w), -1)  # (units, C, H, W) -> (units, H W C)
         layer.bias = weights.pop(f"{name}.bias")
-
-
-def _laid_out(w: np.ndarray) -> np.ndarray:
-    """A copy in C order. 16 filters at a time stay in the processor's cache, which makes it three times as fast."""
-    copy = np.empty(w.shape, w.dtype)
-    for start in range(0, w.shape[-1], 16):
-        copy[..., start : start + 16] = w[..., start : start + 16]
-    return copy

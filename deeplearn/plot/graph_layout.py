@@ -11,16 +11,16 @@ BOX, WIRE = 1.0, 0.16  # the widths that a layer and a passing connection take u
 
 
 @dataclass
-class Stop:
+class Node:
     """A place in a row: the layer `name` or, if `passing`, its output on the way to a later row."""
 
     name: str
     passing: bool
-    sources: list["Stop"] = field(repr=False)  # in the row above
+    sources: list["Node"] = field(repr=False)  # in the row above
     x: float = 0
 
 
-def arrange(names: Sequence[str], connections: Sequence[Sequence[str]]) -> list[list[Stop]]:
+def arrange(names: Sequence[str], connections: Sequence[Sequence[str]]) -> list[list[Node]]:
     """The rows. Each layer stands one row below the last of its inputs, so every line joins neighbouring rows."""
     inputs = _inputs(names, connections)
     try:
@@ -31,15 +31,15 @@ def arrange(names: Sequence[str], connections: Sequence[Sequence[str]]) -> list[
     for name in order:
         depth[name] = max((depth[source] + 1 for source in inputs[name]), default=0)
 
-    rows: list[list[Stop]] = [[] for _ in range(max(depth.values()) + 1)]
-    paths: dict[str, list[Stop]] = {}  # each layer's own stop, then those of its output
+    rows: list[list[Node]] = [[] for _ in range(max(depth.values()) + 1)]
+    paths: dict[str, list[Node]] = {}  # each layer's own node, then those of its output
     for name in sorted(names, key=depth.__getitem__):
         for source in inputs[name]:
             path = paths[source]
             while depth[source] + len(path) < depth[name]:
-                path.append(Stop(source, True, [path[-1]]))
+                path.append(Node(source, True, [path[-1]]))
                 rows[depth[source] + len(path) - 1].append(path[-1])
-        paths[name] = [Stop(name, False, [paths[source][-1] for source in inputs[name]])]
+        paths[name] = [Node(name, False, [paths[source][-1] for source in inputs[name]])]
         rows[depth[name]].append(paths[name][0])
 
     ahead = dict.fromkeys(names, 0)  # the most layers that follow: the longest chain is drawn straight, on the left
@@ -47,12 +47,12 @@ def arrange(names: Sequence[str], connections: Sequence[Sequence[str]]) -> list[
         for source in inputs[name]:
             ahead[source] = max(ahead[source], ahead[name] + 1)
     for row in rows:
-        row.sort(key=lambda stop: (_below_source(stop), stop.passing, -ahead[stop.name]))
+        row.sort(key=lambda node: (_below_source(node), node.passing, -ahead[node.name]))
         _spread(row)
     return rows
 
 
-def columns_of(rows: list[list[Stop]]) -> list[list[list[Stop]]]:
+def columns_of(rows: list[list[Node]]) -> list[list[list[Node]]]:
     """The rows cut into columns, where few lines are cut. Each column after the first repeats the row before it."""
     length = max(14, round(2.2 * math.sqrt(len(rows))))
     columns, start = [], 0
@@ -76,14 +76,14 @@ def _inputs(names: Sequence[str], connections: Sequence[Sequence[str]]) -> dict[
     return inputs
 
 
-def _below_source(stop: Stop) -> float:
-    return min((source.x for source in stop.sources), default=0)
+def _below_source(node: Node) -> float:
+    return min((source.x for source in node.sources), default=0)
 
 
-def _spread(row: list[Stop]) -> None:
-    """Put each stop beneath its source, or as much further right as its neighbour needs."""
+def _spread(row: list[Node]) -> None:
+    """Put each node beneath its source, or as much further right as its neighbour needs."""
     free = -math.inf
-    for stop in row:
-        half = (WIRE if stop.passing else BOX) / 2
-        stop.x = max(_below_source(stop), free + half)
-        free = stop.x + half
+    for node in row:
+        half = (WIRE if node.passing else BOX) / 2
+        node.x = max(_below_source(node), free + half)
+        free = node.x + half

@@ -1,4 +1,4 @@
-"""The layer graph."""
+"""Drawing a network as boxes and arrows."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from matplotlib.path import Path
 
 from deeplearn import checks
 from deeplearn.plot.figures import GREY, INK, LITERAL, File, finished, new_figure, short
-from deeplearn.plot.graph_layout import Stop, arrange, columns_of
+from deeplearn.plot.graph_layout import Node, arrange, columns_of
 
 MOST_LAYERS = 1000
 UNIT, ROW = 1.95, 0.58  # inches: the room for a box in a row, and the distance between rows
@@ -18,27 +18,29 @@ BOX_WIDTH, BOX_HEIGHT = 1.8, 0.38
 FAMILY_COLORS = {  # the first whose word occurs in a layer's kind
     ("input", "classification", "regression", "softmax"): "#e3d9f2",
     ("conv", "connected", "lstm", "block"): "#cfe4f7",
-    ("norm",): "#d8efdc",
+    ("norm", "scaling"): "#d8efdc",
     ("pool",): "#fde0c2",
     ("add", "concat"): "#fad4d4",
-    ("elu", "tanh", "sigmoid"): "#fdf3c9",
+    ("elu", "tanh", "sigmoid", "gaussian"): "#fdf3c9",
 }
 
 
 @checks.suggests_options
 def graph(network: Any, *, title: str | None = None, file: File = None) -> Figure:
-    """The layers of a Network and their connections, or those of a description like this one:
+    """Draw the layers of a Network or a pipeline and their connections, or those of a description like this one:
 
     {"layers": [{"name": "in", "kind": "ImageInput", "detail": "28x28x1"}, ...], "connections": [("in", "conv"), ...]}
     """
     description = network.graph_description() if hasattr(network, "graph_description") else network
     if not (isinstance(description, Mapping) and description.get("layers") and "connections" in description):
-        raise TypeError(f"graph takes a Network, or a dict of layers and connections, not {short(repr(network), 60)}.")
+        raise TypeError(
+            f"graph takes a Network, a pipeline, or a dict of layers and connections, not {short(repr(network), 60)}."
+        )
     if len(description["layers"]) > MOST_LAYERS:
         raise ValueError(f"graph draws up to {MOST_LAYERS} layers, not {len(description['layers'])}. Print it instead.")
     layers = {layer["name"]: layer for layer in description["layers"]}
     columns = columns_of(arrange([layer["name"] for layer in description["layers"]], description["connections"]))
-    widths = [UNIT * max(_right_edge(stop) for row in column for stop in row) + 0.25 for column in columns]
+    widths = [UNIT * max(_right_edge(node) for row in column for node in row) + 0.25 for column in columns]
     width, height = sum(widths) - 0.25, ROW * max(map(len, columns))
 
     figure = new_figure(width + 0.1, height + 0.1, title, file)
@@ -48,24 +50,24 @@ def graph(network: Any, *, title: str | None = None, file: File = None) -> Figur
     for number, column in enumerate(columns):
         left = sum(widths[:number]) + UNIT / 2
         for r, row in enumerate(column):
-            for stop in row:
-                x, y = left + UNIT * stop.x, ROW * r
+            for node in row:
+                x, y = left + UNIT * node.x, ROW * r
                 continued = number > 0 and r == 0
-                if stop.passing:
-                    _draw_wire(axes, x, y, stop.name if continued else "")
+                if node.passing:
+                    _draw_wire(axes, x, y, node.name if continued else "")
                 else:
-                    _draw_box(axes, x, y, layers[stop.name], continued)
-                for source in stop.sources if r else []:
-                    _draw_line(axes, left, y, source, stop)
+                    _draw_box(axes, x, y, layers[node.name], continued)
+                for source in node.sources if r else []:
+                    _draw_line(axes, left, y, source, node)
     return finished(figure, file)
 
 
-def _right_edge(stop: Stop) -> float:
-    return stop.x + (0.6 if stop.passing else 1)
+def _right_edge(node: Node) -> float:
+    return node.x + (0.6 if node.passing else 1)
 
 
 def _draw_box(axes: Axes, x: float, y: float, layer: Mapping[str, Any], continued: bool) -> None:
-    """A layer, or with `continued` the reminder of it at the top of the next column."""
+    """Draw a layer. With `continued`, draw its dashed repeat at the top of the next column."""
     kind = str(layer.get("kind", ""))
     colors = [color for words, color in FAMILY_COLORS.items() if any(word in kind.lower() for word in words)]
     face = "white" if continued else colors[0] if colors else "#e9ebee"
@@ -86,7 +88,7 @@ def _draw_wire(axes: Axes, x: float, y: float, origin: str) -> None:
         axes.text(x + 0.03, y, short(origin, 12), fontsize=6, rotation=90, va="center", color=INK, **LITERAL)
 
 
-def _draw_line(axes: Axes, left: float, y: float, source: Stop, target: Stop) -> None:
+def _draw_line(axes: Axes, left: float, y: float, source: Node, target: Node) -> None:
     """From the bottom of `source` to the top of `target`, whose row is at `y`. A side branch uses a box's side."""
     x0, x1 = left + UNIT * source.x, left + UNIT * target.x
     side = 0.6 * ((x1 > x0) - (x1 < x0))

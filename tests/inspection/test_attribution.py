@@ -4,7 +4,7 @@ from scipy import ndimage
 
 import deeplearn as dl
 from deeplearn import layers as L
-from deeplearn.inspection.twins import as_layers
+from deeplearn.conversion import as_network
 from tests.network.examples import classifier, convnet, pictures
 
 
@@ -31,15 +31,15 @@ def test_under_global_pooling_gradcam_is_the_class_activation_map():
         np.testing.assert_allclose(dl.gradcam(net, x, label), expected, atol=1e-6)
 
 
-def test_a_toolbox_network_and_its_twin_agree():
+def test_a_toolbox_network_and_its_conversion_agree():
     x, y = np.random.default_rng(0).random((10, 8, 2, 3)), np.eye(3)
     cnn = dl.cnnsetup("2c3-2m-3c2", x, y, seed=0)
-    twin, images, _ = as_layers(cnn, x)
-    np.testing.assert_allclose(twin.predict(images), dl.cnnff(cnn, x).o.T, atol=1e-6)
+    converted, images, _ = as_network(cnn, x)
+    np.testing.assert_allclose(converted.predict(images), dl.cnnff(cnn, x).o.T, atol=1e-6)
     assert dl.gradcam(cnn, x, layer=1).shape == dl.saliency(cnn, x).shape == (3, 10, 8)
     nn = dl.nnsetup([3, 4, 2], seed=0)
     nn.dropoutFraction, nn.testing = 0.25, True
-    np.testing.assert_allclose(as_layers(nn)[0].predict(y), dl.nnff(nn, y).a[-1], atol=1e-6)
+    np.testing.assert_allclose(as_network(nn)[0].predict(y), dl.nnff(nn, y).a[-1], atol=1e-6)
 
 
 def test_maps_are_drawn_under_their_images_and_an_unknown_label_is_refused(tmp_path):

@@ -109,3 +109,15 @@ def test_the_command_writes_a_page_but_not_over_another_file(cnn, net, tmp_path,
     (tmp_path / "cnn.html").write_text("mine")
     assert main(["explore", str(tmp_path / "cnn.npz")]) == 1
     assert (tmp_path / "cnn.html").read_text() == "mine"
+
+
+def test_every_layer_of_an_mlp_has_arithmetic_that_gives_its_value(browser, tmp_path):
+    from selenium.webdriver import ActionChains, Keys
+
+    x, labels = pictures()
+    browser.get(dl.explore(dl.mlp(x, labels, iters=5, seed=0, verbose=False), x).save(tmp_path / "p.html").as_uri())
+    ActionChains(browser).send_keys(Keys.TAB, Keys.TAB).perform()
+    for name in ("scaling", "hidden sum", "hidden", "output sum", "output"):
+        ActionChains(browser, duration=0).send_keys(Keys.TAB, Keys.PAGE_DOWN).perform()
+        assert text(browser, "chosen").startswith(f"{name}, ")
+        assert last_number(browser, "result") == pytest.approx(last_number(browser, "chosen"), rel=1e-3, abs=1e-5)

@@ -30,7 +30,7 @@ WITHOUT_ARRAYS = set(
     Network.add_layers Network.connect Network.copy Network.description Network.disconnect Network.freeze
     Network.from_description Network.generate Network.graph_description Network.ready Network.remove_layers
     Network.predict_checked Network.replace_layer Network.reset_state Network.unfreeze Network.with_factors
-    Pipeline.description Pipeline.fold Pipeline.from_description Pipeline.outputs
+    Pipeline.description Pipeline.graph_description Pipeline.fold Pipeline.from_description Pipeline.outputs
     detection.Detections detection.digit_detector detection.digit_scenes detection.pyramid detection.read_boxes
     detection.train_digit_detector models.imagenet_classes models.pretrained models.replace_head
     plot.graph plot.show
@@ -175,6 +175,7 @@ CALLS = {
     "deepnet": (given(dl.deepnet, DEEPNET, epochs=1, **QUIET), IMAGES, LABELS),
     "Pipeline.predict": (of("deepnet", dl.Pipeline.predict), IMAGES),
     "Pipeline.predict rbf": (of("nnrbf", dl.Pipeline.predict), ROWS),
+    "Pipeline.activations": (of("mlp", dl.Pipeline.activations, step="hidden"), ROWS),
     "Pipeline.classify": (of("mlp", dl.Pipeline.classify), ROWS),
     "split": (given(dl.split, 0.5, seed=0), LABELS),
     "confusion_matrix": (dl.confusion_matrix, LABELS, OTHER_LABELS),

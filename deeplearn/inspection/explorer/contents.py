@@ -1,4 +1,4 @@
-"""What the page knows: each layer's values for each sample, and what sums.js needs to work one of them out again."""
+"""The data in the page: each layer's values for each sample, and what sums.js needs to compute one of them again."""
 
 import base64
 import inspect
@@ -8,8 +8,9 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn import layers as L
+from deeplearn.conversion import as_network
+from deeplearn.conversion.pipeline import PipelineLike
 from deeplearn.inspection.sampling import picked
-from deeplearn.inspection.twins import as_layers
 from deeplearn.network import Network, shapes
 from deeplearn.network.data import Data
 from deeplearn.network.tape import unpacked
@@ -22,7 +23,7 @@ SETTINGS = ("kind", "alpha", "groups", "epsilon")
 
 
 def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, Any]:
-    net, x, _ = as_layers(original, x)
+    net, x, _ = as_network(original, x)
     data = Data.of(net.graph, net.dtype, x)
     if data.sequences:
         raise ValueError(
@@ -34,7 +35,8 @@ def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, 
         raise ValueError(f"A page holds up to {MOST_VALUES:,} values, but {count} samples make {count * values:,}.")
     trace = net.trace(x if count == data.length else picked(x, np.arange(count), len(net.graph.inputs)), device="auto")
     names = [name for name in trace if not isinstance(_layer(net, name), L.Block | L.Output)]
-    classes = net.classes if isinstance(net.classes, np.ndarray) else None
+    classes = original.classes if isinstance(original, PipelineLike) else net.classes
+    classes = classes if isinstance(classes, np.ndarray) else None
     scores = unpacked(trace[net.graph.ends[0]].y)[0].reshape(count, -1)
     if classes is None:
         answers = [f"{row[0]:.3g}" if len(row) == 1 else str(row.argmax()) for row in scores]

@@ -43,10 +43,10 @@ def explore(
     title: str = "Network explorer",
     file: str | os.PathLike | None = None,
 ) -> Page:
-    """A page on which to pick a sample, see every layer's maps, and click a value for its field and its arithmetic.
+    """A page on which to pick a sample, see every layer, and click a value for its receptive field and its arithmetic.
 
-    `net` is a Network of images or features, a CNN or an NN. The page holds the first `most` samples of x: by default
-    up to 20, as far as they fit into about 2 MB. `labels` are their true classes.
+    `net` is a Network of images or features, a CNN, an NN or a pipeline. The page holds the first `most` samples of
+    x: by default up to 20, as far as they fit into about 2 MB. `labels` are their true classes.
     """
     data = contents(net, x, labels, None if most is None else checks.whole_number("most", most))
     folder = resources.files(__package__)

@@ -69,6 +69,12 @@ const RULES = {
     ];
     return { lines, result: scale * normal + offset };
   },
+  Scaling({ arrays, shape: [, W, C] }, x, [i, j, c]) {
+    const own = ((i * W + j) * C + c) % arrays.scale.length; // there is one for all, for each channel or for each place
+    const [scale, offset, value] = [arrays.scale[own], arrays.offset[own], x(i, j, c)];
+    const lines = [`scale x + offset = ${shown(scale)} × ${shown(value)} + ${shown(offset)}`];
+    return { lines, result: scale * value + offset };
+  },
   Softmax(layer, x, [i, j, k]) {
     const scores = range(layer.shape[2]).map((c) => x(i, j, c)), largest = Math.max(...scores);
     const powers = scores.map((score) => Math.exp(score - largest));
