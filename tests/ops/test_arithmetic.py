@@ -16,6 +16,22 @@ def test_fast_equals_plain(device, rng, shape, dtype, layout, other_layout):
     assert_agrees(device, dtype, lambda a, b: ops.concatenate(a, (b[:1], b)), a, b)
 
 
+def test_the_named_special_cases_compute_what_they_say(device):
+    def special_cases(a, b):
+        return (
+            ops.subtract(a, b),
+            ops.scale(a, 3),
+            ops.add_scaled(a, 3, b),
+            ops.moving_average(a, b, 0.1),
+            ops.row_means(a),
+        )
+
+    a, b = np.random.default_rng(0).normal(size=(2, 3, 4, 5))
+    wanted = a - b, 3 * a, a + 3 * b, 0.9 * a + 0.1 * b, a.mean(axis=(1, 2))
+    for result, expected in zip(run(device, special_cases, a, b), wanted, strict=True):
+        np.testing.assert_allclose(result, expected, atol=1e-12)
+
+
 @settings(max_examples=60)
 @given(generators, shapes, dtypes, layouts, st.data())
 def test_any_view_is_copied(device, rng, shape, dtype, layout, data):
