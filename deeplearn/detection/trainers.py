@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -126,7 +126,7 @@ def train_detector(
         return train_learner(
             learner,
             Samples(Column(np.arange(len(scenes), dtype=np.int32), np.int32)),  # a batch is the number of a scene
-            learner.snapshot,  # type: ignore[arg-type]
+            lambda: cast(D, learner.snapshot()),
             epochs=count,
             batch_size=1,
             seed=seed,

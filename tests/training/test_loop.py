@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 import deeplearn as dl
 from deeplearn import ops
 from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, keeps_work, training_run
+from deeplearn.training.learner import Learner
+from tests.training.trainers import QUIET, deepnet, detector, layer_network, mlp, same_model
 
 
 class Reader:
@@ -117,3 +119,17 @@ def test_evaluating_in_batches_equals_evaluating_at_once(device, count, batch_si
         evaluator = Evaluator(lambda batch: [ops.combine(batch[0], 2)], Samples(Column(wrap(x), float)), batch_size)
         for _ in range(3):
             np.testing.assert_array_equal(evaluator.joined()[0], 2 * x.T)
+
+
+@pytest.mark.parametrize("trainer", [layer_network, mlp, deepnet, detector])
+def test_a_patched_update_runs_at_every_step_of_each_trainer(trainer, device, monkeypatch):
+    run, update, steps = trainer(**QUIET | {"device": device}), Learner.update, []
+    expected = run()
+
+    def noting_update(learner, gradients, tick):
+        steps.append(int(tick.steps[0]))
+        update(learner, gradients, tick)
+
+    monkeypatch.setattr(Learner, "update", noting_update)
+    assert same_model(run(), expected)
+    assert steps == list(range({layer_network: 9, mlp: 6, deepnet: 6, detector: 4}[trainer]))
