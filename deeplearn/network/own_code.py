@@ -88,9 +88,12 @@ def _loss(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.
 
 
 def _loss_without_padding(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:
-    """A loss that masks the padding itself gets the whole batch. Any other gets the sequences of each length apart,
-    with their padding cut off, and its results are averaged over the sequences."""
-    lengths, (_, T, N) = ctx.lengths, y.shape
+    """Return the results of a loss on padded sequences, with the padding left out.
+
+    A loss that is not changed by other padding masks it itself, and gets the whole batch. Any other gets the sequences
+    of each length apart, with their padding cut off, and its results are averaged over the sequences.
+    """
+    lengths, (_, T, N) = np.asarray(ctx.lengths), y.shape
     is_real = np.arange(T + 1)[:, None] < lengths  # (T + 1, N)
     longer_y, longer_t = (np.concatenate([a, a[..., -1:, :]], axis=-2) for a in (y, t))
     with np.errstate(all="ignore"):

@@ -3,9 +3,6 @@
 The same rows serve the tests of gradients and explanations in tests/inspection, and those of the kernels' bounds.
 """
 
-import importlib.util
-import re
-
 import numpy as np
 import pytest
 
@@ -119,7 +116,5 @@ def test_replayed_training_agrees_with_plain_training(case):
     targets = np.arange(6) % 3 if isinstance(layer, L.Classification) else [part / 2 + 0.1 for part in y]
     options = {"epochs": 6, "batch_size": 6, "seed": 0, "verbose": False}
     plain, fast = (dl.train(net, x, targets, device=device, **options) for device in ("numpy", "cpu"))
-    if "not replayed" in dl.replay_status():  # which is allowed only for an operation that has no CPU kernel
-        operation = getattr(dl.ops, re.search(r"ops\.(\w+) runs as plain NumPy", dl.replay_status())[1])
-        assert not importlib.util.find_spec(operation.__module__.replace(".ops.", ".ops.cpu."))
+    assert dl.replay_status() == "The steps were replayed."
     np.testing.assert_allclose(fast.history.loss, plain.history.loss, rtol=1e-3)

@@ -164,7 +164,7 @@ def lengths_in_batches(lengths, targets, output="last", **options):
 
     class Spy(L.Layer):
         def forward(self, x, ctx):
-            seen.extend([ctx.lengths.tolist()] * ctx.training)
+            seen.extend([ctx.lengths.tolist()] * ctx.updates_weights)
             return x, None
 
         def backward(self, saved, dy):
