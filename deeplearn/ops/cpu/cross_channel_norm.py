@@ -30,8 +30,10 @@ def _damping(s: Any, beta: float, x: Pointer, mask: Any, count: int) -> Any:
         return 1 / (sqrt(s) * sqrt(sqrt(s)))
     powers = scratch(x)
     store(powers, 0, s, mask)
+    powers[count] = -beta  # this gives the exponent the type of x, and a float32 power is faster
+    exponent = powers[count]
     for lane in range(count):
-        powers[lane] **= -beta
+        powers[lane] **= exponent
     return load(powers, 0, mask)
 
 

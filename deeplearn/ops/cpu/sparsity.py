@@ -1,4 +1,4 @@
-"""One number for each unit, so a plain loop. It exists so that a step which needs it can be replayed."""
+"""The sparsity penalty's derivative. There is only one number for each unit, so this is a plain loop."""
 
 import numpy as np
 

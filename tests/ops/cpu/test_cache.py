@@ -178,7 +178,10 @@ file = pathlib.Path(deeplearn.ops.activation.__file__)
 file.write_text(file.read_text(encoding="utf-8").replace("1.7159", "1.0"), encoding="utf-8")
 """
     assert outcome(start(edit + PROGRAM, second, home))[0] == expected
-    assert outcome(start(PROGRAM, second, home)) == (pytest.approx(np.tanh(2 / 3)), True)
+    edited = pytest.approx(np.tanh(2 / 3))
+    assert outcome(start(PROGRAM, second, home)) == (edited, False)  # the edited definition runs, and no kernel
+    subprocess.run([sys.executable, "-B", "-m", "deeplearn.ops.dispatch"], cwd=second, check=True)
+    assert outcome(start(PROGRAM, second, home)) == (edited, True)
 
 
 def test_a_users_own_numba_function_is_cached_by_numba_as_before(folder, tmp_path):
