@@ -147,17 +147,19 @@ class Pipeline:
         """`predict`, for rows that have been checked."""
         runs = [list(run) for _, run in itertools.groupby(self, type)]
         functions = [function for run in runs for function in run[0].chained(run, device)]
-
-        def through_all(block: np.ndarray) -> np.ndarray:
-            y = values(block)
-            if y.dtype == np.float32:  # a float64 pipeline must not work in float32
-                y = y.astype(self.dtype, copy=False)
-            for function in functions:
-                y = function(y)
-            return y.astype(self.dtype, order="C")
-
+        last = self[-1]
+        count = len(last.classes) if isinstance(last, Decision) else math.prod(last.sizes[1])
+        outputs = np.empty((len(rows), count), self.dtype)
+        width = max([rows.shape[1], *(step.sizes[1][0] for step in self)])
         with ops.using(device):
-            return by_blocks(through_all, rows, max([rows.shape[1], *(step.sizes[1][0] for step in self)]))
+            for block, block_outputs in zip(blocks(rows, width), blocks(outputs, width), strict=True):
+                y = values(block)
+                if y.dtype == np.float32:  # a float64 pipeline must not work in float32
+                    y = y.astype(self.dtype, copy=False)
+                for function in functions:
+                    y = function(y)
+                block_outputs[...] = y
+        return outputs
 
     def classify(self, x: Any, *, device: str = "auto") -> np.ndarray:
         """The label of each sample."""
@@ -241,19 +243,6 @@ def blocks(rows: np.ndarray, width: int, max_values: int = BLOCK_VALUES) -> Iter
     """Yield the rows a block at a time, for work that needs `width` numbers for each."""
     count = max(MIN_BLOCK_ROWS, max_values // width)
     return (rows[start : start + count] for start in range(0, len(rows), count))
-
-
-def by_blocks(function: Function, rows: np.ndarray, width: int) -> np.ndarray:
-    """Return function(rows), computed a block at a time. The function must make a new array."""
-    results = map(function, blocks(rows, width))
-    first = next(results)
-    if len(first) == len(rows):
-        return first
-    whole, start = np.empty((len(rows), *first.shape[1:]), first.dtype), 0
-    for result in itertools.chain([first], results):
-        whole[start : start + len(result)] = result
-        start += len(result)
-    return whole
 
 
 def table(lines: Sequence[Sequence[str]]) -> str:
