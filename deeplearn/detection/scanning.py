@@ -44,8 +44,11 @@ class Scan:
 
     @checks.suggests_options
     def detections(self, threshold: float = 0.5, *, background: Any = None, overlap: float = 0.3) -> Detections:
-        """The windows whose best class reaches `threshold`, less those that overlap a surer one by an IoU of more than
-        `overlap`. `background` is the class that means "nothing here"."""
+        """Return the windows whose best class reaches `threshold`, after non-maximum suppression.
+
+        A window is dropped if its IoU with one of a higher score exceeds `overlap`. `background` is the class that
+        means "nothing here".
+        """
         objects, threshold = self._objects(background), checks.number("threshold", threshold)
         boxes, scores = [np.zeros((0, 4))], [np.zeros((0, len(objects)))]
         for level in self.levels:

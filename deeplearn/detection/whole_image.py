@@ -6,7 +6,7 @@ run on the whole image:
 1. A fully connected layer is a convolution whose kernel is as large as one window's map.
 2. A global pool is an ordinary pool of that size.
 3. A stride of 2 would keep only every second window. To keep them all, the layer runs with a stride of 1, and its even
-   and odd rows and columns go on as four separate images of the batch. At the end they are woven together again.
+   and odd rows and columns go on as four separate images of the batch. At the end they are interleaved again.
 
 This is exact only if no layer pads: inside the image, a window has real pixels where the classifier would see zeros.
 Source: Giusti, Ciresan, Masci, Gambardella and Schmidhuber (2013), on fast image scanning with max-pooling networks.
@@ -151,7 +151,9 @@ class WholeImage:
                 phases = x[:, : H * s, : W * s].reshape(len(x), H, s, W, s, -1).transpose(0, 1, 3, 2, 4, 5)
                 x = ops.reshape(phases, (len(x), H, W, -1))  # (C, H, W, s s N)
                 splits.insert(0, s)
-        woven = x[:, :rows, :columns].reshape(len(x), rows, columns, *np.repeat(splits, 2).astype(int).tolist(), N)
-        last = woven.ndim - 1
+        interleaved = x[:, :rows, :columns].reshape(
+            len(x), rows, columns, *np.repeat(splits, 2).astype(int).tolist(), N
+        )
+        last = interleaved.ndim - 1
         order = (0, last, 1, *range(3, last, 2), 2, *range(4, last, 2))
-        return ops.reshape(woven.transpose(order), (len(x), N, rows * self.splits, columns * self.splits))
+        return ops.reshape(interleaved.transpose(order), (len(x), N, rows * self.splits, columns * self.splits))

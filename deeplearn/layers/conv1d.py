@@ -66,7 +66,7 @@ class Conv1d(Layer):
         return self.size == 1
 
     def margins(self) -> tuple[int, int]:
-        """The steps of zeros that go before a sequence and after it."""
+        """Return how many steps of zero padding go before a sequence and after it."""
         reach = (self.size - 1) * self.dilation
         before = reach if self.padding == "causal" else reach // 2
         return before, reach - before

@@ -61,14 +61,14 @@ class CrossChannelNorm(Layer):
         if at.of == "y":
             return f"""
                 near = record.x[{at.place}, {max(0, c - before)}:{c + after + 1}]  # this place in the nearest channels
-                s = layer.k + layer.alpha / layer.size * (near**2).sum()  # their strength
+                s = layer.k + layer.alpha / layer.size * (near**2).sum()  # the divisor's base
                 value = record.x[{at}]  # the input
                 result = value / s**layer.beta"""
         return f"""
             values = record.x[{at.place}]  # this place in every channel
             near = [values[max(0, c - {before}) : c + {after + 1}] for c in range(len(values))]
             squares = np.array([(part**2).sum() for part in near])
-            s = layer.k + layer.alpha / layer.size * squares  # each channel's strength
+            s = layer.k + layer.alpha / layer.size * squares  # the divisor's base in each channel
             direct = record.dy[{at}] / s[{c}] ** layer.beta  # through its own output
             ratios = record.dy[{at.place}] * record.y[{at.place}] / s
             damped = ratios[{max(0, c - after)}:{c + before + 1}]  # dy y / s

@@ -1,4 +1,4 @@
-"""Where a network starts: layers that check users' data, and normalise it."""
+"""Input layers, which check users' data and normalise it."""
 
 import dataclasses
 import math

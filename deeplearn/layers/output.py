@@ -50,7 +50,7 @@ class Output(Layer):
         return shape[:1] if shape[1:] == (1, 1) else shape
 
     def adapt(self, targets: Any, shape: Shape) -> None:
-        """Learn what must be known of the training targets before the first step."""
+        """Take what the layer needs from the training targets, such as the classes, before the first step."""
 
     def column(self, targets: Any, shape: Shape, dtype: np.dtype) -> Column:
         """Users' targets, checked against the shape of one prediction."""

@@ -111,7 +111,7 @@ def require_sequence(shape: Shape) -> None:
 
 
 def lengths_of(x: Array, ctx: Context) -> Array:
-    """ctx.lengths. A layer that is run on its own, as in a gradient check, has no padding."""
+    """Return ctx.lengths. A layer that is run on its own, as in a gradient check, has no padding."""
     if ctx.lengths is not None:
         return ctx.lengths
     return np.full_like(x, x.shape[1], np.int32, shape=x.shape[2])

@@ -9,7 +9,7 @@ from deeplearn import checks
 
 
 def pair(name: str, value: Any) -> tuple[int, int]:
-    """(rows, columns), from those or from one number for both."""
+    """Return (rows, columns), given that pair or one number for both."""
     if np.shape(value) not in ((), (2,)):
         raise ValueError(f"{name} must be one whole number or (rows, columns), but it is {value!r}.")
     rows, columns = (checks.whole_number(name, item) for item in np.broadcast_to(value, 2).tolist())
@@ -17,7 +17,7 @@ def pair(name: str, value: Any) -> tuple[int, int]:
 
 
 def padding(name: str, value: Any) -> str | tuple[int, ...]:
-    """Either "same" or (top, bottom, left, right).
+    """Return either "same" or (top, bottom, left, right).
 
     >>> padding("padding", (1, 2))
     (1, 1, 2, 2)

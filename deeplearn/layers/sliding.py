@@ -1,4 +1,4 @@
-"""What convolution and pooling share: a window that slides over images."""
+"""The base class of convolution and pooling, which both slide a window over images."""
 
 import copy
 import functools

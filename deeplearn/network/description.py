@@ -29,7 +29,7 @@ class Writer:
         self._places: dict[int, int] = {}
 
     def plain(self, value: Any) -> Any:
-        """`value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}."""
+        """Return `value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}."""
         if value is None or isinstance(value, PLAIN):
             return value
         if isinstance(value, Layer):
@@ -95,7 +95,7 @@ class Reader:
         return max((array.size for array in arrays if isinstance(array, np.ndarray)), default=0)
 
     def restore_after_setup(self) -> None:
-        """`setup` has run again by now, and may have drawn new random attributes."""
+        """Restore the attributes once more, since `setup` has run again and may have drawn new random ones."""
         for layer, attributes in zip(self.layers, self.attributes, strict=True):
             if missing := set(layer.arrays()) - set(attributes):
                 raise ValueError(f"{layer!r} lacks its {', '.join(sorted(missing))}")
@@ -150,7 +150,7 @@ def _complete_input(attributes: dict[str, Any], layer: built_in.Input) -> None:
 
 
 def _same(old: Any, new: Any) -> bool:
-    """Assigning what a layer already has would only repeat its checks, and make its network start afresh."""
+    """Whether a layer already has this value. Assigning it again would only repeat its checks."""
     if type(old) is type(new) is tuple:
         return len(old) == len(new) and all(map(_same, old, new))
     return old is new or (type(old) is type(new) and isinstance(old, str | int | float) and old == new)

@@ -80,7 +80,7 @@ def _drawn(p: np.ndarray, temperature: float, rng: np.random.Generator) -> int:
 def _loop(
     graph: Graph, dtype: np.dtype, start: Any, steps: int, choose: Choice, device: str, keep: bool = True
 ) -> np.ndarray:
-    """Read `start`, then go on for some steps. Gives the answers, (steps, K), if they are to be kept."""
+    """Read `start`, then go on for some steps. With `keep`, return the outputs as (steps, K)."""
     data = Data.of(graph, dtype, start)
     _require_one("The start", data.length)
     with ops.using(device) as chosen:

@@ -77,7 +77,7 @@ class Graph:
         return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]
 
     def add(self, chains: Sequence[Sequence[Layer]]) -> list[list[str]]:
-        """Add a copy of each layer, connected to the one before it in its chain. Gives their names."""
+        """Add a copy of each layer, connected to the one before it in its chain. Return their names."""
         for layer in (layer for chain in chains for layer in chain):
             if not isinstance(layer, Layer):
                 fix = f" Write {layer.__name__}(), with brackets." if isinstance(layer, type) else ""
@@ -107,7 +107,7 @@ class Graph:
         self.sources = {to: source for to, source in self.sources.items() if name not in (to.layer, source.layer)}
 
     def replace(self, name: str, chain: Sequence[Layer]) -> None:
-        """The chain takes over the layer's place and connections."""
+        """Replace a layer by a chain, which takes over its place and connections."""
         places, sources = list(self.layers), self.sources
         self.remove(name)
         if not chain:
@@ -155,7 +155,7 @@ class Graph:
         ]
 
     def sort(self) -> None:
-        """Put each layer after those that feed it, and otherwise keep the order."""
+        """Sort topologically: put each layer after those that feed it, and otherwise keep the order."""
         places = {name: place for place, name in enumerate(self.layers)}
         sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter(dict.fromkeys(self.layers, ()))
         for to, source in self.sources.items():

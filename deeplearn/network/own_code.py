@@ -1,6 +1,7 @@
-"""Calling a layer that is plain NumPy, such as a student's.
+"""Calling a layer or a loss that a user wrote or edited.
 
-It gets NumPy copies whatever the device, so it can spoil nothing. What it returns is checked before a kernel sees it.
+It gets NumPy copies on any device, so it cannot overwrite other layers' arrays.
+What it returns is checked before a kernel sees it.
 """
 
 import contextlib

@@ -44,7 +44,7 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
 
 
 def work(graph: Graph, extents: dict[str, list[Extent]]) -> tuple[int, int]:
-    """Roughly, the floating-point operations of one sample's forward pass, and the number of values that it makes."""
+    """Estimate the floating-point operations of one sample's forward pass, and the number of values it makes."""
     operations = values = 0
     for path, layer in graph.walk():
         for extent in extents.get(path, []):

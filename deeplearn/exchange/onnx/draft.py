@@ -27,7 +27,7 @@ class Tensor(NamedTuple):
 
 
 def layer_shape(dims: Shape) -> Shape:
-    """Features (F,) or an image (C, H, W). A signal (C, L) is an image of one column."""
+    """Return our shape: features (F,) or an image (C, H, W). A signal (C, L) is an image of one column."""
     if len(dims) > 3:
         raise Unsupported(f"its tensor has {len(dims) + 1} axes, but images have 4")
     if len(dims) == 2:
@@ -59,7 +59,7 @@ class Draft:
         return Tensor(name, shape if dims is None else dims)
 
     def shaped(self, x: Tensor, shape: Shape | None = None) -> Tensor:
-        """x from a layer whose output really has this shape, by default the one that x is said to have."""
+        """Return x with this shape, by default its ONNX shape. A Reshape layer is added if one is needed."""
         shape = shape or layer_shape(x.dims)
         if self.shapes[x.layer] == shape:
             return x
@@ -69,7 +69,7 @@ class Draft:
         return x
 
     def affine(self, x: Tensor, scale: np.ndarray | float, offset: np.ndarray | float) -> Tensor:
-        """scale x + offset. Where it can, the layer before takes this over: that is how a bias stays trainable."""
+        """Compute scale x + offset. If possible this is folded into the layer before, so a bias stays trainable."""
         if not (np.isfinite(scale).all() and np.isfinite(offset).all()):
             raise ValueError("it scales or shifts by a number that is not finite")
         shape = self.shapes[x.layer]
@@ -78,12 +78,12 @@ class Draft:
             scale, offset = (np.moveaxis(a.reshape(shape), 0, -1) for a in (scale, offset))  # (H, W, C)
         else:
             scale, offset = scale[:, 0], offset[:, 0]  # (C,)
-            if x.layer not in self.shared and _took_over(self.layers[x.layer], scale, offset):
+            if x.layer not in self.shared and _fold_into(self.layers[x.layer], scale, offset):
                 return x
         return self.add(L.Scaling(scale, offset), x, dims=x.dims)
 
     def channels(self, x: Tensor, chosen: np.ndarray) -> Tensor:
-        """These channels of x, in this order: a frozen 1x1 convolution with ones and zeros."""
+        """Select these channels of x, in this order, by a frozen 1x1 convolution of ones and zeros."""
         x = self.shaped(x, (*layer_shape(x.dims), 1, 1)[:3])  # features become an image of 1x1
         if x.dims[0] * chosen.size > MOST_VALUES:
             raise Unsupported(f"it picks {chosen.size:,} of {x.dims[0]:,} channels, which is too many")
@@ -93,7 +93,7 @@ class Draft:
         return self.add(layer, x, dims=(*chosen.shape, *x.dims[1:]), weights=weights, bias=np.zeros(chosen.size))
 
     def network(self, ends: list[str], dtype: np.dtype) -> Network:
-        """Of the layers that the ends depend on."""
+        """Return the network of those layers that the ends depend on."""
         needed = set(ends)
         for name in reversed(self.layers):
             if name in needed:
@@ -113,8 +113,8 @@ class Draft:
         return whole.reshape(self.shapes[x.layer][0], -1)
 
 
-def _took_over(layer: L.Layer, scale: np.ndarray, offset: np.ndarray) -> bool:
-    """Change the layer to give scale y + offset in place of y, channel by channel, if it is of a kind that can."""
+def _fold_into(layer: L.Layer, scale: np.ndarray, offset: np.ndarray) -> bool:
+    """Try to change the layer so that it gives scale y + offset in place of y. Return whether that worked."""
     if isinstance(layer, L.Input) and (scale > 0).all():
         layer.std = layer.std / scale
         layer.mean = layer.mean - offset * layer.std

@@ -29,7 +29,7 @@ class Pixels(NamedTuple):
 
 
 def add_input(draft: Draft, declared: onnx.ValueInfoProto, size: Any, pixels: Pixels) -> Tensor:
-    """An input layer, and whatever turns our pixels into those that the graph expects."""
+    """Add an input layer, and the layers that convert our pixels to those that the graph expects."""
     dims = _input_dims(declared, size)
     C, *plane = layer_shape(dims)
     draft.title = declared.name
@@ -48,7 +48,7 @@ def add_input(draft: Draft, declared: onnx.ValueInfoProto, size: Any, pixels: Pi
 
 
 def _input_dims(declared: onnx.ValueInfoProto, size: Any) -> Shape:
-    """The shape of one sample. A length that the file leaves open reads as 0."""
+    """Return the shape of one sample. A length that the file leaves open reads as 0."""
     dims = tuple(axis.dim_value for axis in declared.type.tensor_type.shape.dim)[1:]
     if size is not None and len(dims) == 3:
         plane = settings.pair("size", size)
@@ -62,7 +62,7 @@ def _input_dims(declared: onnx.ValueInfoProto, size: Any) -> Shape:
 
 
 def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str, Any]) -> None:
-    """Tell an input its columns' names, or how to read files and, if known, what scale of pixels to insist on."""
+    """Give an input layer its column names, or its preparation of picture files and its scale of pixels."""
     layer.credit = str(notes.get(f"{layer.name}.credit") or "")
     if isinstance(layer, L.FeatureInput) and (names := notes.get(f"{layer.name}.columns")):
         layer.column_names = list(map(str, names))
@@ -81,7 +81,7 @@ def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str
 
 
 def add_loss(draft: Draft, y: Tensor, classes: Any) -> str:
-    """End the network at y: as a classifier if it has classes or a softmax, else by regression. Gives the last name."""
+    """Add an output layer after y and return its name. It classifies if there are classes or a softmax."""
     draft.title = "output"
     K, *plane = layer_shape(y.dims)
     is_row = plane in ([], [1, 1])

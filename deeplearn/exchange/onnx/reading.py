@@ -45,7 +45,7 @@ def read_network(path: str | os.PathLike, classes: Any, size: Any, pixels: Pixel
 
 
 class GraphReader:
-    """Knows each value so far by its name: a Tensor if it depends on the input, and else an array."""
+    """Keeps the values read so far by name: a Tensor if it depends on the input, and otherwise an array."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         graph, opset = model.graph, _opset(model)

@@ -22,7 +22,7 @@ from deeplearn.layers.exporting import Tensor
 
 
 def pipeline_nodes(nodes: Nodes, pipeline: Pipeline, x: str) -> str:
-    """From float32 rows to the float32 soft outputs."""
+    """Write the nodes from the float32 input rows to the float32 scores."""
     for are_layers, run in itertools.groupby(pipeline, lambda step: isinstance(step, LayerStep)):
         if are_layers:
             x = _layers(nodes, list(run), _cast(nodes, x, np.float32))  # type: ignore[arg-type]
@@ -34,7 +34,7 @@ def pipeline_nodes(nodes: Nodes, pipeline: Pipeline, x: str) -> str:
 
 
 def _cast(nodes: Nodes, x: str, dtype: type) -> str:
-    """x in this type, which the constants that follow will have too."""
+    """Cast x to this type, which the constants that follow will have too."""
     if dtype is nodes.dtype:
         return x
     nodes.dtype = dtype

@@ -72,7 +72,7 @@ def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Tensor:
 
 
 def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Tensor:
-    """Padded steps (N, T, F), or for text the symbols' numbers (N, T); and the true lengths."""
+    """Declare two inputs: the padded steps (N, T, F), or for text the symbols (N, T); and the true lengths."""
     if layer.vocabulary is None:
         x = nodes.add("Transpose", nodes.input(name, ["N", "T", layer.shape[0]]), perm=(0, 2, 1))
     else:

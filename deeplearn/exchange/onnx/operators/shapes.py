@@ -1,4 +1,4 @@
-"""The same numbers in another arrangement: joined or picked channels, and new shapes."""
+"""Operators that rearrange values: concatenating or selecting channels, and reshaping."""
 
 import math
 
@@ -35,7 +35,7 @@ def _viewed(draft: Draft, x: Tensor, shape: Shape) -> Tensor:
 
 
 def _blank(draft: Draft, x: Tensor) -> np.ndarray:
-    """An array of x's whole shape that takes no memory, on which NumPy can work out new shapes."""
+    """Return a placeholder array of x's whole shape, which takes no memory. NumPy works out new shapes on it."""
     return np.broadcast_to(False, (draft.batch, *x.dims))
 
 

@@ -14,7 +14,7 @@ from deeplearn.exchange.onnx.operators.arguments import Constant, Ints, axis_fro
 
 
 def _pair(values: Ints, default: int) -> tuple[int, int]:
-    """A number for the rows and one for the columns, where either may be missing."""
+    """Return one number for the rows and one for the columns. ONNX may leave out either."""
     rows, columns, *_ = *values, default, default
     return rows, columns
 
@@ -129,7 +129,7 @@ def average_pool(
 
 
 def _size_over_counted(window: ops.Window, axis: int, length: int, windows: int, padding_counts: bool) -> np.ndarray:
-    """For each window along one axis: its size, divided by the number of its places that ONNX counts."""
+    """For each window along one axis, return its size divided by the number of values that ONNX counts in it."""
     before, after = window.padding[2 * axis : 2 * axis + 2]
     first, end = (-before, length + after) if padding_counts else (0, length)
     starts = np.arange(windows) * window.stride[axis] - before
@@ -151,7 +151,7 @@ def global_max_pool(draft: Draft, x: Tensor) -> Tensor:
 def reduce_mean(
     draft: Draft, x: Tensor, axes: Constant | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
-    """PyTorch's way to write a global average pool."""
+    """Read ReduceMean, which is how PyTorch writes global average pooling."""
     rank = len(x.dims) + 1
     given = [] if axes is None else axes.tolist()
     if not given and noop_with_empty_axes:
@@ -171,7 +171,7 @@ def pad(
     *,
     mode: str = "constant",
 ) -> Tensor:
-    """A frozen convolution that copies each channel, with this padding."""
+    """Add a frozen convolution that copies each channel, with this padding."""
     rank = len(x.dims) + 1
     widths = np.zeros((2, rank), int)  # before and after each axis
     widths[:, range(rank) if axes is None else axes] = pads.reshape(2, -1)
