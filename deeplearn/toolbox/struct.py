@@ -84,7 +84,7 @@ class Struct:
         return self.NAME
 
     def fields(self) -> dict[str, Field]:
-        return self.FIELDS | self._added if self._added else self.FIELDS
+        return self.FIELDS | self._added
 
     def add_field(self, name: str, field: Field) -> None:
         self._added = self._added | {name: field}
@@ -109,9 +109,9 @@ class Struct:
             return convert(value) if convert and is_array else value
 
         new = object.__new__(type(self))
-        vars(new).update(
-            {name: visit(value) for name, value in vars(self).items() if results or not self._is_result(name)}
-        )
+        for name, value in vars(self).items():
+            if results or not self._is_result(name):
+                vars(new)[name] = visit(value)
         new._working = working
         return new
 

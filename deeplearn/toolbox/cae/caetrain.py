@@ -28,7 +28,7 @@ def caetrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> CAE:
-    """A copy trained on `rounds` batches of images in 0..1. It sees them with `noise`, and must rebuild them clean."""
+    """Return a copy trained on `rounds` batches of images in 0..1. With `noise`, it learns to denoise them."""
     cae = CAE.checked(cae)
     images = cae.read("x", x, training=True)
     return _train(cae, [], images, batchsize, rounds, device, shuffle=shuffle, seed=seed, verbose=verbose)
@@ -46,7 +46,7 @@ def scaetrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> SCAE:
-    """A copy trained from the bottom up, each autoencoder as by caetrain on the maps of the one below."""
+    """Return a copy trained from the bottom up. Each autoencoder learns as in caetrain, on the maps below it."""
     scae = SCAE.checked(scae)
     images = scae.cae[0].read("x", x, training=True)
 
@@ -59,7 +59,7 @@ def scaetrain(
 def _train(
     cae: CAE, lower: list[CAE], images: np.ndarray, batchsize: int, rounds: int, device: str, **options: Any
 ) -> CAE:
-    """Each batch first passes up through the `lower` autoencoders, so their maps for all the images are never held."""
+    """Train one autoencoder. Each batch first passes through the `lower` ones, so memory follows the batch."""
     batchsize, rounds = checks.whole_number("batchsize", batchsize), checks.whole_number("rounds", rounds)
     numepochs = math.ceil(rounds / math.ceil(images.shape[3] / batchsize))
     columns = [Column(images.transpose(3, 0, 1, 2), cae.dtype)]

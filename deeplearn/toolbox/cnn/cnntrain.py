@@ -35,7 +35,7 @@ def cnntrain(
     ff: Pass | None = None,
     bp: Pass | None = None,
 ) -> CNN:
-    """A trained copy of the network. The rate alpha is multiplied by `scaling_alpha` after each epoch.
+    """Return a trained copy of the network. The rate alpha is multiplied by `scaling_alpha` after each epoch.
 
     Its `rL` starts at the first batch's loss L, and every batch appends 0.99 rL + 0.01 L. `ff` and `bp` are your own
     copies of cnnff and cnnbp; the network remembers them from then on.

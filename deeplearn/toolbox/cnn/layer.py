@@ -74,7 +74,7 @@ class Layer(Struct):
 
     @property
     def window(self) -> ops.Window:
-        """What the layer slides over its input: a kernel in steps of 1, or a block in steps of its own size."""
+        """The layer's window, for passes that call `ops` directly: a kernel with stride 1, or disjoint blocks."""
         if self.type == "c":
             return ops.Window((self.kernelsize, self.kernelsize))
         return ops.Window((self.scale, self.scale), stride=(self.scale, self.scale))

@@ -119,7 +119,7 @@ class CNN(Model):
         return super().work() + sum(2 * layer.k.size * H * W for layer, (_, H, W) in layers)
 
     def description(self) -> dict[str, Any]:
-        """A file holds no code, so of a student's own passes only the names are kept."""
+        """The values that `dl.save` stores. A file holds no code, so it gets only the names of a student's passes."""
         names = {role: pass_name(getattr(self, role)) for role in ("ff", "bp")}
         return super().description() | names | {"inputsize": self.inputsize and list(self.inputsize)}
 

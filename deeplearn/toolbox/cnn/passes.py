@@ -67,6 +67,7 @@ def pass_of(net: CNN, role: str, built_in: Pass) -> Pass:
 
 
 def run_pass(net: CNN, role: str, built_in: Pass, data: Array) -> CNN:
+    """Run the pass that `pass_of` chooses."""
     return pass_of(net, role, built_in)(net, data)
 
 

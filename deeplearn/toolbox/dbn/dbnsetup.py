@@ -16,7 +16,9 @@ from deeplearn.toolbox.dbn.network import DBN, RBM
 def dbnsetup(
     sizes: Sequence[int], x: Any, *, alpha: float = 1, momentum: float = 0, dtype: DTypeLike = np.float32
 ) -> DBN:
-    """RBMs with these numbers of hidden units, for rows like x. Weights start at 0: sampling tells units apart.
+    """Return a stack of RBMs with these numbers of hidden units, for rows like x.
+
+    The weights start at 0. The random sampling in training breaks the symmetry between the units.
 
     >>> dbnsetup([100, 50], np.zeros((1, 784))).sizes
     [784, 100, 50]

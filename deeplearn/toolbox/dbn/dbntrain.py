@@ -20,7 +20,7 @@ def dbntrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> DBN:
-    """A trained copy. Each RBM learns from the hidden probabilities of the one below."""
+    """Return a trained copy. Each RBM learns from the hidden probabilities of the one below."""
     options: dict[str, Any] = {"batchsize": batchsize, "numepochs": numepochs, "shuffle": shuffle, "verbose": verbose}
 
     def train(below: list[RBM], rbm: RBM, seed: int) -> RBM:

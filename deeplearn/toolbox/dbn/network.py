@@ -52,7 +52,7 @@ class RBM(Model):
         return super().finished()._with_velocities_negated()
 
     def _with_velocities_negated(self) -> "RBM":
-        """The original adds its velocities to the weights, and `ops.update` subtracts them."""
+        """A copy with -v for each velocity: the original adds them to the weights, but `ops.update` subtracts them."""
         rbm = self.mapped(None)
         vars(rbm).update(vW=-self.vW, vb=-self.vb, vc=-self.vc)
         return rbm

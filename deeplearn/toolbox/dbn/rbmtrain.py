@@ -26,7 +26,10 @@ def rbmtrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> RBM:
-    """A copy trained on rows in 0..1. Its `err` holds each epoch's mean reconstruction error."""
+    """Return a copy trained by contrastive divergence on rows in 0..1.
+
+    Its `err` holds each epoch's mean reconstruction error.
+    """
     rbm = RBM.checked(rbm).without_results()
     x, numepochs = rbm.read("x", x, training=True), checks.whole_number("numepochs", numepochs)
 

@@ -38,7 +38,7 @@ def nntrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> tuple[NN, np.ndarray]:
-    """A trained copy of the network, and the loss of each batch. The rate and the regularisers are fields of `nn`.
+    """Return a trained copy, and the loss of each batch. The learning rate and the regularisers are fields of `nn`.
 
     With validation data or `plot`, nneval runs after each epoch, and the network keeps its curves as `loss`.
     `plot=True` draws them as they grow, and `plot="curves.png"` saves them to that file.

@@ -21,7 +21,7 @@ def saetrain(
     verbose: bool = True,
     device: str = "auto",
 ) -> SAE:
-    """A trained copy. Each autoencoder learns to rebuild its input; its codes for the clean input feed the next."""
+    """Return a trained copy. Each autoencoder learns to reconstruct the codes of the one below, or the data."""
     options: dict[str, Any] = {"batchsize": batchsize, "numepochs": numepochs, "shuffle": shuffle, "verbose": verbose}
 
     def train(below: list[NN], ae: NN, seed: int) -> NN:
