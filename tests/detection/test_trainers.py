@@ -122,7 +122,9 @@ def test_a_given_network_is_cut_copied_and_stays_frozen():
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
-@pytest.mark.parametrize("layers", [[L.Conv2d(5, 4), L.MaxPool2d(2, stride=2)], [L.ResidualBlock(4, stride=2)] * 5])
+@pytest.mark.parametrize(
+    "layers", [[L.Conv2d(5, 4), L.MaxPool2d(2, stride=2)], [L.ResidualBlock(4, stride=2) for _ in range(5)]]
+)
 def test_unpadded_and_residual_networks_serve_as_backbones(trainer, layers):
     net = dl.Network([L.ImageInput((64, 64, 1)), *layers, L.FullyConnected(1), L.Regression()], seed=0)
     detector = trainer(shapes(2, seed=0), net, epochs=1, **QUICK)
