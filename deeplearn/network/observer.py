@@ -28,8 +28,8 @@ class Observation:
     y: tuple[Value, ...] = ()
     saved: Any = None
     inner_x: Sequence[Value] = ()  # a block's inputs, as the layers inside it receive them
-    dy: Sequence[Array | None] = ()
-    dx: Sequence[Array | None] = ()
+    dy: Sequence[Any] = ()  # for each output, an array or None
+    dx: Sequence[Any] = ()  # likewise for each input
     gradients: dict[str, Array] = field(default_factory=dict)
 
 

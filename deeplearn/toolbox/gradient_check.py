@@ -12,6 +12,7 @@ from deeplearn.toolbox.model import Model
 M = TypeVar("M", bound=Model)
 
 MOST_SAMPLES = 100
+MAX_MAGNITUDE = 1e15  # float64 has about 16 digits
 
 
 class WrongGradient(AssertionError):
@@ -25,7 +26,10 @@ def precise(batch: np.ndarray) -> np.ndarray:
             f"A gradient check runs the network twice for every weight, so it takes at most {MOST_SAMPLES} samples, "
             f"but x holds {batch.shape[-1]}. Five are plenty."
         )
-    return np.ascontiguousarray(as_floats(batch))
+    values = np.ascontiguousarray(as_floats(batch))
+    if (largest := abs(values).max()) > MAX_MAGNITUDE:
+        raise ValueError(f"With values up to {largest:g}, rounding errors would swamp the gradients. Use dl.zscore.")
+    return values
 
 
 class ToolboxLoss(Differentiable):

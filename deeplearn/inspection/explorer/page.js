@@ -143,7 +143,7 @@ layers.forEach((layer, index) => {
   layer.across = Math.max(1, Math.min(C, Math.floor((room - GAP) / (W * layer.zoom + GAP))));
   const size = H * W > 1 ? `${C} × ${H} × ${W}` : `${C} units`;
   const summary = network.flipped ? layer.summary.replace("unflipped", "kernels of") : layer.summary;
-  add(add(byId("layers"), "h2", `${layer.name} `), "small", [layer.type, summary, size].filter(Boolean).join(" · "));
+  add(add(byId("layers"), "h2", `${layer.name} `), "small", [...new Set([layer.type, summary, size])].filter(Boolean).join(" · "));
   const width = GAP + layer.across * (W * layer.zoom + GAP), height = cornerOf(layer, C - 1)[1] + H * layer.zoom + GAP;
   layer.canvas = add(byId("layers"), "canvas", "", { width, height, tabIndex: 0, role: "application", ariaLabel: layer.name });
   layer.canvas.addEventListener("focus", () => choose(index));
