@@ -96,12 +96,9 @@ def _opening_lines(path: str, name: str, has_targets: bool, converted: bool) -> 
 
 
 def _own_lines(layer: Layer, at: Question) -> str:
-    """Ask the layer for its lines. A subclass that overrides forward, backward or loss does not inherit them."""
-    for kind in type(layer).__mro__:
-        if "explain" in vars(kind):
-            return kind.explain(layer, at)  # type: ignore[attr-defined]
-        if {"forward", "backward", "loss"} & set(vars(kind)):
-            break
+    """Ask the layer for its lines. Code that replaces forward, backward or loss does not inherit them."""
+    if layer.has_matching("explain", "forward", "backward", "loss"):
+        return layer.explain(at)  # type: ignore[attr-defined]
     raise ValueError(
         f"{type(layer).__name__} does not explain itself. Give it a method explain(self, at) that returns NumPy lines, "
         'such as f"result = record.x[{at}] ** 2".'

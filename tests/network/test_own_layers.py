@@ -250,3 +250,9 @@ def test_scan_does_not_bypass_patched_code(patched, monkeypatch):
     with pytest.warns(UserWarning, match="one by one"):
         scores = dl.detection.scan(net, X[0], device="numpy").scores
     np.testing.assert_allclose(scores[0], net.predict(X[0], device="numpy"), atol=1e-6)
+
+
+def test_a_patched_layer_is_not_explained_as_the_original(monkeypatch):
+    monkeypatch.setattr(L.Softmax, "forward", lambda self, x, ctx: (2 * x, None))
+    with pytest.raises(ValueError, match="Softmax does not explain itself"):
+        dl.explain(classifier(), X[:1], "softmax1", (0, 0))

@@ -151,3 +151,15 @@ def test_a_loss_that_masks_the_padding_itself_keeps_its_own_weighting():
         return (masked(e, ctx) ** 2).sum() / ctx.lengths.sum(), 2 * masked(e, ctx) / ctx.lengths.sum()
 
     assert traced(by_step, RAGGED).loss == pytest.approx(traced(by_step, [np.concatenate(RAGGED)]).loss)
+
+
+def test_training_with_an_own_loss_does_not_count_padding(device):
+    class AbsoluteError(L.Output):
+        def loss(self, y, t, ctx):
+            return np.abs(y - t).sum() / y.shape[-1], np.sign(y - t) / y.shape[-1]
+
+    net = dl.Network([L.SequenceInput(1), L.FullyConnected(1, initializer="zeros", name="fc"), AbsoluteError()])
+    net["fc"].bias = [5]
+    targets = [np.full_like(sequence, 5) for sequence in RAGGED]
+    trained = dl.train(net, RAGGED, targets, epochs=2, seed=0, verbose=False, device=device)
+    assert max(trained.history.loss) == 0
