@@ -13,7 +13,7 @@ from benchmarks import workloads
 from benchmarks.workload import Trial, Workload
 
 OURS = "deeplearn"
-LEAST_SECONDS = 0.2  # in a turn, short runs are repeated until they have taken this long
+MIN_SECONDS = 0.2  # in a turn, short runs are repeated until they have taken this long
 REST = 0.05  # seconds after a turn, for its idle threads to fall asleep
 
 _trial: Trial  # in a contestant's process
@@ -52,7 +52,7 @@ def _prepare(name: str, contestant: str) -> np.ndarray:
 
 def _least_time() -> float:
     times: list[float] = []
-    while sum(times) < LEAST_SECONDS:
+    while sum(times) < MIN_SECONDS:
         start = time.perf_counter()
         _trial.run()
         times.append(time.perf_counter() - start)

@@ -15,7 +15,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 PLAIN_MODES = ("1", "L", "RGB", "RGBA", "I", "I;16", "F")  # in Pillow's other modes, the numbers are not colours
-MOST_VALUES = 2**28  # in one array of weights, or in one sample. VGG-16's largest array has 103 million.
+MAX_VALUES = 2**28  # in one array of weights, or in one sample. VGG-16's largest array has 103 million.
 
 
 def suggestion(name: object, known: Iterable[object]) -> str:
@@ -157,8 +157,8 @@ def refuse_masked(name: str, value: Any) -> None:
 
 def modest_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Refuse, before it takes any memory, an array that only a slip of the pen or a damaged file would ask for."""
-    if math.prod(shape) > MOST_VALUES:
-        raise ValueError(f"{name} may hold {MOST_VALUES:,} numbers, but would have the shape {shape}. Check the sizes.")
+    if math.prod(shape) > MAX_VALUES:
+        raise ValueError(f"{name} may hold {MAX_VALUES:,} numbers, but would have the shape {shape}. Check the sizes.")
     return shape
 
 

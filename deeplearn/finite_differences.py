@@ -18,7 +18,7 @@ Arrays = dict[str, np.ndarray]
 
 TOLERANCE = 1e-5  # relative to the slope
 STEPS = (1e-5, 1e-7, 1e-3)  # a value that fails is tried with a step too short to cross a kink, and one above rounding
-NUDGE, MOST_NUDGES = 1e-3, 3
+NUDGE, MAX_NUDGES = 1e-3, 3
 
 
 class Differentiable:
@@ -94,7 +94,7 @@ def compare_gradients(
     most_values: int | None = None,
 ) -> dict[str, Comparison]:
     """Compare the gradient of every array: in all its values, or in a random sample of `most_values` of them."""
-    for nudges in range(MOST_NUDGES + 1):
+    for nudges in range(MAX_NUDGES + 1):
         if nudges:
             for array in function.arrays.values():
                 array += NUDGE * rng.uniform(0, 1, array.shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-MOST_ROUNDS = 20
+MAX_ROUNDS = 20
 TRIALS = 8
 SAME = 1e-10  # a squared distance between standardised rows that is only rounding
 
@@ -15,7 +15,7 @@ def kmeans(x: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndar
     [(1.0, 1.0), (9.0, 0.0)]
     """
     centres, assigned = _first_centres(x, count, rng), np.full(len(x), -1)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         nearest = (np.square(centres).sum(axis=1) / 2 - x @ centres.T).argmin(axis=1)  # |x|^2 is the same for all
         if np.array_equal(nearest, assigned):
             break

@@ -23,7 +23,7 @@ from deeplearn.classifiers.scaling import ZScore
 from deeplearn.data.labels import listed
 from deeplearn.training import chosen_seed, keeps_work
 
-MOST_UNITS = 5000
+MAX_UNITS = 5000
 SAMPLES_FOR_A_CENTRE = 256  # at most. More would hardly move it.
 RIDGE = 1e-10  # of each unit's own sum of squares; it keeps the equations solvable when units are nearly alike
 
@@ -158,6 +158,6 @@ def _unit_counts(units: Any, examples: Examples) -> np.ndarray:
     if np.shape(units) not in ((), (len(classes),)):
         raise ValueError(f"units must be one count, or one for each of the {len(classes)} classes, not {units!r}.")
     counts = np.array([checks.whole_number("units", n) for n in np.broadcast_to(units, len(classes)).tolist()])
-    if (total := np.minimum(counts, np.bincount(examples.y)).sum()) > MOST_UNITS:
-        raise ValueError(f"nnrbf takes up to {MOST_UNITS:,} units in all, but {len(classes):,} classes make {total:,}.")
+    if (total := np.minimum(counts, np.bincount(examples.y)).sum()) > MAX_UNITS:
+        raise ValueError(f"nnrbf takes up to {MAX_UNITS:,} units in all, but {len(classes):,} classes make {total:,}.")
     return counts

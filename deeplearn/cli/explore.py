@@ -14,7 +14,7 @@ from deeplearn.data.picture_reader import PictureReader
 from deeplearn.toolbox.cnn.network import CNN
 
 MARK = b'content="deeplearn explorer"'
-MOST_READ = 20
+MAX_READ = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     start = as_network(net)[0][0]
     if not isinstance(start, L.ImageInput):
         raise ValueError(f"The network in {arguments.network} does not take pictures. Use dl.explore from Python.")
-    most = arguments.most or MOST_READ
+    most = arguments.most or MAX_READ
     x: Any
     x, labels = (picture_files(arguments.files)[:most], None) if arguments.files else _digits(start, most)
     if isinstance(net, CNN):

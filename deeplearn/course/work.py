@@ -14,7 +14,7 @@ from deeplearn.course.lab import Lab
 Work = list[tuple[str, Cell]]  # the cells to run, each with the name of its place in error messages
 
 SUFFIXES = (".py", ".ipynb")
-MOST_BYTES = 100_000_000
+MAX_BYTES = 100_000_000
 
 _CHECK_CALL = re.compile(r"""\b(?P<verb>check|graded)\(\s*["'](?P<lab>\w+)["']\s*,\s*["']\w+["']\s*\)""")
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!time\b|capture\b|prun\b)")  # such as %%bash or %%writefile
@@ -25,8 +25,8 @@ _COMMAND = re.compile(r"^([ \t]*)(?:(?:\w+ *= *)?(?:%%?[a-z]|![^=\n]).*|\?+[\w.]
 def read_work(path: Path) -> Work:
     if path.suffix.lower() not in SUFFIXES or not path.is_file():
         raise ValueError(f"{path.name} is not a script (.py) or a notebook (.ipynb).")
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path.name} is larger than {MOST_BYTES // 10**6} MB. Clear its outputs.")
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path.name} is larger than {MAX_BYTES // 10**6} MB. Clear its outputs.")
     content = path.read_bytes()
     try:
         if path.suffix.lower() == ".py":

@@ -14,7 +14,7 @@ import numpy as np
 
 MAX_BYTES = 2**31
 UNSIGNED_BYTES = 0x08
-_MOST_COMPRESSION = 1100  # gzip cannot shrink anything by more than this factor
+_MAX_COMPRESSION = 1100  # gzip cannot shrink anything by more than this factor
 
 
 def read_idx(path: Path) -> np.ndarray:
@@ -35,7 +35,7 @@ def _read_values(file: BufferedIOBase, path: Path) -> np.ndarray:
     size = math.prod(shape)
     if not 0 < size <= MAX_BYTES:
         raise ValueError(f"{path} declares the shape {shape}, but an idx file may hold 1 to {MAX_BYTES:,} values.")
-    if size > _MOST_COMPRESSION * path.stat().st_size:
+    if size > _MAX_COMPRESSION * path.stat().st_size:
         raise EOFError(f"it is too short for the {size:,} values that it declares")
     values = np.empty(size, np.uint8)
     if file.readinto(values.data) < size:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LEAST_SIDE = 8  # smaller arrays are examples by hand, which are taken as they are
+MIN_SIDE = 8  # smaller arrays are examples by hand, which are taken as they are
 INSPECTED = 64  # places along each axis
 CLEARLY = 1.5
 
@@ -21,7 +21,7 @@ def require_samples_first(name: str, images: np.ndarray) -> None:
 
 
 def _has_samples_last(images: np.ndarray) -> bool:
-    if images.ndim not in (3, 4) or min(images.shape[:2]) < LEAST_SIDE:
+    if images.ndim not in (3, 4) or min(images.shape[:2]) < MIN_SIDE:
         return False
     starts_square = images.shape[0] == images.shape[1] != images.shape[2]
     if images.ndim == 4:

@@ -6,7 +6,7 @@ import numpy as np
 
 from deeplearn.data.labels import comparable, label_array
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 
 
 def confusion_matrix(true: Any, predicted: Any, classes: Any = None) -> np.ndarray:
@@ -41,7 +41,7 @@ def best_class(scores: np.ndarray) -> np.ndarray:
 
 
 def counts_and_classes(
-    true: Any, predicted: Any, classes: Any, most: int = MOST_CLASSES
+    true: Any, predicted: Any, classes: Any, most: int = MAX_CLASSES
 ) -> tuple[np.ndarray, np.ndarray]:
     true, predicted = comparable(label_array(true), label_array(predicted))
     if len(true) != len(predicted):

@@ -7,7 +7,7 @@ import numpy as np
 
 from deeplearn import checks
 
-MOST_VALUES = 2**29  # in a result: 4 GB or more
+MAX_VALUES = 2**29  # in a result: 4 GB or more
 BETA, GAMMA = 20, 3  # of the Morse wavelet
 
 
@@ -112,5 +112,5 @@ def _signals(x: Any) -> np.ndarray:
 
 
 def _check_size(values: int, fix: str) -> None:
-    if values > MOST_VALUES:
-        raise ValueError(f"The result would take {values:,} numbers, and the limit is {MOST_VALUES:,}. {fix}")
+    if values > MAX_VALUES:
+        raise ValueError(f"The result would take {values:,} numbers, and the limit is {MAX_VALUES:,}. {fix}")

@@ -15,7 +15,7 @@ from deeplearn.data.folders import labelled_files
 
 # Only WAV can be read, but other recordings must not be left out in silence.
 SUFFIXES = {".wav", ".wave", ".mp3", ".m4a", ".aac", ".flac", ".ogg", ".opus", ".aif", ".aiff", ".wma"}
-MOST_RATE = 768_000
+MAX_RATE = 768_000
 
 
 def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarray, int]:
@@ -31,8 +31,8 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
             warnings.filterwarnings("error", "Reached EOF prematurely", wavfile.WavFileWarning)
             recorded, samples = wavfile.read(file)
         finite = samples.dtype.kind != "f" or np.isfinite(samples).all()
-        if not (samples.size and 0 < recorded <= MOST_RATE and finite):
-            raise ValueError(f"it must hold finite samples, 1 to {MOST_RATE:,} a second")
+        if not (samples.size and 0 < recorded <= MAX_RATE and finite):
+            raise ValueError(f"it must hold finite samples, 1 to {MAX_RATE:,} a second")
     except (ValueError, TypeError, ArithmeticError, UnboundLocalError, struct.error, wavfile.WavFileWarning) as error:
         raise ValueError(
             f"{path} cannot be read: {str(error).rstrip('.')}. Export it as an uncompressed WAV."
@@ -101,4 +101,4 @@ class SoundFolder:
 
 
 def _checked_rate(rate: int) -> int:
-    return checks.whole_number("rate", rate, most=MOST_RATE)
+    return checks.whole_number("rate", rate, most=MAX_RATE)

@@ -13,7 +13,7 @@ from deeplearn.data.table_cells import HEAD_ROWS, Sheet
 from deeplearn.data.table_values import mark_shown
 
 SEPARATORS = "\t;,|"  # the earlier one wins a tie: where semicolons fit, commas are decimal marks
-MOST_CELLS = 50_000_000
+MAX_CELLS = 50_000_000
 QUOTED_TEXT = re.compile(rb'"(?<![^\n\t;,| ]")[^"]*(?:""[^"]*)*"')  # the opening quote must start a cell or a word
 
 
@@ -105,6 +105,6 @@ def _separator_and_width(text: bytes) -> tuple[str, int]:
 
     separator = max(SEPARATORS, key=regularity)
     width = 1 + max(line.count(ord(separator)) for line in lines)
-    if width * len(lines) > MOST_CELLS:
-        raise ValueError(f"A table can have up to {MOST_CELLS:,} cells, but this one has about {width * len(lines):,}.")
+    if width * len(lines) > MAX_CELLS:
+        raise ValueError(f"A table can have up to {MAX_CELLS:,} cells, but this one has about {width * len(lines):,}.")
     return separator, width

@@ -8,8 +8,8 @@ import io
 import pickle
 import sys
 
-MOST_SHEET_CELLS = 10_000_000  # from A1 to the last row and column that hold anything
-MOST_MEMORY = 2**30  # as a program, beside 500 bytes for each byte of the workbook
+MAX_SHEET_CELLS = 10_000_000  # from A1 to the last row and column that hold anything
+MAX_MEMORY = 2**30  # as a program, beside 500 bytes for each byte of the workbook
 
 
 def read_rows(data: bytes) -> dict[str, list[list]]:
@@ -31,13 +31,13 @@ def read_rows(data: bytes) -> dict[str, list[list]]:
 
 
 def check_span(rows: int, columns: int) -> None:
-    if rows * columns > MOST_SHEET_CELLS:
+    if rows * columns > MAX_SHEET_CELLS:
         letters = ""
         while columns:
             columns, letter = divmod(columns - 1, 26)
             letters = chr(ord("A") + letter) + letters
         raise ValueError(
-            f"A sheet can span {MOST_SHEET_CELLS:,} cells, but one reaches row {rows} and column {letters}. "
+            f"A sheet can span {MAX_SHEET_CELLS:,} cells, but one reaches row {rows} and column {letters}. "
             "Clear any stray cell there, or save the table as .csv."
         )
 
@@ -53,7 +53,7 @@ def main() -> None:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY + 500 * len(data),) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY + 500 * len(data),) * 2)
     try:
         pickle.dump(read_rows(data), sys.stdout.buffer)
     except ValueError as error:

@@ -17,10 +17,10 @@ from typing import Any
 
 from deeplearn.data import workbook_reader
 from deeplearn.data.table_cells import Sheet
-from deeplearn.data.workbook_reader import MOST_SHEET_CELLS, check_span, read_rows, unreadable
+from deeplearn.data.workbook_reader import MAX_SHEET_CELLS, check_span, read_rows, unreadable
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_UNPACKED_BYTES = 2**30
+MAX_UNPACKED_BYTES = 2**30
 
 
 def workbook_sheets(data: bytes) -> list[Sheet]:
@@ -34,7 +34,7 @@ def workbook_sheets(data: bytes) -> list[Sheet]:
 def _check_archive(data: bytes) -> bool:
     """Check the size of a zipped workbook and of its sheets, and return whether it is an .xlsx file."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise ValueError("A workbook can unpack to 1 GiB, but this one is larger. Save the table as .csv.")
         sheets = [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/.*\.xml", name)]
         for xml in map(archive.read, sheets):
@@ -53,7 +53,7 @@ def _read_in_child_process(data: bytes) -> dict[str, list[list[Any]]]:
     environment = os.environ | {"PYTHONPATH": "", "RUST_BACKTRACE": "0"}  # out of memory, a backtrace would hang
     finished = subprocess.run(command, input=data, capture_output=True, env=environment)
     if finished.returncode:
-        raise unreadable(f"it is damaged, or a stray cell makes a sheet span over {MOST_SHEET_CELLS:,} cells")
+        raise unreadable(f"it is damaged, or a stray cell makes a sheet span over {MAX_SHEET_CELLS:,} cells")
     if isinstance(answer := pickle.loads(finished.stdout), str):
         raise ValueError(answer)
     return answer

@@ -71,8 +71,8 @@ def map_geometry(backbone: Network) -> tuple[np.ndarray, np.ndarray]:
     """Return the feature map's stride along x and y, and the pixels that it loses because layers do not pad."""
     extent = backbone.ready().extents[backbone.graph.ends[0]][0]
     stride = np.array(extent.jump[::-1])
-    lacking = np.array(backbone[0].shape[:0:-1]) - stride * np.array(extent.shape[:0:-1])
-    return stride, np.maximum(lacking, 0)
+    border = np.array(backbone[0].shape[:0:-1]) - stride * np.array(extent.shape[:0:-1])
+    return stride, np.maximum(border, 0)
 
 
 def run_backbone(backbone: Network, x: Array, tape: Tape) -> L.Value:

@@ -8,7 +8,7 @@ from deeplearn import checks, ops
 from deeplearn.detection.reading_order import reading_order
 
 RATIOS = ("union", "smaller")
-MOST_GROWTH = 4.0  # in ln(width); an untrained network may ask for a box that overflows
+MAX_GROWTH = 4.0  # in ln(width); an untrained network may ask for a box that overflows
 
 
 class Detections(NamedTuple):
@@ -123,7 +123,7 @@ def encode_boxes(proposed: np.ndarray, true: np.ndarray) -> np.ndarray:
 
 def decode_boxes(proposed: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Apply regression offsets to the proposed boxes. decode_boxes(p, encode_boxes(p, g)) is g."""
-    growth = np.exp(np.minimum(offsets[:, 2:], MOST_GROWTH))
+    growth = np.exp(np.minimum(offsets[:, 2:], MAX_GROWTH))
     return around(centres(proposed) + offsets[:, :2] * proposed[:, 2:], proposed[:, 2:] * growth)
 
 

@@ -19,7 +19,7 @@ from deeplearn.training.learner import Learner
 from deeplearn.training.solvers import Parameter, Solver
 
 ANCHORS_DRAWN, ANCHOR_OVERLAPS = 256, (0.35, 0.55)
-LEAST_VISIBLE = 0.5  # an object that augmentation pushes further out of the image no longer counts
+MIN_VISIBLE = 0.5  # an object that augmentation pushes further out of the image no longer counts
 LOSSES = ("loss", "class_loss", "box_loss", "proposal_class_loss", "proposal_box_loss")
 
 
@@ -118,7 +118,7 @@ def warp_boxes(boxes: np.ndarray, where: np.ndarray, size: tuple[int, ...]) -> t
     middles = (centres(boxes) - 0.5 - where[::-1, 2]) @ inverse.T + 0.5
     whole = around(middles, boxes[:, 2:] @ abs(inverse).T)
     cut = clipped(whole, *size)
-    visible = cut[:, 2:].prod(axis=1) >= LEAST_VISIBLE * whole[:, 2:].prod(axis=1)
+    visible = cut[:, 2:].prod(axis=1) >= MIN_VISIBLE * whole[:, 2:].prod(axis=1)
     return cut[visible], visible
 
 

@@ -13,7 +13,7 @@ from deeplearn.detection.boxes import Detections, as_boxes, one_each
 from deeplearn.detection.truth import GroundTruth, require_truth
 from deeplearn.text import aligned
 
-LEAST_SCORE = 0.05  # the threshold with which a detector is run, low so that its curves reach a high recall
+MIN_SCORE = 0.05  # the threshold with which a detector is run, low so that its curves reach a high recall
 REFERENCE_POINTS = np.logspace(-2, 0, 9)  # false positives per image
 
 
@@ -133,7 +133,7 @@ def evaluate(detections: Any, truth: GroundTruth, *, overlap: float = 0.5) -> Ev
     object that no higher-scoring detection has matched, and an IoU with it of at least `overlap`."""
     require_truth(truth)
     if hasattr(detections, "detect"):
-        detections = [detections.detect(image, threshold=LEAST_SCORE) for image in truth.images]
+        detections = [detections.detect(image, threshold=MIN_SCORE) for image in truth.images]
     found = _checked(detections, len(truth))
     labels = _same_type([*(one.labels for one in found), *truth.labels])
     predicted, true = labels[: len(found)], labels[len(found) :]

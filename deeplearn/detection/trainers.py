@@ -30,7 +30,7 @@ D = TypeVar("D", bound=RegionDetector)
 
 SLIGHT_MOVES = Augmenter(shift=8, scale=(0.85, 1.15))  # no reflection, which would spoil digits, letters and signs
 USUAL_OBJECT, SMALL_OBJECT = 48, 14  # pixels, for which the small backbone's cells and field of view are right
-LEAST_EPOCHS, LEAST_STEPS = 20, 2000
+MIN_EPOCHS, MIN_STEPS = 20, 2000
 
 
 def train_rcnn(truth: GroundTruth, network: Any = None, **options: Any) -> RCNN:
@@ -100,7 +100,7 @@ def train_detector(
     if not (proposals is None or (callable(proposals) and kind is not FasterRCNN)):
         raise ValueError("proposals must be a function, and is only for R-CNN and Fast R-CNN. Faster learns its own.")
     callbacks, plot = checked_callbacks(callbacks), plot_option(plot)
-    usual = max(LEAST_EPOCHS, math.ceil(LEAST_STEPS / len(truth)))
+    usual = max(MIN_EPOCHS, math.ceil(MIN_STEPS / len(truth)))
     count = usual if epochs is None else checks.whole_number("epochs", epochs)
     falling = schedule or half_cosine(count)
     optimizer, seed = Solver(solver, {"learn_rate": learn_rate}, l2, clip, schedule=falling), chosen_seed(seed)

@@ -14,7 +14,7 @@ from deeplearn.detection.images import as_image
 from deeplearn.detection.orientation import UNCLEAR, check_option, upright_boxes
 
 SLACK = 1.0  # pixels. Tools round, and some count from 1, so a box may stick out this far; it is cut to fit.
-MOST_LISTED = 10
+MAX_LISTED = 10
 
 
 class GroundTruth:
@@ -127,8 +127,8 @@ def box_faults(boxes: np.ndarray, size: tuple[int, int]) -> dict[int, str]:
 def refuse(problems: list[str]) -> None:
     """Report all the problems at once, so that they can be fixed in one go."""
     if problems:
-        more = [f"and {len(problems) - MOST_LISTED} more"] * (len(problems) > MOST_LISTED)
-        raise ValueError("\n  ".join(["The ground truth needs fixing:", *problems[:MOST_LISTED], *more]))
+        more = [f"and {len(problems) - MAX_LISTED} more"] * (len(problems) > MAX_LISTED)
+        raise ValueError("\n  ".join(["The ground truth needs fixing:", *problems[:MAX_LISTED], *more]))
 
 
 def require_truth(truth: Any, name: str = "truth") -> None:

@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-MOST_DEPTH = 50
-MOST_ARRAYS = 1_000_000  # each cell counts, and each field of each struct
-MOST_BYTES = 2**32  # once unpacked
+MAX_DEPTH = 50
+MAX_ARRAYS = 1_000_000  # each cell counts, and each field of each struct
+MAX_BYTES = 2**32  # once unpacked
 
 NUMBERS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 MATRIX, COMPRESSED, TEXTS = 14, 15, (16, 17, 18)
@@ -35,8 +35,8 @@ class OtherFormat(ValueError):
 
 
 def check_depth(depth: int) -> None:
-    if depth > MOST_DEPTH:
-        raise TooLarge(f"Structs and cells may be nested {MOST_DEPTH} deep at most.")
+    if depth > MAX_DEPTH:
+        raise TooLarge(f"Structs and cells may be nested {MAX_DEPTH} deep at most.")
 
 
 def check_structure(file: BinaryIO) -> None:
@@ -189,8 +189,8 @@ class _Walk:
 
     def _count(self, arrays: int = 0, size: int = 0) -> int:
         self.arrays, self.bytes = self.arrays + arrays, self.bytes + size
-        if self.arrays > MOST_ARRAYS or self.bytes > MOST_BYTES:
-            raise TooLarge(f"A .mat file may hold {MOST_ARRAYS:,} arrays, cells and fields, and 4 GiB once unpacked.")
+        if self.arrays > MAX_ARRAYS or self.bytes > MAX_BYTES:
+            raise TooLarge(f"A .mat file may hold {MAX_ARRAYS:,} arrays, cells and fields, and 4 GiB once unpacked.")
         return arrays
 
 
@@ -204,5 +204,5 @@ def _check_version_4(file: BinaryIO, size: int) -> None:
         code, rows, columns, is_complex, name = struct.unpack(f"{order}5I", file.read(20))
         parts = 2 if is_complex == 1 and code % 10 != 2 else 1  # a sparse matrix has a column for its imaginary part
         at += 20 + name + rows * columns * parts * (8, 4, 4, 2, 2, 1)[code // 10 % 10]
-        if at > size or max(rows, columns) > max(size, MOST_ARRAYS):
+        if at > size or max(rows, columns) > max(size, MAX_ARRAYS):
             raise ValueError("it ends in the middle of an array")

@@ -22,7 +22,7 @@ from deeplearn.training import Diverged
 from deeplearn.training.interrupt import trial_runs
 from deeplearn.training.solvers import DEFAULTS
 
-MOST_SAMPLES, MOST_VALUES = 256, 3e7  # in the sample that is measured
+MAX_SAMPLES, MAX_VALUES = 256, 3e7  # in the sample that is measured
 STUCK = 0.7  # of the loss of guessing: a network above this has learnt little
 TRIAL_STEPS = 40
 COLUMNS = ("mean", "std", "dead", "saturated", "weight", "gradient", "update")
@@ -150,7 +150,7 @@ def _sample(net: Network, x: Any, y: Any, seed: int, training: bool = False) -> 
     extents = net.ready().extents
     data = Data.with_targets(net.graph, extents, net.dtype, x, y, training)
     values = shapes.work(net.graph, extents)[1] * data.steps / data.length
-    count = int(np.clip(MOST_VALUES / values, 8, MOST_SAMPLES))
+    count = int(np.clip(MAX_VALUES / values, 8, MAX_SAMPLES))
     if data.length <= count:
         return x, y
     rows = np.sort(np.random.default_rng(seed).choice(data.length, count, replace=False))

@@ -17,7 +17,7 @@ from deeplearn.network.trace import Trace
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.nn.network import NN
 
-MOST_SAMPLES = 500
+MAX_SAMPLES = 500
 
 
 @checks.suggests_options
@@ -54,8 +54,8 @@ def _of_network(
 ) -> Explanation:
     path, mark, call = layer.partition("#") if isinstance(layer, str) else (layer, "", "")
     path, own = net.graph.find(path)
-    if (count := Data.of(net.graph, net.dtype, x).length) > MOST_SAMPLES:
-        raise ValueError(f"explain keeps every value of up to {MOST_SAMPLES} samples, but x has {count}. Pass a slice.")
+    if (count := Data.of(net.graph, net.dtype, x).length) > MAX_SAMPLES:
+        raise ValueError(f"explain keeps every value of up to {MAX_SAMPLES} samples, but x has {count}. Pass a slice.")
     trace, name = net.trace(x, targets), path + mark + call
     record = trace[name]
     arrays = {f"d{parameter}": record.gradients.get(parameter) for parameter in own.parameter_names}

@@ -9,7 +9,7 @@ import numpy as np
 
 from deeplearn import checks
 
-MOST_PRINTED = 200  # values of one step; a larger array is printed with its middle left out
+MAX_PRINTED = 200  # values of one step; a larger array is printed with its middle left out
 
 
 class Line(NamedTuple):
@@ -71,7 +71,7 @@ class Explanation:
         return plot.arithmetic(self.steps, title=f"{self.title} = {self.stored:.6g}", file=file)
 
 
-def array_text(array: np.ndarray, most: int = MOST_PRINTED) -> str:
+def array_text(array: np.ndarray, most: int = MAX_PRINTED) -> str:
     width = max((len(f"{value + 0:.4g}") for value in array.ravel()[:10_000].tolist()), default=0)
     return np.array2string(
         array, 110, threshold=most or sys.maxsize, formatter={"float_kind": lambda value: f"{value + 0:{width}.4g}"}

@@ -26,7 +26,7 @@ from deeplearn.network.own_code import WrongShape
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.nn.network import NN
 
-MOST_VALUES = 200  # tried in each array; a larger array is sampled
+MAX_VALUES = 200  # tried in each array; a larger array is sampled
 
 
 @dataclass(repr=False)
@@ -143,7 +143,7 @@ def _checked_output(problem: Problem) -> np.ndarray:
 
 def _compare(problem: Problem, dy: np.ndarray, tolerance: float, rng: np.random.Generator) -> dict[str, Comparison]:
     try:
-        return compare_gradients(problem, dy, rng, tolerance, MOST_VALUES)
+        return compare_gradients(problem, dy, rng, tolerance, MAX_VALUES)
     except WrongShape as error:
         name = "x" if error.name == "dx" else error.name
         return {name: Comparison.of_wrong_shape(name, error.given, error.wanted)}

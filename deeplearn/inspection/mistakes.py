@@ -13,7 +13,7 @@ import numpy as np
 from deeplearn.finite_differences import Mistake, output_after_step
 from deeplearn.inspection.problems import Problem
 
-MOST_TERMS = 300  # of one gradient's sum that are tried one at a time
+MAX_TERMS = 300  # of one gradient's sum that are tried one at a time
 SLOPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "y (1 - y), the slope of a sigmoid": lambda y: y * (1 - y),
     "1 - y^2, the slope of tanh": lambda y: 1 - y**2,
@@ -117,7 +117,7 @@ def _in_the_terms(e: Evidence) -> Iterator[Mistake]:
     if e.y.ndim == 0:
         return
     slopes = _slopes_of_y(e)
-    moved = np.flatnonzero(abs(slopes) > 1e-7 * max(1, abs(slopes).max()))[:MOST_TERMS]
+    moved = np.flatnonzero(abs(slopes) > 1e-7 * max(1, abs(slopes).max()))[:MAX_TERMS]
     if not len(moved):
         yield Mistake("mask left out", "Values that y does not depend on get a gradient. They must get 0.")
     terms = np.array([e.backward(np.eye(1, e.y.size, place).reshape(e.y.shape))[e.worst] for place in moved])

@@ -13,7 +13,7 @@ from deeplearn.classifiers.features import values
 from deeplearn.classifiers.mlp import PerceptronLearner
 from deeplearn.classifiers.pipeline import Pipeline
 from deeplearn.finite_differences import Arrays, Differentiable
-from deeplearn.layers import Classification, Context, Embedding, Layer, Output, Value
+from deeplearn.layers import Classification, Context, Layer, Output, Value
 from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
@@ -86,8 +86,8 @@ class OfLayer(_OnTape):
         super().__init__(self.layer.walk(), context)
         self.inputs = ["x"] if len(self.x) == 1 else [f"x[{i}]" for i in range(len(self.x))]
         self.targets = self._targets(targets, rng) if isinstance(layer, Output) else None
-        if isinstance(layer, Embedding):  # its inputs are symbols, which have no gradient
-            self.x[0] = np.floor(self.x[0]) % layer.symbols
+        if symbols := layer.small_example().symbols:  # its inputs are symbols, which have no gradient
+            self.x[0] = np.floor(self.x[0]) % symbols
         else:
             self.arrays = dict(zip(self.inputs, self.x, strict=True)) | self.arrays
 

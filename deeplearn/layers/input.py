@@ -24,14 +24,14 @@ from deeplearn.training import Column
 
 NORMALIZATIONS = ("none", "zerocenter", "zscore", "rescale-zero-one", "rescale-symmetric")
 CHUNK_VALUES = 2**20
-MOST_CHANNELS = 2**22  # or features
+MAX_CHANNELS = 2**22  # or features
 FAR = 1e5  # spreads from zero. Beyond this, rounding to float32 blurs a feature such as a time stamp.
 INSPECTED = 100  # training pictures, to tell whether they are like MNIST's
 
 
 def _check_shape(name: str, shape: Shape) -> Shape:
     channels, *plane = (checks.whole_number("size", length) for length in shape)
-    checks.whole_number("The number of features or channels", channels, most=MOST_CHANNELS)
+    checks.whole_number("The number of features or channels", channels, most=MAX_CHANNELS)
     return checks.modest_shape("One sample", (channels, *plane))
 
 

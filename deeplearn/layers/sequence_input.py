@@ -16,7 +16,7 @@ from deeplearn.layers.layer import Arrays, Checks, Example, Shape
 from deeplearn.ops import Array
 from deeplearn.training import Column
 
-MOST_ONE_HOT = 2048
+MAX_ONE_HOT = 2048
 
 
 def _check_vocabulary(name: str, value: Any) -> Vocabulary | None:
@@ -56,9 +56,9 @@ class SequenceInput(Input):
         super().__init__((checks.whole_number("features", features), 1), normalization, mean, std, name)
         if self.vocabulary and self.normalization != "none":
             raise ValueError("Symbols cannot be normalised. Leave out normalization, mean and std.")
-        if self.one_hot and features > MOST_ONE_HOT:
+        if self.one_hot and features > MAX_ONE_HOT:
             raise ValueError(
-                f"One-hot input is for up to {MOST_ONE_HOT} symbols, but there are {features}. "
+                f"One-hot input is for up to {MAX_ONE_HOT} symbols, but there are {features}. "
                 "Pass one_hot=False, and put an L.Embedding next."
             )
 

@@ -20,7 +20,7 @@ from deeplearn.layers import Layer
 from deeplearn.layers.layer import constructor_signature
 
 PLAIN = (str, int, float, np.generic, np.ndarray)
-MOST_LAYERS = 100_000  # inside one block. Blocks that share their layers could double this at each level.
+MAX_LAYERS = 100_000  # inside one block. Blocks that share their layers could double this at each level.
 
 
 class Writer:
@@ -87,8 +87,8 @@ class Reader:
             if not entry["own"] and any(type(layer.children().get(name)) is not made[name] for name in made):
                 raise ValueError(f"a {entry['type']} holds other layers than its own")
             counts[id(layer)] = 1 + sum(counts.get(id(child), 1) for child in layer.children().values())
-            if counts[id(layer)] > MOST_LAYERS:
-                raise ValueError(f"a block may hold {MOST_LAYERS:,} layers")
+            if counts[id(layer)] > MAX_LAYERS:
+                raise ValueError(f"a block may hold {MAX_LAYERS:,} layers")
 
     def largest_array(self) -> int:
         arrays = [value for attributes in self.attributes for value in attributes.values()]

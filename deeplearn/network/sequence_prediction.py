@@ -15,7 +15,7 @@ from deeplearn.ops import Array
 from deeplearn.training import Evaluator
 from deeplearn.training.sequence_samples import Batching
 
-MOST_STEPS = 2**13  # in a batch of several sequences. More would take memory and be no faster.
+MAX_STEPS = 2**13  # in a batch of several sequences. More would take memory and be no faster.
 
 
 def outputs(
@@ -24,7 +24,7 @@ def outputs(
     """Return each output with its samples first. Call this inside `ops.using`, with the graph on the device."""
     if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
         return _in_order(data, one_pass(data.whole_batch()))
-    samples = data.samples(Batching(by_length=True, most_steps=MOST_STEPS))
+    samples = data.samples(Batching(by_length=True, most_steps=MAX_STEPS))
     evaluator = Evaluator(one_pass, samples, batch_size)
     rows, results = zip(*evaluator.batches(), strict=True)
     return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]

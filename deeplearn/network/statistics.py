@@ -22,9 +22,9 @@ from deeplearn.ops import Array
 from deeplearn.training import Evaluator
 from deeplearn.training.parts import Chosen
 
-MOST_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
-LEAST_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
-MOST_VALUES = 2**25  # in all the outputs for those samples. Large pictures give enough values in smaller batches.
+MAX_SAMPLES = 1024  # which leaves a mean uncertain by at most 1/32 of a standard deviation
+MIN_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of prediction
+MAX_VALUES = 2**25  # in all the outputs for those samples. Large pictures give enough values in smaller batches.
 
 
 class Statistics:
@@ -35,7 +35,7 @@ class Statistics:
         self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
         if not self.needed:
             return
-        chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MOST_SAMPLES]
+        chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MAX_SAMPLES]
         sample = data.with_input_data(lambda x: x[chosen] if isinstance(x, Sequences) else Chosen(x, chosen))
         places: dict[tuple[int, int], tuple[Array, Array]] = {}  # results must be written in place to outlive a pass
         noted: dict[int, list[tuple[BatchNorm, Array, Array, int]]] = {}  # the latest pass's, for each batch size
@@ -55,7 +55,7 @@ class Statistics:
             return []
 
         self.noted = noted
-        batch_size = max(batch_size, min(LEAST_BATCH, int(MOST_VALUES / values)))
+        batch_size = max(batch_size, min(MIN_BATCH, int(MAX_VALUES / values)))
         self.passes = Evaluator(note_moments, sample.samples(), batch_size)
 
     def measure(self) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from deeplearn.ops.dispatch import Array, operation
 
-LEAST_PROBABILITY = 1e-30  # keeps ln p and 1/p finite
+MIN_PROBABILITY = 1e-30  # keeps ln p and 1/p finite
 
 
 @operation(z="K ...")
@@ -64,7 +64,7 @@ def cross_entropy(p: Array, labels: Array, class_weights: Array | None = None) -
     M = np.maximum(t.sum(), 1)
     weighted = t if class_weights is None else (t.T * class_weights).T
     accuracy = (p.argmax(axis=0) == labels).sum().astype(p.dtype) / M
-    p = np.maximum(p, LEAST_PROBABILITY)
+    p = np.maximum(p, MIN_PROBABILITY)
     return -(weighted * np.log(p)).sum() / M, accuracy, -weighted / (M * p)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from deeplearn.ops.dispatch import Array
 
-MOST_SIDE = 2**24  # so that no index in a kernel can overflow
+MAX_SIDE = 2**24  # so that no index in a kernel can overflow
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Window:
     def __post_init__(self) -> None:
         if min(*self.size, *self.stride, *self.dilation) < 1 or min(self.padding) < 0:
             raise ValueError(f"Size, stride and dilation must be at least 1 and padding at least 0, unlike {self}.")
-        if max(*self.size, *self.stride, *self.dilation, *self.padding) > MOST_SIDE:
-            raise ValueError(f"Size, stride, dilation and padding can be up to {MOST_SIDE:,}, unlike {self}.")
+        if max(*self.size, *self.stride, *self.dilation, *self.padding) > MAX_SIDE:
+            raise ValueError(f"Size, stride, dilation and padding can be up to {MAX_SIDE:,}, unlike {self}.")
 
     @functools.cached_property
     def span(self) -> tuple[int, int]:

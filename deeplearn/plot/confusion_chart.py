@@ -21,8 +21,8 @@ from deeplearn.plot.figures import (
     short,
 )
 
-MOST_CLASSES = 1000
-MOST_WITH_NUMBERS = 30  # classes; beyond that the cells have only a colour
+MAX_CLASSES = 1000
+MAX_WITH_NUMBERS = 30  # classes; beyond that the cells have only a colour
 
 
 @checks.suggests_options
@@ -41,12 +41,12 @@ def confusion(
     (the precision). `summary` is "percent", "count" or None.
     """
     checks.one_of("summary", summary, ("percent", "count", None))
-    counts, classes = counts_and_classes(true, predicted, classes, MOST_CLASSES)
+    counts, classes = counts_and_classes(true, predicted, classes, MAX_CLASSES)
     K, right = len(classes), np.eye(len(classes), dtype=bool)
     names = [short(name) for name in classes]
     side = float(np.clip(0.58 * (K + 2), 4, 13))
     margin, longest = 0.075 * max(map(len, names)), max(map(len, names))
-    size = min(9.0, 21 * side / (K + 2)) if K <= MOST_WITH_NUMBERS else 0
+    size = min(9.0, 21 * side / (K + 2)) if K <= MAX_WITH_NUMBERS else 0
     title = title or f"{counts.trace():,} of {counts.sum():,} right ({counts.trace() / counts.sum():.1%})"
 
     figure = new_figure(side + margin + 0.5, side + (0.7 * margin if longest > 5 else 0) + 0.4, title, file)

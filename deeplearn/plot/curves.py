@@ -25,7 +25,7 @@ from deeplearn.plot.figures import (
 )
 
 Curve = tuple[np.ndarray, np.ndarray]  # steps, values
-MOST_DOTS = 60  # a longer curve is drawn as a line
+MAX_DOTS = 60  # a longer curve is drawn as a line
 COLORS = (BLUE, ORANGE, GREEN, RED, "#7b52ab", "#17a2b8", "#8c564b", GREY)
 
 
@@ -65,7 +65,7 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
     lines = []
     for number, (steps, values) in enumerate(curves.values()):
         color = COLORS[number % len(COLORS)]
-        if len(values) <= MOST_DOTS:
+        if len(values) <= MAX_DOTS:
             lines += axes.plot(steps, values, "o-", color=color, markersize=4, linewidth=1.5, zorder=3)
         else:
             axes.plot(steps, values, color=color, alpha=0.25, linewidth=0.8)
@@ -79,7 +79,7 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], ylabel: str) -> None:
 
 def _free_corner(curves: list[Curve]) -> str:
     """Return a place for the legend. Matplotlib's own search is slow among many points, and warns about it."""
-    if all(len(values) <= MOST_DOTS for _, values in curves):
+    if all(len(values) <= MAX_DOTS for _, values in curves):
         return "best"
     _, values = curves[0]
     return "lower right" if values[-1] > values[0] else "upper right"

@@ -14,7 +14,7 @@ from deeplearn import checks
 from deeplearn.plot.figures import BLUE, LITERAL, File, array_of, finished, hide_frame, label_list, new_figure, short
 
 SIGNED = colormaps["RdBu_r"].with_extremes(bad=(0, 0, 0, 0))  # red is positive, blue negative
-MOST_MAPS = 32  # of one layer, in `maps`
+MAX_MAPS = 32  # of one layer, in `maps`
 
 
 @checks.suggests_options
@@ -72,8 +72,8 @@ def maps(layers: Mapping[str, Any], *, title: str | None = None, file: File = No
             _draw_vector(axes, a)
             size = f"{len(a)} values"
         else:
-            _draw_tiles(axes, a[:MOST_MAPS], columns, signed=False)
-            size = f"{len(a)} of {a.shape[1]}x{a.shape[2]}" + _part(min(len(a), MOST_MAPS), len(a))
+            _draw_tiles(axes, a[:MAX_MAPS], columns, signed=False)
+            size = f"{len(a)} of {a.shape[1]}x{a.shape[2]}" + _part(min(len(a), MAX_MAPS), len(a))
         axes.set_title(f"{name}:  {size},  {a.min():.2g} to {a.max():.2g}", loc="left", fontsize=10, **LITERAL)
     return finished(figure, file)
 
@@ -163,7 +163,7 @@ def _height(a: np.ndarray, columns: int) -> float:
     """Return the height of a layer's row in `maps`, in widths of one map."""
     if a.ndim == 1:
         return 0.8 if len(a) <= 32 else 0.4
-    return math.ceil(min(len(a), MOST_MAPS) / columns) * min(a.shape[1] / a.shape[2], 3)
+    return math.ceil(min(len(a), MAX_MAPS) / columns) * min(a.shape[1] / a.shape[2], 3)
 
 
 def _part(shown: int, count: int) -> str:

@@ -12,7 +12,7 @@ from deeplearn import checks
 from deeplearn.plot.figures import GREY, INK, LITERAL, File, finished, new_figure, short
 from deeplearn.plot.graph_layout import Node, arrange, columns_of
 
-MOST_LAYERS = 1000
+MAX_LAYERS = 1000
 UNIT, ROW = 1.95, 0.58  # inches: the room for a box in a row, and the distance between rows
 BOX_WIDTH, BOX_HEIGHT = 1.8, 0.38
 FAMILY_COLORS = {  # the first whose word occurs in a layer's kind
@@ -36,8 +36,8 @@ def graph(network: Any, *, title: str | None = None, file: File = None) -> Figur
         raise TypeError(
             f"graph takes a Network, a pipeline, or a dict of layers and connections, not {short(repr(network), 60)}."
         )
-    if len(description["layers"]) > MOST_LAYERS:
-        raise ValueError(f"graph draws up to {MOST_LAYERS} layers, not {len(description['layers'])}. Print it instead.")
+    if len(description["layers"]) > MAX_LAYERS:
+        raise ValueError(f"graph draws up to {MAX_LAYERS} layers, not {len(description['layers'])}. Print it instead.")
     layers = {layer["name"]: layer for layer in description["layers"]}
     columns = columns_of(arrange([layer["name"] for layer in description["layers"]], description["connections"]))
     widths = [UNIT * max(_right_edge(node) for row in column for node in row) + 0.25 for column in columns]

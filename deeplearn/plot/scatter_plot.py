@@ -19,8 +19,8 @@ from deeplearn.plot.figures import INK, LITERAL, File, add_legend, array_of, fin
 
 GRID = 300  # points along each side of the plane
 MARKERS = "os^DvP*X<>"
-MOST_CLASSES = 60
-MOST_PANELS = 36
+MAX_CLASSES = 60
+MAX_PANELS = 36
 
 
 @checks.suggests_options
@@ -42,8 +42,8 @@ def scatter(
     labels, known = label_list("labels", labels, len(x)), getattr(classifier, "classes", None)
     labels, decided = comparable(labels, labels if known is None else known)
     classes = np.union1d(labels, decided)
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"A scatter plot shows up to {MOST_CLASSES} classes, not {len(classes)}. Are these scores?")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"A scatter plot shows up to {MAX_CLASSES} classes, not {len(classes)}. Are these scores?")
     colors = _colors(len(classes))
 
     margin = np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0) / 12, 1)
@@ -93,8 +93,8 @@ def _chosen(y: np.ndarray | None, outputs: Any) -> list[int]:
         raise ValueError("outputs needs a classifier. Give one after the labels.")
     count = y.shape[-1]
     chosen = list(range(count)) if outputs is True else np.ravel(outputs).tolist()
-    if not all(k in range(count) for k in chosen) or len(chosen) > MOST_PANELS:
-        raise ValueError(f"Choose up to {MOST_PANELS} of the outputs 0 to {count - 1}, such as outputs=[0, 1].")
+    if not all(k in range(count) for k in chosen) or len(chosen) > MAX_PANELS:
+        raise ValueError(f"Choose up to {MAX_PANELS} of the outputs 0 to {count - 1}, such as outputs=[0, 1].")
     return list(map(int, chosen))
 
 

@@ -25,7 +25,7 @@ from deeplearn.plot.figures import (
 )
 from deeplearn.plot.insides import SIGNED
 
-MOST_PANELS = 12
+MAX_PANELS = 12
 
 
 @checks.suggests_options
@@ -39,8 +39,8 @@ def sequence(
 ) -> Figure:
     """Plot a sequence, (T,) or (T, F). With `names`, each feature has a panel. `labels` is {name: labels (T,)}."""
     x = _by_step("x", x)
-    if names is not None and not len(names) == x.shape[1] <= MOST_PANELS:
-        raise ValueError(f"Give a name for each of up to {MOST_PANELS} features, not {len(names)} for {x.shape[1]}.")
+    if names is not None and not len(names) == x.shape[1] <= MAX_PANELS:
+        raise ValueError(f"Give a name for each of up to {MAX_PANELS} features, not {len(names)} for {x.shape[1]}.")
     panels = {"": x} if names is None else dict(zip(names, x.T, strict=True))
     rows = {name: label_list(name, steps, len(x)) for name, steps in (labels or {}).items()}
     heights = [2.8 if len(panels) == 1 else 1.0] * len(panels) + [0.7] * len(rows)

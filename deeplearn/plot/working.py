@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from deeplearn import checks
 from deeplearn.plot.figures import INK, LITERAL, File, finished, hide_frame, new_figure
 
-MOST_GRIDS, MOST_WRITTEN, ROW = 6, 8, 8  # grids of one array; the longest side with numbers; a long row's width
+MAX_GRIDS, MAX_WRITTEN, ROW = 6, 8, 8  # grids of one array; the longest side with numbers; a long row's width
 
 
 @checks.suggests_options
@@ -19,7 +19,7 @@ def arithmetic(steps: Sequence[tuple[str, str, str, Any]], *, title: str | None 
     """Draw the steps of a calculation, each (name, formula, note, value). Red is positive and blue negative."""
     arrays = [(name, note, _grids(value)) for name, _, note, value in steps if np.size(value) and np.ndim(value)]
     lines = [f"{name} = {formula} = {float(value) + 0:.6g}" for name, formula, _, value in steps if not np.ndim(value)]
-    rows = min(MOST_GRIDS, max((len(grids) for *_, grids in arrays), default=0))
+    rows = min(MAX_GRIDS, max((len(grids) for *_, grids in arrays), default=0))
     height = max((np.clip(2.6 * grids.shape[1] / grids.shape[2], 0.6, 2.6) for *_, grids in arrays), default=0)
     heights = [height + 0.3] * rows + [0.25 * len(lines)]
     width = max(3.3 * len(arrays), 0.09 * max(map(len, lines)) + 0.5)
@@ -51,6 +51,6 @@ def _draw(axes: Axes, grid: np.ndarray, limit: float) -> None:
     axes.imshow(grid, cmap="RdBu_r", vmin=-1.8 * limit, vmax=1.8 * limit, interpolation="nearest")
     axes.set(xticks=[], yticks=[])
     hide_frame(axes)
-    for (row, column), value in np.ndenumerate(grid) if max(grid.shape) <= MOST_WRITTEN else ():
+    for (row, column), value in np.ndenumerate(grid) if max(grid.shape) <= MAX_WRITTEN else ():
         if not np.isnan(value):
             axes.text(column, row, f"{value + 0:.3g}", ha="center", va="center", size=min(10, 38 / max(grid.shape)))

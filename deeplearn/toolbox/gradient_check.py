@@ -11,7 +11,7 @@ from deeplearn.toolbox.model import Model
 
 M = TypeVar("M", bound=Model)
 
-MOST_SAMPLES = 100
+MAX_SAMPLES = 100
 MAX_MAGNITUDE = 1e15  # float64 has about 16 digits
 
 
@@ -21,9 +21,9 @@ class WrongGradient(AssertionError):
 
 def precise(batch: np.ndarray) -> np.ndarray:
     """Return a small batch, whose samples come last, in float64."""
-    if batch.shape[-1] > MOST_SAMPLES:
+    if batch.shape[-1] > MAX_SAMPLES:
         raise ValueError(
-            f"A gradient check runs the network twice for every weight, so it takes at most {MOST_SAMPLES} samples, "
+            f"A gradient check runs the network twice for every weight, so it takes at most {MAX_SAMPLES} samples, "
             f"but x holds {batch.shape[-1]}. Five are plenty."
         )
     values = np.ascontiguousarray(as_floats(batch))

@@ -9,7 +9,7 @@ from deeplearn.data.columns import read_columns
 from deeplearn.data.scores import best_class
 from deeplearn.toolbox.model import Model
 
-MOST_CLASSES = 10_000
+MAX_CLASSES = 10_000
 
 
 def read_values(net: Model, name: str, x: np.ndarray, *, pictures: bool, training: bool = False) -> np.ndarray:
@@ -76,7 +76,7 @@ def targets(y: Any, count: int, outputs: int | None, *, samples_last: bool) -> n
         )
     are_labels = table.shape[1] == 1 and (outputs > 1 if outputs else y.ndim < 2 or high > 1)
     if are_labels:
-        return _one_hot(table[:, 0], outputs or min(max(int(high) + 1, 2), MOST_CLASSES))
+        return _one_hot(table[:, 0], outputs or min(max(int(high) + 1, 2), MAX_CLASSES))
     return table if table.dtype.kind == "f" else table.astype(np.float32)
 
 

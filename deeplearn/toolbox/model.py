@@ -143,4 +143,4 @@ def sizes(name: str, value: Any, least: int) -> list[int]:
     """Check a list of the numbers of units in successive layers."""
     if np.array(value, object).ndim != 1 or len(value) < least:
         raise ValueError(f"{name} must list {least} or more numbers of units, such as [784, 100], but it is {value!r}.")
-    return [checks.whole_number(f"Each of {name}", units, most=checks.MOST_VALUES) for units in value]
+    return [checks.whole_number(f"Each of {name}", units, most=checks.MAX_VALUES) for units in value]

@@ -71,7 +71,7 @@ def expand(a: Any, s: Sequence[int]) -> np.ndarray:
     if np.shape(s) != (a.ndim,):
         raise ValueError(f"a is {a.shape}, so s must list {a.ndim} numbers, but it is {s!r}.")
     for axis, times in enumerate(s):
-        a = a.repeat(checks.whole_number("Each of s", times, most=checks.MOST_VALUES), axis)
+        a = a.repeat(checks.whole_number("Each of s", times, most=checks.MAX_VALUES), axis)
     return a
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from deeplearn.data.sequences import Sequences
 from deeplearn.training.samples import Column
 
-MOST_CLASSES = 64  # further classes share these columns, so that a large vocabulary needs no large table
+MAX_CLASSES = 64  # further classes share these columns, so that a large vocabulary needs no large table
 
 
 def mean_targets(column: Column) -> np.ndarray:
@@ -31,7 +31,7 @@ def mean_targets(column: Column) -> np.ndarray:
         firsts = np.arange(len(values))
     if np.dtype(column.dtype) != np.int32:
         return np.add.reduceat(values.reshape(len(values), -1), firsts, dtype=float) / lengths[:, None]
-    labels = values.ravel() % MOST_CLASSES
+    labels = values.ravel() % MAX_CLASSES
     N, K = len(lengths), labels.max() + 1
     owners = np.repeat(np.arange(N), lengths)
     return np.bincount(owners * K + labels, minlength=N * K).reshape(N, K) / lengths[:, None]

@@ -22,9 +22,9 @@ from deeplearn.ops import Array
 EXPLOSION, SPIKE, BAD_ENDING, CALM = 1e9, 1e4, 1e3, 10  # multiples of the baseline
 RECOVERY, FINAL_STEPS = 0.9, 5  # after a spike, the median loss of the last steps must fall to this share of a guess's
 SUSPECT_GROWTH = 3  # if the weights have lately grown by this factor, the last update is tried on a batch
-MOST_GROWTH = 1e4  # weights that grow by this factor have saturated every bounded output
-MOST_STEPS_BETWEEN_COPIES = 50
-LEAST_SAMPLES = 32  # behind a mean loss, before later ones are compared with it
+MAX_GROWTH = 1e4  # weights that grow by this factor have saturated every bounded output
+MAX_STEPS_BETWEEN_COPIES = 50
+MIN_SAMPLES = 32  # behind a mean loss, before later ones are compared with it
 TOLERANCE = 2  # a copy is sound if the mean loss after it is within this factor of the least so far
 
 
@@ -60,7 +60,7 @@ class Guard:
         self.trainee = trainee or Trainee(tuple, lambda *_: None)
         self.loss_at, self.steps, self.batch_size = loss_at, steps, batch_size
         self.first = self.sound = self.candidate = self._copy()
-        self.weight_limit = MOST_GROWTH * max(1, _largest(self.first.weights)) if self.trainee.bounded else math.inf
+        self.weight_limit = MAX_GROWTH * max(1, _largest(self.first.weights)) if self.trainee.bounded else math.inf
         self.first_loss, self.baseline = 0.0, 1.0
         self.spike = ""  # the first one, in words
         self.recovered_loss = math.inf  # what the loss must fall below after a spike
@@ -85,7 +85,7 @@ class Guard:
                     self.last_calm_step = self.steps
         self.recent.extend(sizes[-FINAL_STEPS:])
         self.sum_since_copy += total
-        interval = min((self.candidate.steps - self.first.steps) // 4, MOST_STEPS_BETWEEN_COPIES)
+        interval = min((self.candidate.steps - self.first.steps) // 4, MAX_STEPS_BETWEEN_COPIES)
         return self._renew_copy() if self.steps - self.candidate.steps > interval else ""
 
     def check_weights(self) -> str:
@@ -155,7 +155,7 @@ class Guard:
         mean = self.sum_since_copy / count
         if mean <= min(TOLERANCE * min(self.least_mean, self.baseline), self.recovered_loss):
             self.sound = self.candidate
-        if count * self.batch_size >= LEAST_SAMPLES:
+        if count * self.batch_size >= MIN_SAMPLES:
             self.least_mean = min(self.least_mean, mean)
         self.candidate, self.sum_since_copy = self._copy(), 0.0
         return ""

@@ -22,7 +22,7 @@ from deeplearn.training.samples import Column, Run, Samples, batch_sizes
 
 SPARE_STEPS = 4096  # a batch ends early rather than hold this much more padding than real steps
 SPARE_STEPS_IN_TRAINING = 65_536  # more, since a small batch gives a noisy step
-MOST_IMBALANCE = 4  # for batches of one length. Random batches have about 1, and accuracy falls from about 10.
+MAX_IMBALANCE = 4  # for batches of one length. Random batches have about 1, and accuracy falls from about 10.
 
 
 class Batching(NamedTuple):
@@ -114,7 +114,7 @@ class SequenceSamples(Samples):
             return False
         if self.lengths.min() == self.longest:
             return False
-        return any(imbalance(targets, groups) > MOST_IMBALANCE for targets in self._targets)
+        return any(imbalance(targets, groups) > MAX_IMBALANCE for targets in self._targets)
 
     @functools.cached_property
     def _targets(self) -> list[np.ndarray]:
@@ -160,6 +160,8 @@ class SequenceSamples(Samples):
             yield self.first_pieces[group[self.piece_counts[group] > k]] + k, (T, k > 0)
 
     def _padded(self, length: int) -> int:
+        if self.lengths.min() == self.longest:  # sequences of one length are never padded
+            return min(int(length), self.piece)
         return self.piece if length >= self.piece else min(int(rounded_up(int(length), 4)), self.piece)
 
     def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:

@@ -1,4 +1,4 @@
-"""The accuracies that docs/speed.md reports, as means over seeds.
+"""The accuracies that docs/accuracy.md reports, as means over seeds.
 
 A mean of n seeds has a standard error of the standard deviation / sqrt(n). Each limit for Indian Pines lies more than
 three standard errors below the measured mean, so that other seeds or another CPU's rounding do not fail it.

@@ -217,7 +217,7 @@ def test_numbers_are_read_to_their_last_digit(read):
 
 
 def test_a_table_beyond_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text_tables, "MOST_CELLS", 5)
+    monkeypatch.setattr(text_tables, "MAX_CELLS", 5)
     with pytest.raises(ValueError, match="up to 5 cells"):
         read(CLEAN)
 

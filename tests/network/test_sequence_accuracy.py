@@ -1,4 +1,4 @@
-"""The accuracies in docs/speed.md for sequences. Each is a mean over seeds; -s prints them.
+"""The accuracies in docs/accuracy.md for sequences. Each is a mean over seeds; -s prints them.
 
 Another CPU rounds differently, which acts like other seeds. A mean of n seeds has a standard error of the standard
 deviation / sqrt(n), so a limit should lie at least three standard errors from the measured mean.

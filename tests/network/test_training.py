@@ -118,7 +118,7 @@ def test_statistics_come_from_a_bounded_sample_of_all_the_data(monkeypatch):
     x = np.linspace(0, 1, 5000)  # in order, so the first samples alone would mislead
     net = dl.Network([L.FeatureInput(1), L.BatchNorm(), L.Regression()])
     net = train(net, x, x, epochs=3, batch_size=500, device="numpy")
-    assert sum(counts) == 3 * 5000 + statistics.MOST_SAMPLES
+    assert sum(counts) == 3 * 5000 + statistics.MAX_SAMPLES
     assert net[1].mean.item() == pytest.approx(0.5, abs=0.03)
 
 

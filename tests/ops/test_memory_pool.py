@@ -22,7 +22,7 @@ def test_a_later_call_reuses_large_memory_only_once_nobody_holds_it():
     kept = result(1)[5:]
     addresses = {memory.address(result(2)) for _ in range(20)}
     assert (kept == 1).all()
-    assert len(addresses) <= memory.MOST_SPARE
+    assert len(addresses) <= memory.MAX_SPARE
 
 
 def test_memory_that_is_in_use_is_not_reused_while_python_exits():

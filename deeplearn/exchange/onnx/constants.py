@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 from deeplearn.exchange.onnx.files import Unsupported
 
-MOST_VALUES = 2**29  # in all the constants that are worked out. VGG-19 has a quarter as many weights.
+MAX_VALUES = 2**29  # in all the constants that are worked out. VGG-19 has a quarter as many weights.
 
 SHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 ARITHMETIC = ("Add", "Sub", "Mul", "Div")
@@ -27,8 +27,8 @@ class Constants:
         if node.op_type not in OPERATORS:
             raise Unsupported("all its inputs are constants")
         self.values += _most_values(node, inputs)
-        if self.values > MOST_VALUES:
-            raise Unsupported(f"with it, the file's constants would hold more than {MOST_VALUES:,} numbers")
+        if self.values > MAX_VALUES:
+            raise Unsupported(f"with it, the file's constants would hold more than {MAX_VALUES:,} numbers")
         if node.op_type == "Unsqueeze" and self.opset < 13:  # the reference inserts several axes one by one
             return np.expand_dims(inputs[0], tuple(node.attribute[0].ints))
         evaluator = ReferenceEvaluator(node, opsets={"": self.opset})

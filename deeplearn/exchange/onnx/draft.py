@@ -16,7 +16,7 @@ from deeplearn.layers import initializers
 from deeplearn.layers.layer import Shape
 from deeplearn.network import Network
 
-MOST_VALUES = 2**27  # in one sample of one tensor
+MAX_VALUES = 2**27  # in one sample of one tensor
 
 
 class Tensor(NamedTuple):
@@ -53,8 +53,8 @@ class Draft:
         for key, array in arrays.items():  # one constant may fill several, but the network copies each view apart
             vars(layer)[key] = array.view()
         shape = layer.output_shape([self.shapes[x.layer] for x in inputs])
-        if math.prod(shape) > MOST_VALUES:
-            raise Unsupported(f"one sample of {shape} would hold more than {MOST_VALUES:,} numbers")
+        if math.prod(shape) > MAX_VALUES:
+            raise Unsupported(f"one sample of {shape} would hold more than {MAX_VALUES:,} numbers")
         self.layers[name], self.sources[name], self.shapes[name] = layer, [x.layer for x in inputs], shape
         return Tensor(name, shape if dims is None else dims)
 
@@ -85,7 +85,7 @@ class Draft:
     def channels(self, x: Tensor, chosen: np.ndarray) -> Tensor:
         """Select these channels of x, in this order, by a frozen 1x1 convolution of ones and zeros."""
         x = self.shaped(x, (*layer_shape(x.dims), 1, 1)[:3])  # features become an image of 1x1
-        if x.dims[0] * chosen.size > MOST_VALUES:
+        if x.dims[0] * chosen.size > MAX_VALUES:
             raise Unsupported(f"it picks {chosen.size:,} of {x.dims[0]:,} channels, which is too many")
         weights = np.zeros((1, 1, x.dims[0], chosen.size))
         weights[0, 0, chosen.ravel(), np.arange(chosen.size)] = 1

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-MOST_BYTES = 2**31 - 2**24  # a little under the most that one protobuf message holds
+MAX_BYTES = 2**31 - 2**24  # a little under the most that one protobuf message holds
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
@@ -17,7 +17,7 @@ class Unsupported(ValueError):
 
 def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
     """A checked model with all its weights, whose nodes are all among `operators`."""
-    if path.stat().st_size > MOST_BYTES:
+    if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the 2 GB that an ONNX file can be.")
     data = path.read_bytes()
     try:
@@ -38,7 +38,7 @@ def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             _load_beside(tensor, path)
             changed, total = True, total + len(tensor.raw_data)
-            if total + path.stat().st_size > MOST_BYTES:
+            if total + path.stat().st_size > MAX_BYTES:
                 raise Unsupported(f"{path} has more than 2 GB of weights, which is the most that can be imported.")
     try:
         onnx.checker.check_model(model if changed else data)  # it would turn a model into bytes again

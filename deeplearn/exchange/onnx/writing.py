@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline
-from deeplearn.exchange.onnx.files import MOST_BYTES, Unsupported
+from deeplearn.exchange.onnx.files import MAX_BYTES, Unsupported
 from deeplearn.exchange.onnx.network_nodes import network_nodes
 from deeplearn.exchange.onnx.nodes import IR_VERSION, OPSET, Nodes
 from deeplearn.exchange.onnx.notes import write_notes
@@ -27,7 +27,7 @@ def write_model(source: Network | Pipeline, path: str | os.PathLike) -> None:
         _pipeline(nodes, source)
     else:
         raise TypeError(f"to_onnx takes a dl.Network or a pipeline, then a path, but it got a {type(source).__name__}.")
-    if sum(constant.ByteSize() for constant in nodes.constants) > MOST_BYTES:
+    if sum(constant.ByteSize() for constant in nodes.constants) > MAX_BYTES:
         raise Unsupported("Its weights take more than the 2 GB that an ONNX file holds. Use dl.save instead.")
     graph = onnx.helper.make_graph(nodes.nodes, "deeplearn", nodes.inputs, nodes.outputs, nodes.constants)
     opsets = [onnx.helper.make_opsetid("", OPSET)]

@@ -17,8 +17,8 @@ from deeplearn.network.tape import unpacked
 from deeplearn.network.trace import Trace
 from deeplearn.toolbox.cnn.network import CNN
 
-USUAL_SAMPLES, USUAL_VALUES, MOST_VALUES = 20, 400_000, 40_000_000
-MOST_WEIGHTS = 200_000  # of one layer; the page gives only the formula of a larger one
+USUAL_SAMPLES, USUAL_VALUES, MAX_VALUES = 20, 400_000, 40_000_000
+MAX_WEIGHTS = 200_000  # of one layer; the page gives only the formula of a larger one
 SETTINGS = ("kind", "alpha", "groups", "epsilon")
 
 
@@ -31,8 +31,8 @@ def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, 
         )
     values = shapes.work(net.graph, net.ready().extents)[1]
     count = min(data.length, most or int(np.clip(USUAL_VALUES // values, 1, USUAL_SAMPLES)))
-    if count * values > MOST_VALUES:
-        raise ValueError(f"A page holds up to {MOST_VALUES:,} values, but {count} samples make {count * values:,}.")
+    if count * values > MAX_VALUES:
+        raise ValueError(f"A page holds up to {MAX_VALUES:,} values, but {count} samples make {count * values:,}.")
     trace = net.trace(x if count == data.length else picked(x, np.arange(count), len(net.graph.inputs)), device="auto")
     names = [name for name in trace if not isinstance(_layer(net, name), L.Block | L.Output)]
     classes = original.classes if isinstance(original, PipelineLike) else net.classes
@@ -73,7 +73,7 @@ def _described(net: Network, trace: Trace, name: str, names: list[str]) -> dict[
     layer, record = _layer(net, name), trace[name]
     x, y = unpacked(record.x)[0], unpacked(record.y)[0]
     arrays = {key: array for key, array in layer.arrays().items() if not key.startswith("_")}
-    fits = not layer.is_own_code and sum(array.size for array in arrays.values()) <= MOST_WEIGHTS
+    fits = not layer.is_own_code and sum(array.size for array in arrays.values()) <= MAX_WEIGHTS
     window = layer.sliding_window((x.shape[3], *x.shape[1:3])) if x.ndim == 4 else None
     return {
         "name": name,

@@ -1,6 +1,6 @@
 // Drawing the maps, and following the mouse and the keys. Every name reaches the page through textContent.
 
-const MOST_GRID_ROWS = 12, MOST_CELLS = 400, GAP = 4;
+const MAX_GRID_ROWS = 12, MAX_CELLS = 400, GAP = 4;
 const byId = (id) => document.getElementById(id);
 const network = JSON.parse(byId("data").textContent);
 const decoded = (text) => new Float32Array(Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0)).buffer);
@@ -65,7 +65,7 @@ function showGrids(parent, grids) {
   for (const [name, grid] of Object.entries(grids)) {
     const table = add(row, "table"), limit = 2 * largestOf(grid.flat());
     add(table, "caption", name);
-    for (const values of grid.slice(0, Math.ceil(MOST_CELLS / grid[0].length))) {
+    for (const values of grid.slice(0, Math.ceil(MAX_CELLS / grid[0].length))) {
       const line = add(table, "tr");
       for (const value of values) {
         const cell = add(line, "td", Math.abs(value) < 100 ? value.toFixed(2) : shown(value, 3), { title: shown(value) });
@@ -86,8 +86,8 @@ function showArithmetic(layer) {
   const { grids = [], lines, result } = rule(layer, x, layer.place, layers[layer.sources[0]].shape);
   for (const line of lines) add(panel, "p", line, { className: "line" });
   add(panel, "p", `result = ${shown(result)}`, { className: "line", id: "result" });
-  for (const row of grids.slice(0, MOST_GRID_ROWS)) showGrids(panel, row);
-  if (grids.length > MOST_GRID_ROWS) add(panel, "p", `The sum also holds ${grids.length - MOST_GRID_ROWS} more maps.`);
+  for (const row of grids.slice(0, MAX_GRID_ROWS)) showGrids(panel, row);
+  if (grids.length > MAX_GRID_ROWS) add(panel, "p", `The sum also holds ${grids.length - MAX_GRID_ROWS} more maps.`);
 }
 
 function showField(layer) {

@@ -42,7 +42,7 @@ from deeplearn.ops.cpu.vector import (
 )
 from deeplearn.ops.dispatch.memory import empty
 
-MOST_PARTIAL_SUMS = 16
+MAX_PARTIAL_SUMS = 16
 
 # A stretch is a table of segments: either a run of whole registers, or one register that needs masks (RUN is 0).
 X_START, Y_START, OWN_LANES, TILE_LANES, ROW, PLACE, RUN, SEGMENT = range(8)
@@ -54,8 +54,8 @@ def correlations(
     """Write dw, and db[m] = the sum of y[m]. Parts sum their own positions, and a second launch adds those sums."""
     registers, work = size_of(layout, len(taps), x.dtype)
     tiles = math.ceil(layout.channels * len(taps) / COLUMNS)
-    parts = part_count(work, min(tiles * math.ceil(registers / STRETCH), MOST_PARTIAL_SUMS * math.ceil(tiles / 16)))
-    across = min(column_blocks(parts, registers, STRETCH // 2), MOST_PARTIAL_SUMS)
+    parts = part_count(work, min(tiles * math.ceil(registers / STRETCH), MAX_PARTIAL_SUMS * math.ceil(tiles / 16)))
+    across = min(column_blocks(parts, registers, STRETCH // 2), MAX_PARTIAL_SUMS)
     width = (tiles + 1) * COLUMNS  # of a filter's sums: one for each (tap, channel), then the bias's
     sums = empty((across, layout.groups * layout.filters, width), x.dtype)
     table = [number for tap in taps for number in tap]

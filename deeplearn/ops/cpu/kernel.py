@@ -26,13 +26,13 @@ from deeplearn.ops import arithmetic
 from deeplearn.ops.cpu.native import compile_for_c, inner, instruction
 from deeplearn.ops.cpu.recorder import current_recording
 from deeplearn.ops.cpu.streaming import is_large
-from deeplearn.ops.cpu.team import MOST_THREADS, Launch
+from deeplearn.ops.cpu.team import MAX_THREADS, Launch
 from deeplearn.ops.dispatch.memory import ALIGNMENT, address, empty
 from deeplearn.ops.dispatch.watching import not_replayable
 
 Pointer = Any
 WORK_OF_A_PART = 6_000  # cycles, at least
-MOST_PARTS = 64
+MAX_PARTS = 64
 SHORTEST_RUN = 512  # numbers in a row of a block, unless the whole row is shorter
 
 
@@ -49,7 +49,7 @@ class Workspace(NamedTuple):
 
     @classmethod
     def of(cls, size: int, dtype: np.dtype) -> "Workspace":
-        return cls(empty((MOST_THREADS, size + -size % ALIGNMENT), dtype))
+        return cls(empty((MAX_THREADS, size + -size % ALIGNMENT), dtype))
 
 
 _ARRAYS = (np.ndarray, np.generic, Strided)
@@ -74,9 +74,9 @@ def optional(array: np.ndarray | None, dtype: Any) -> np.ndarray:
 
 
 @functools.lru_cache(1024)
-def part_count(work: float, most: int = MOST_PARTS) -> int:
+def part_count(work: float, most: int = MAX_PARTS) -> int:
     """Return the number of parts for this much work. It is a power of two, to divide evenly among threads."""
-    return 1 << max(1, int(min(work / WORK_OF_A_PART, most, MOST_PARTS))).bit_length() - 1
+    return 1 << max(1, int(min(work / WORK_OF_A_PART, most, MAX_PARTS))).bit_length() - 1
 
 
 class kernel:

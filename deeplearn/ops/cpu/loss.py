@@ -9,7 +9,7 @@ from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_coun
 from deeplearn.ops.cpu.native import given, inner, scratch
 from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, total, where
 from deeplearn.ops.dispatch.memory import empty
-from deeplearn.ops.loss import LEAST_PROBABILITY
+from deeplearn.ops.loss import MIN_PROBABILITY
 
 
 @inner
@@ -138,7 +138,7 @@ def _cross_entropy(
             best = k if p[k * N + n] > p[best * N + n] else best
         if 0 <= label < K:
             at, weight = label * N + n, weights[label] if given(weights) else 1.0
-            probability = LEAST_PROBABILITY if p[at] < LEAST_PROBABILITY else p[at]
+            probability = MIN_PROBABILITY if p[at] < MIN_PROBABILITY else p[at]
             loss -= weight * math.log(probability)
             correct += best == label
             dp[at] = -weight / (M * probability)

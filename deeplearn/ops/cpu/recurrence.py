@@ -33,7 +33,7 @@ from deeplearn.ops.cpu.vector import (
 )
 from deeplearn.ops.dispatch.memory import empty
 
-FEWEST_ROWS, MOST_ROWS = 4, 48  # sequences in a part
+FEWEST_ROWS, MAX_ROWS = 4, 48  # sequences in a part
 FEW_STEPS = 6  # in a whole batch. So few do not pay for packing the weights.
 TINY = 1e-30
 
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
         """Each sequence's sums are its own, so how many groups there are changes no result."""
         (T, N, D, width), H = gates.shape, R.shape[2]
         groups = max(1, min(math.ceil(thread_count() / D), N // FEWEST_ROWS))
-        groups *= math.ceil(N / (groups * MOST_ROWS))
+        groups *= math.ceil(N / (groups * MAX_ROWS))
         return cls(T, N, D, H, width // H, groups, math.ceil(N / groups), int(T * N > FEW_STEPS), is_large(gates))
 
     def workspace(self, blocks: int, dtype: np.dtype) -> np.ndarray:

@@ -32,7 +32,7 @@ from deeplearn.ops.cpu.native import (
     shifted,
 )
 
-MOST_THREADS = numba.config.NUMBA_NUM_THREADS  # read once, since workspaces have a row for each
+MAX_THREADS = numba.config.NUMBA_NUM_THREADS  # read once, since workspaces have a row for each
 WORK_TO_WAKE = 150_000  # cycles that a run must have for each thread, to pay for waking it
 WORK_TO_SHARE = 4_000  # cycles that the average launch must have for each thread, to pay for synchronising
 SPINS = 2_000  # reads of a counter before a waiting thread yields its core
@@ -64,7 +64,7 @@ class Program:
 
     def run(self, times: int = 1) -> None:
         threads = int(min(self.work * times / WORK_TO_WAKE, self.work / max(1, len(self.starts)) / WORK_TO_SHARE))
-        threads = min(threads, thread_count(), MOST_THREADS) if threads > 1 else 1
+        threads = min(threads, thread_count(), MAX_THREADS) if threads > 1 else 1
         counters = np.zeros((1 + len(self.starts) * threads) * LINE, np.int64)
         counters[1] = _shared_runs[0] + 1
         work = functools.partial(
@@ -137,7 +137,7 @@ def _compiled_work() -> Any:
 
 @functools.cache
 def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, MOST_THREADS - 1), "deeplearn")
+    return ThreadPoolExecutor(max(1, MAX_THREADS - 1), "deeplearn")
 
 
 if sys.platform == "win32":

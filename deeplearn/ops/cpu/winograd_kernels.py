@@ -22,7 +22,7 @@ from deeplearn.ops.dispatch.memory import empty
 
 FILTERS = 48  # at a time
 FEW_WEIGHTS = 4096  # at a point. So few stay in the L2 cache.
-MOST_PARTIAL_SUMS = 2**21  # numbers, in all the parts' sums for dw
+MAX_PARTIAL_SUMS = 2**21  # numbers, in all the parts' sums for dw
 
 
 def cost(s: Patches, for_weights: bool) -> float:
@@ -104,7 +104,7 @@ def weight_sums(x: np.ndarray, dy: np.ndarray, s: Patches) -> tuple[np.ndarray, 
     """Return each part's share of the transformed dw and of db. Vectors run along the filters."""
     width, work, chunks = _width(s), cost(s, True), _chunks(s)
     blocks = math.ceil(s.F / width)
-    shares = min(max(chunks // 2, 2), chunks, 16, max(2 // blocks, MOST_PARTIAL_SUMS // (36 * s.C * s.F), 1))
+    shares = min(max(chunks // 2, 2), chunks, 16, max(2 // blocks, MAX_PARTIAL_SUMS // (36 * s.C * s.F), 1))
     parts = part_count(work, shares * blocks)
     across = column_blocks(parts, shares, 1)
     dU, db = empty((across, 36, blocks, s.C, width), x.dtype), zeros((across, s.F), x.dtype)

@@ -20,9 +20,9 @@ from numpy.typing import DTypeLike
 ALIGNMENT = 64  # bytes in a cache line, and in the widest vector
 TINY, LARGE = 2**13, 2**18  # bytes
 LARGEST_SHAPE, ROOM_FOR_SHAPES = 2**20, 2**22  # bytes of one shape that has chunks to itself, and of all such
-MOST_SPARE, SPARE_BYTES = 4, 2**29  # chunks that outlast their call, and the bytes of them all
+MAX_SPARE, SPARE_BYTES = 4, 2**29  # chunks that outlast their call, and the bytes of them all
 
-_spare: collections.deque[np.ndarray] = collections.deque(maxlen=MOST_SPARE)
+_spare: collections.deque[np.ndarray] = collections.deque(maxlen=MAX_SPARE)
 
 
 def address(array: np.ndarray) -> int:

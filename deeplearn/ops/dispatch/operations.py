@@ -22,7 +22,7 @@ from deeplearn.ops.dispatch.watching import is_debugging, not_replayable
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MOST_REMEMBERED = 256
+MAX_REMEMBERED = 256
 
 _ON_HOST = (np.ndarray, np.generic)
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -56,7 +56,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
                 args += defaults[-missing:]
             outlines = tuple([_outline(args[position]) for position, _, _ in declared])
             if (gpu := passed.get(outlines)) is None:
-                if len(passed) > MOST_REMEMBERED:
+                if len(passed) > MAX_REMEMBERED:
                     passed.clear()
                 gpu = passed[outlines] = _check_arrays(plain.__name__, declared, optional, args)
             if check:

@@ -14,7 +14,7 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.compiling import kernel_address
 from deeplearn.ops.gpu.driver import KernelCall
 
-MOST_VALUES = 2**30  # in one array of a step, since kernels index with 32 bits
+MAX_VALUES = 2**30  # in one array of a step, since kernels index with 32 bits
 
 
 class Launch(NamedTuple):
@@ -83,7 +83,7 @@ class Kernels:
 
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    if math.prod(shape) > MOST_VALUES:
+    if math.prod(shape) > MAX_VALUES:
         raise cupy.cuda.memory.OutOfMemoryError(math.prod(shape) * np.dtype(dtype).itemsize, 0, 0)
     return cupy.empty(shape, dtype)
 

@@ -4,8 +4,8 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, WARP, ceil_div
-from deeplearn.ops.gpu.sums import MOST_PARTS, reduction_grid, sum_partials
-from deeplearn.ops.loss import LEAST_PROBABILITY
+from deeplearn.ops.gpu.sums import MAX_PARTS, reduction_grid, sum_partials
+from deeplearn.ops.loss import MIN_PROBABILITY
 
 
 def softmax(z: Array) -> Array:
@@ -33,7 +33,7 @@ def _launch_cross_entropy(
 ) -> tuple[Array, Array, Array]:
     """Run one of the two cross-entropy kernels."""
     M = labels.size
-    blocks, threads = min(MOST_PARTS, ceil_div(M, THREADS)), min(THREADS, WARP * ceil_div(M, WARP))
+    blocks, threads = min(MAX_PARTS, ceil_div(M, THREADS)), min(THREADS, WARP * ceil_div(M, WARP))
     partial, dz = empty((2, blocks), z.dtype), empty(z.shape, z.dtype)
     reads = list(map(contiguous, (z, labels, class_weights)))
     Kernels("loss.cu", z.dtype, K=len(z)).launch(name, blocks, threads, reads, (partial, dz), (M, *more))
@@ -42,7 +42,7 @@ def _launch_cross_entropy(
 
 
 def cross_entropy(p: Array, labels: Array, class_weights: Array | None = None) -> tuple[Array, Array, Array]:
-    return _launch_cross_entropy("cross_entropy", p, labels, class_weights, LEAST_PROBABILITY)
+    return _launch_cross_entropy("cross_entropy", p, labels, class_weights, MIN_PROBABILITY)
 
 
 def soft_cross_entropy(z: Array, t: Array) -> Array:

@@ -4,16 +4,16 @@ from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import WARP, ceil_div
 
-MOST_THREADS = 1024
-MOST_PARTS = 128
+MAX_THREADS = 1024
+MAX_PARTS = 128
 
 
 def reduction_grid(length: int, pack: int = 1, alone: int = 8) -> tuple[int, int]:
     """Return the blocks and threads for a sum of this length. One block does up to `alone` packs for each thread."""
     packs = ceil_div(length, pack)
-    if packs <= alone * MOST_THREADS:
-        return 1, min(MOST_THREADS, WARP * ceil_div(packs, 2 * WARP))
-    return min(MOST_PARTS, ceil_div(packs, 4 * 256)), 256
+    if packs <= alone * MAX_THREADS:
+        return 1, min(MAX_THREADS, WARP * ceil_div(packs, 2 * WARP))
+    return min(MAX_PARTS, ceil_div(packs, 4 * 256)), 256
 
 
 def sum_rows(x: Array, scale: float = 1) -> Array:

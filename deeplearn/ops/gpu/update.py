@@ -11,8 +11,8 @@ from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, ceil_div
 from deeplearn.ops.update import RULES, Rule, Slot
 
-MOST_SLOTS = 64  # a kernel's arguments must fit in 4 kB
-MOST_BLOCKS = 1024  # for one slot
+MAX_SLOTS = 64  # a kernel's arguments must fit in 4 kB
+MAX_BLOCKS = 1024  # for one slot
 
 
 class _Group:
@@ -22,7 +22,7 @@ class _Group:
         self.slots, dtype = slots, slots[0].w.dtype
         self.w, self.dw = [contiguous(slot.w) for slot in slots], [contiguous(slot.dw) for slot in slots]
         sizes = np.array([slot.w.size for slot in slots], np.int32)
-        first_block = np.cumsum([0, *(min(MOST_BLOCKS, ceil_div(size, THREADS)) for size in sizes)], dtype=np.int32)
+        first_block = np.cumsum([0, *(min(MAX_BLOCKS, ceil_div(size, THREADS)) for size in sizes)], dtype=np.int32)
         self.blocks = int(first_block[-1])
         self.table = first_block, sizes, np.array([slot.l2 for slot in slots], dtype)
         self.kernels = Kernels("update.cu", dtype, SLOTS=len(slots))
@@ -32,7 +32,7 @@ class _Group:
 
 
 def _groups(slots: Sequence[Slot]) -> list[_Group]:
-    return [_Group(slots[first : first + MOST_SLOTS]) for first in range(0, len(slots), MOST_SLOTS)]
+    return [_Group(slots[first : first + MAX_SLOTS]) for first in range(0, len(slots), MAX_SLOTS)]
 
 
 def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None = None) -> None:

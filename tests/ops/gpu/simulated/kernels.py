@@ -24,7 +24,7 @@ CAN_COMPILE = platform.system() == "Linux" and shutil.which("g++") is not None
 FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-fno-strict-aliasing", "-fno-exceptions")
 # Every text has the same names, with other constants. They must not be merged across libraries.
 KERNEL_FLAGS = ("-fvisibility=hidden", "-fno-gnu-unique", "-nostdlib")
-MOST_THREADS, MOST_ARGUMENT_BYTES = 1024, 4096
+MAX_THREADS, MAX_ARGUMENT_BYTES = 1024, 4096
 
 
 class Kernel(NamedTuple):
@@ -50,7 +50,7 @@ class RawModule:
 
     def get_function(self, name):
         address = ctypes.cast(self.library[f"call_{name}"], ctypes.c_void_p).value
-        sizes = (ctypes.c_int * MOST_ARGUMENT_BYTES)()
+        sizes = (ctypes.c_int * MAX_ARGUMENT_BYTES)()
         count = self.library[f"measure_{name}"](sizes)
         loaded[address] = Kernel(name, self.code, sizes[:count], self.threads.run_grid)
         return SimpleNamespace(kernel=SimpleNamespace(ptr=address))
@@ -62,8 +62,8 @@ def launch(call):
     blocks, (width, height, _) = call.grid[0], call.block
     given = [value.nbytes for value in call.values]
     assert given == kernel.argument_bytes, f"{kernel.name} takes {kernel.argument_bytes} bytes, but got {given}"
-    assert sum(given) <= MOST_ARGUMENT_BYTES, f"{kernel.name} has too many arguments"
-    assert blocks > 0 and 0 < width * height <= MOST_THREADS, f"{kernel.name} has an impossible grid"
+    assert sum(given) <= MAX_ARGUMENT_BYTES, f"{kernel.name} has too many arguments"
+    assert blocks > 0 and 0 < width * height <= MAX_THREADS, f"{kernel.name} has an impossible grid"
     chunks = chunks_of(call)
     if not stream.catches(call):
         kernel.run_grid(ctypes.c_void_p(call.function), call.addresses, blocks, width, height)

@@ -4,7 +4,7 @@
 #include <setjmp.h>
 #include <ucontext.h>
 
-constexpr int WARP = 32, MOST_THREADS = 1024;
+constexpr int WARP = 32, MAX_THREADS = 1024;
 constexpr int STACK_BYTES = 128 * 1024 + 192;  // not a power of two, or all stacks would share a few cache lines
 
 struct dim3 {
@@ -20,8 +20,8 @@ struct Thread {
     unsigned long long offered[2];  // by turns, since a thread offers its next value before all have read its last
 };
 
-static Thread threads[MOST_THREADS];
-static char stacks[MOST_THREADS][STACK_BYTES];
+static Thread threads[MAX_THREADS];
+static char stacks[MAX_THREADS][STACK_BYTES];
 static int started, current;
 static jmp_buf scheduler;
 static void (*kernel)(void**);
