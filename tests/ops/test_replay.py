@@ -42,7 +42,7 @@ def by_the_rules(w, rate):
 def test_a_replay_equals_the_python_and_sees_a_new_rate(device, as_library_code):
     found, calls, status = weights_after(device, by_the_rules, True)
     np.testing.assert_array_equal(found, weights_after(device, by_the_rules, False)[0])
-    assert calls == (10 if device == "numpy" else 3)
+    assert calls == {"numpy": 10, "cpu": 3, "gpu": 4}[device]
     assert ('device="numpy"' if device == "numpy" else "were replayed") in status
 
 

@@ -6,7 +6,7 @@ call, the memory of an array that is gone serves the next result, and some large
 
 import collections
 import contextlib
-import itertools
+import ctypes
 import math
 import threading
 import weakref
@@ -26,6 +26,10 @@ _spare: collections.deque[np.ndarray] = collections.deque(maxlen=MAX_SPARE)
 
 
 def address(array: np.ndarray) -> int:
+    """array.ctypes.data. The buffer protocol gives it four times as quickly, but only for some arrays."""
+    flags = array.flags
+    if flags.c_contiguous and flags.writeable and array.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
     return array.ctypes.data
 
 
@@ -86,6 +90,7 @@ class Pool:
         self.replayed = replayed
         self._chunks: dict[Any, list[_Chunk]] = {}
         self._room_for_shapes = ROOM_FOR_SHAPES if replayed else 0
+        self._results: Any = weakref.WeakValueDictionary() if replayed else None
         self.for_steps: Pool | None = None
         self.thread = threading.get_ident()  # the one that may use it
         self.is_spoiled = False  # a step may have kept one of its results, which a replay would overwrite
@@ -101,14 +106,15 @@ class Pool:
         chunks = self._chunks.setdefault(shape if shape in self._chunks else min(nbytes, LARGE), [])
         for chunk in chunks:
             if (array := chunk.place(count, dtype, nbytes)) is not None:
+                if self.replayed:
+                    self._results[id(array)] = array
                 return array.reshape(shape)
         chunks.append(_Chunk(max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes, shared))
         return self.empty(shape, dtype)
 
     def owns(self, array: np.ndarray) -> bool:
-        root = array.base
-        chunks = itertools.chain(*self._chunks.values()) if isinstance(root, np.ndarray) else []
-        return any(user() is root for chunk in chunks for *_, user in chunk.users)
+        """Whether the array is, or is a view of, a result in this pool of recorded steps."""
+        return id(array.base) in self._results
 
 
 def _rounded(nbytes: int) -> int:

@@ -5,7 +5,7 @@ On a small network, a step's Python takes longer than its arithmetic. So a loop 
     for _ in replay.steps(100):
         ...  # one step
 
-runs its body only a few times. The first run warms up, the next two are watched and recorded, and the back end then
+runs its body only a few times. The first run warms up, the next few are watched and recorded, and the back end then
 repeats the recorded kernels for the remaining times. If the step ran any code that a user wrote or edited, or did
 anything outside kernels, the body runs all 100 times.
 
@@ -80,7 +80,7 @@ class Replay:
                 watch = Watch()
                 with recorder.recording(watch), watch.watching(_frames_of_loop()):
                     yield
-                self._note(watch, shape)
+                self._note(watch, shape, recorder.is_ready)
                 if not recorder.took_step:
                     continue
             times -= 1
@@ -109,13 +109,16 @@ class Replay:
             return "they ran inside another step"
         return ""
 
-    def _note(self, watch: Watch, shape: Hashable) -> None:
+    def _note(self, watch: Watch, shape: Hashable, is_ready: bool) -> None:
         if watch.reason:
             self._recorders[shape], self._reason = None, watch.reason
             self._runs_users_code = watch.ran_users_code
-        elif self._snapshot is None or watch.namespaces.keys() - self._namespaces.keys():
+        elif is_ready and (self._snapshot is None or watch.namespaces.keys() - self._namespaces.keys()):
             self._namespaces |= watch.namespaces
-            self._snapshot = Snapshot([*self._namespaces.values(), *_namespaces_of_maths()])
+            outside_ops = [
+                each for each in self._namespaces.values() if not each["__name__"].startswith("deeplearn.ops")
+            ]
+            self._snapshot = Snapshot([*outside_ops, *_namespaces_of_maths()])
 
 
 def _namespaces_of_maths() -> list[dict[str, Any]]:

@@ -7,13 +7,12 @@ branch on a value, so it must run at every step. Our own code reports what it do
 import contextlib
 import functools
 import gc
-import inspect
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from deeplearn.ops.dispatch import originals
@@ -57,15 +56,17 @@ class Watch:
         self.reason = ""  # why the step cannot be replayed, if anything says so
         self.ran_users_code = False
         self.namespaces: dict[int, dict[str, Any]] = {}  # the globals of the original functions that ran
+        self._seen: dict[int, CodeType] = {}
 
     @contextlib.contextmanager
     def watching(self, running: Iterable[FrameType]) -> Iterator[None]:
         """Watch the calls in a block. `running` holds the frames of the step that had begun before it."""
         for frame in running:
             self._see(frame, "call", None)
-        # Python has two hooks that report calls. A profiler may be using the first, and an idle debugger the second.
+        # Python has two hooks that report calls. The first is quicker, but an idle debugger may be using it.
         set_hook: Any
-        set_hook, earlier_hook = (sys.setprofile, None) if sys.getprofile() is None else (sys.settrace, sys.gettrace())
+        is_taken = sys.gettrace() is not None and sys.getprofile() is None
+        set_hook, earlier_hook = (sys.setprofile, None) if is_taken else (sys.settrace, sys.gettrace())
         token, collects = _watch.set(self), gc.isenabled()
         try:
             gc.disable()  # collecting garbage could run anybody's __del__ in the middle of the step
@@ -79,7 +80,10 @@ class Watch:
 
     def _see(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
-        if event != "call" or self.ran_users_code or is_trusted(code.co_filename, frame.f_globals.get("__name__", "")):
+        if event != "call" or id(code) in self._seen or self.ran_users_code:
+            return
+        self._seen[id(code)] = code
+        if is_trusted(code.co_filename, frame.f_globals.get("__name__", "")):
             return
         if originals.is_original_file(code.co_filename):
             self.namespaces[id(frame.f_globals)] = frame.f_globals
@@ -103,7 +107,7 @@ class Snapshot:
     def __init__(self, namespaces: Iterable[dict[str, Any]]) -> None:
         self._views = []
         for namespace in namespaces:
-            classes = [kind for kind in namespace.values() if inspect.isclass(kind)]
+            classes = [kind for kind in namespace.values() if isinstance(kind, type)]
             classes = [kind for kind in classes if kind.__module__ == namespace["__name__"]]
             for kind in classes:  # the list grows as subclasses are found
                 classes += [subclass for subclass in type.__subclasses__(kind) if subclass not in classes]

@@ -1,8 +1,8 @@
 """Replaying a step as a CUDA graph.
 
-In the first recorded run, the step's kernels are noted as they are launched. In the second they are noted instead of
-launched, while CUDA holds back any other work for the GPU. If there was none, and both runs launched the same kernels
-with the same numbers, the notes are the whole step and become a graph.
+The step is recorded twice as it runs, and must launch the same kernels with the same numbers both times. The third
+time its kernels are noted instead of launched, while CUDA holds back any other work for the GPU. If there was none,
+the notes are the whole step and become a graph.
 """
 
 import contextlib
@@ -27,14 +27,17 @@ class Recorder:
         self.launches: list[Launch] = []
         self.memory: list[Any] = []  # the graphs hold bare addresses, so this keeps what they point to
         self.graphs: dict[int, driver.Graph] = {}
-        self.is_ready = self.took_step = False
+        self.settings: list[list[tuple]] = []  # of each recorded run's launches
+        self.is_ready, self.took_step = False, True
 
     @contextlib.contextmanager
     def recording(self, watch: Watch) -> Iterator[None]:
-        if not self.took_step:
+        if len(self.settings) < 2:
             with noting(launch=True) as notes:
                 yield
-            self.launches, self.took_step = notes.launches, True
+            self.settings.append([launch.settings for launch in notes.launches])
+            if self.settings[0] != self.settings[-1]:
+                watch.reason = watch.reason or "the step launches other kernels each time"
             return
 
         stream = cupy.cuda.Stream(non_blocking=True)
@@ -46,8 +49,6 @@ class Recorder:
                 held_back = stream.end_capture()
         if driver.count_nodes(held_back.graph):
             watch.reason = "the step gives the GPU other work than our kernels"
-        elif [launch.settings for launch in notes.launches] != [launch.settings for launch in self.launches]:
-            watch.reason = "the step launches other kernels each time"
         self.launches, self.is_ready, self.took_step = notes.launches, True, False
 
     def repeat(self, times: int) -> None:

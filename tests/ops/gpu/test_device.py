@@ -91,7 +91,7 @@ def small_gpu():
 @needs_gpu
 def test_running_out_of_memory_names_a_batch_size_and_leaves_the_gpu_usable(small_gpu):
     layers = [L.ImageInput((32, 32, 1)), L.Conv2d(1, 64), L.GlobalAveragePool2d(), L.FullyConnected(1), L.Regression()]
-    net, x, y = dl.Network(layers, seed=0), np.ones((4096, 32, 32), np.uint8), np.ones(4096)
+    net, x, y = dl.Network(layers, seed=0), np.full((4096, 32, 32), 255, np.uint8), np.ones(4096)
     with pytest.raises(MemoryError, match=r"batches of 4096\. Try a batch size of 2048"):
         dl.train(net, x, y, batch_size=4096, epochs=1, verbose=False, device="gpu")
     assert len(dl.train(net, x[:8], y[:8], batch_size=2, epochs=1, verbose=False, device="gpu").history.loss) == 4
