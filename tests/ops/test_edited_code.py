@@ -161,6 +161,16 @@ def test_an_edit_in_the_package_changes_a_fused_layer(tmp_path):
     assert done.stdout.strip() == "0.25" and "activate or something that it uses has been edited" in done.stderr
 
 
+def test_an_edited_operation_does_not_leak_into_the_toolbox_function_that_it_stands_in_for(monkeypatch):
+    x = np.random.default_rng(0).random((6, 6, 2))
+    cnn = dl.cnnsetup("2c3", x, [0, 1], seed=0)
+    wanted = dl.cnnff(cnn, x, device="numpy").o
+    definitions = sys.modules["deeplearn.ops.conv"]
+    im2col = definitions.im2col
+    monkeypatch.setattr(definitions, "im2col", lambda *args: 2 * im2col(*args))
+    np.testing.assert_allclose(dl.cnnff(cnn, x, device="cpu").o, wanted, atol=1e-6)
+
+
 class Breakpoints(bdb.Bdb):
     """A debugger that counts its stops, and goes on."""
 

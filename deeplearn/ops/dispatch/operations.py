@@ -77,16 +77,17 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
 def with_stand_in(fast: Callable[..., Any]) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Declare a plain NumPy function outside `ops`, and a function of operations that computes the same.
 
-    `fast` runs in its place under the same conditions as an operation's kernel, also in a copy of its file.
+    `fast` runs in its place under the same conditions as an operation's kernel, also in a copy of its file. It must
+    be unedited too, with the operations that it calls, since it would otherwise compute something else.
     The plain function always gets NumPy arrays. Its results are given the float type of its first argument.
     """
 
     def declare(plain: Callable[P, T]) -> Callable[P, T]:
-        definition = originals.Definition(plain)
+        definition, stand_in = originals.Definition(plain), originals.Definition(fast)
 
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
-            if current_device() != "numpy" and _may_stand_in(definition):
+            if current_device() != "numpy" and _may_stand_in(definition) and _may_stand_in(stand_in):
                 return fast(*args, **options)
             not_replayable(f"{plain.__name__} runs as plain NumPy")
             on_host = {name: _to_host(value) for name, value in options.items()}
