@@ -58,6 +58,16 @@ def test_the_last_update_of_the_toolbox_is_checked_too():
     assert (dl.interrupted().W[0] == nn.W[0]).all() and not dl.interrupted().vW[0].any()
 
 
+@pytest.mark.parametrize("numepochs", [4, 5, 20])
+def test_the_curves_of_nntrain_end_before_the_explosion(numepochs):
+    nn, y = dl.nnsetup([3, 1], output="linear", learningRate=1e-9, momentum=0, seed=0), Y[:, None]
+    nn.scaling_learningRate = 5e3  # so the fourth update is the first that is too large
+    with pytest.raises(dl.Diverged):
+        dl.nntrain(nn, X, y, X, y, batchsize=200, numepochs=numepochs, **QUIET)
+    loss = dl.interrupted().loss
+    assert len(loss.train.e) == len(loss.val.e) == 3 and max(loss.train.e + loss.val.e) == loss.train.e[0]
+
+
 @pytest.mark.parametrize("factor", [400, 1e5])
 def test_the_network_from_before_the_explosion_is_that_of_its_step(factor, device):
     options = {"batch_size": 200, "device": device}

@@ -1,6 +1,7 @@
 """Training: nnff, nnbp and nnapplygrads on one batch after another."""
 
 import contextlib
+import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -55,13 +56,20 @@ def nntrain(
     live = live_figure(plot, checks.whole_number("numepochs", numepochs), "Epoch") if plot else None
     columns = [Column(table, nn.dtype) for table in ([x] if y is x else [x, y])]  # an autoencoder needs only x
 
+    def drop_exploded_epochs(nn: NN, losses: np.ndarray) -> None:
+        """After divergence, end the curves with the last epoch from before the explosion."""
+        if sets and run.progress.stop_reason == "diverged":
+            epochs = max(math.ceil(run.progress.exploded_step / run.progress.steps_per_epoch) - 1, 0)
+            for curve in (nn.loss.train, nn.loss.val):
+                del curve.e[epochs:], curve.e_frac[epochs:]
+
     work = 3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)
     with ops.using(device, work), contextlib.ExitStack() as on_exit:
         if live:
             on_exit.callback(live.finish)  # a run that is stopped leaves its picture too
         nn, rate = nn.working_copy(), on_device(np.array([nn.learningRate]), nn.dtype)
         record = recorder(nn, sets)
-        training, bounded = running.Training(lambda: nn, _loss), nn.output == "sigm"
+        training, bounded = running.Training(lambda: nn, _loss, drop_exploded_epochs), nn.output == "sigm"
         with training.run(columns, batchsize, numepochs, shuffle, seed, verbose, "learningRate", bounded) as run:
             for _epoch in run.epochs():
                 for batch in run.batches():
