@@ -50,3 +50,11 @@ def test_one_row_more_than_a_batch_does_not_distort_the_measured_statistics():
     net = dl.Network([L.FeatureInput(3), L.BatchNorm(), L.BatchNorm(), L.Regression()], seed=0)
     net = dl.train(net, x, x, batch_size=32, learn_rate=0, epochs=1, seed=0, verbose=False)
     assert net[2].variance == pytest.approx(np.ones(3), abs=1e-3)
+
+
+def test_toolbox_trainers_count_the_steps_when_a_lone_sample_joins_the_last_pair():
+    x, options = np.random.default_rng(0).random((5, 6, 6)), {"batchsize": 2, "seed": 0, "verbose": False}
+    cae = dl.scaesetup([{"outputmaps": 1, "inputkernel": 2}], x, seed=0).cae[0]
+    assert len(dl.caetrain(cae, x, rounds=12, **options).rL) == 1 + 12
+    rbm = dl.dbnsetup([2], x[:, 0]).rbm[0]
+    assert len(dl.rbmtrain(rbm, x[:, 0], numepochs=6, **options).err) == 6

@@ -14,6 +14,7 @@ from deeplearn.toolbox.cae.caedown import caedown
 from deeplearn.toolbox.cae.caeup import caeup
 from deeplearn.toolbox.cae.network import CAE, SCAE
 from deeplearn.training import Column, Tick
+from deeplearn.training.samples import batch_sizes
 
 
 @running.trainer
@@ -61,7 +62,7 @@ def _train(
 ) -> CAE:
     """Train one autoencoder. Each batch first passes through the `lower` ones, so memory follows the batch."""
     batchsize, rounds = checks.whole_number("batchsize", batchsize), checks.whole_number("rounds", rounds)
-    numepochs = math.ceil(rounds / math.ceil(images.shape[3] / batchsize))
+    numepochs = math.ceil(rounds / len(batch_sizes(images.shape[3], batchsize)))
     columns = [Column(images.transpose(3, 0, 1, 2), cae.dtype)]
 
     def loss(cae: CAE, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:

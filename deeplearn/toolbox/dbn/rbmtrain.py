@@ -1,6 +1,5 @@
 """Training an RBM: rbmstep on one batch after another."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from deeplearn.toolbox.dbn.network import RBM
 from deeplearn.toolbox.dbn.rbmstep import rbmstep
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
+from deeplearn.training.samples import batch_sizes
 
 
 @running.trainer
@@ -34,7 +34,7 @@ def rbmtrain(
     x, numepochs = rbm.read("x", x, training=True), checks.whole_number("numepochs", numepochs)
 
     def note_errors(rbm: RBM, errors: np.ndarray) -> None:
-        steps = math.ceil(len(x) / batchsize)  # in an epoch
+        steps = len(batch_sizes(len(x), batchsize))  # in an epoch
         rbm.err = np.array([errors[start : start + steps].mean() for start in range(0, len(errors), steps)])
 
     with ops.using(device, work=5 * rbm.work() * len(x) * numepochs):
