@@ -56,9 +56,8 @@ class Guard:
     Now and then the guard copies the weights. The steps after a copy show whether it is sound.
     """
 
-    def __init__(self, trainee: Trainee | None, loss_at: Callable[[int], float], steps: int, batch_size: int) -> None:
-        self.trainee = trainee or Trainee(tuple, lambda *_: None)
-        self.loss_at, self.steps, self.batch_size = loss_at, steps, batch_size
+    def __init__(self, trainee: Trainee, loss_at: Callable[[int], float], steps: int, batch_size: int) -> None:
+        self.trainee, self.loss_at, self.steps, self.batch_size = trainee, loss_at, steps, batch_size
         self.first = self.sound = self.candidate = self._copy()
         self.weight_limit = MAX_GROWTH * max(1, _largest(self.first.weights)) if self.trainee.bounded else math.inf
         self.first_loss, self.baseline = 0.0, 1.0
@@ -95,8 +94,6 @@ class Guard:
 
     def check_result(self) -> str:
         """Check that the weights, as they now are, would do as the result of the run."""
-        if not self.first.weights:
-            return ""
         if self.spike and statistics.median(self.recent) > self.recovered_loss:
             return f"{self.spike} and had not recovered by step {self.steps}"
         grown = not _largest(self.trainee.weights()) <= SUSPECT_GROWTH * _largest(self.sound.weights)
@@ -132,8 +129,6 @@ class Guard:
 
     def _measure_baseline(self) -> float:
         """Raise the baseline to that of this step's batch. Return the loss of guessing, with weights that are all 0."""
-        if not self.first.weights:
-            return 0
         now = self._copy()
         try:
             self._restore(self.first)

@@ -76,12 +76,7 @@ class History(Mapping[str, np.ndarray]):
         return figure.finish(file=file)
 
     def description(self) -> dict[str, Any]:
-        return {
-            "series": self.series,
-            "kept_step": self.kept_step,
-            "stop_reason": self.stop_reason,
-            "solver": self.solver,
-        }
+        return dict(vars(self))
 
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "History":

@@ -12,6 +12,7 @@ While the body is the library's own unedited code, `run.batches` replays it; see
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,23 +41,24 @@ def training_run(
     batch_size: int,
     seed: int | None,
     snapshot: Callable[[], Any],
+    trainee: Trainee,
+    remedy: str,
     shuffle: bool = True,
     values: int = 1,
     callbacks: Sequence[Callback] = (),
-    resume: tuple[int, int, int] = (0, 0, 0),
-    trainee: Trainee | None = None,
-    remedy: str = "Lower the learning rate, or scale the data.",
+    resume: tuple[int, int] = (0, 0),
 ) -> Iterator["TrainingRun"]:
     """Surround a training loop. Use this inside `ops.using`, in a trainer that has `@keeps_work`.
 
     snapshot   makes the model that `dl.interrupted` gives, if the loop or the rest of its trainer is stopped
-    values     how many numbers each step reports, the loss first
-    resume     an earlier run's (epoch, steps_in_epoch, steps). With its seed, batches and noise go on alike.
     trainee    lets the run check the last update, and set the model back after divergence
+    remedy     the advice that ends the message of `dl.Diverged`
+    values     how many numbers each step reports, the loss first
+    resume     the epochs and the steps of an earlier run. With its seed, batches and noise go on alike.
     """
     global _latest_status
     progress = Progress(chosen_seed(seed), epochs, stretches=[np.empty((0, values))])
-    progress.epoch, progress.steps_in_epoch, progress.steps = resume
+    progress.epoch, progress.steps = resume
     stepper = Stepper(samples, progress, values)
     guard = Guard(trainee, functools.partial(stepper.loss_at, trainee), progress.steps, batch_size)
     device = ops.current_device()
@@ -68,7 +70,7 @@ def training_run(
             return snapshot()
 
     with Job(model_so_far).entered() as job:
-        run = TrainingRun(stepper, guard, job, callbacks, batch_size, shuffle, remedy)
+        run = TrainingRun(progress, stepper, guard, job, callbacks, batch_size, shuffle, remedy)
         try:
             with deferring_interrupts() as run.allow_interrupt, np.errstate(over="ignore", invalid="ignore"):
                 yield run
@@ -84,30 +86,25 @@ def training_run(
                 callback.close(progress)
 
 
+@dataclass
 class TrainingRun:
     """The epochs and batches of one call of a trainer."""
 
-    allow_interrupt: Callable[[], None]  # raises KeyboardInterrupt if Ctrl-C has been pressed
-
-    def __init__(
-        self,
-        stepper: Stepper,
-        guard: Guard,
-        job: Job,
-        callbacks: Sequence[Callback],
-        batch_size: int,
-        shuffle: bool,
-        remedy: str,
-    ) -> None:
-        self.stepper, self.progress, self.guard, self.job = stepper, stepper.progress, guard, job
-        self.callbacks, self.batch_size, self.shuffle, self.remedy = callbacks, batch_size, shuffle, remedy
+    progress: Progress
+    stepper: Stepper
+    guard: Guard
+    job: Job
+    callbacks: Sequence[Callback]
+    batch_size: int
+    shuffle: bool
+    remedy: str
+    allow_interrupt: Callable[[], None] = field(init=False)  # raises KeyboardInterrupt if Ctrl-C has been pressed
 
     def epochs(self) -> Iterator[int]:
         """Yield the number of each epoch, from 0, until the last one or until a callback stops the run."""
-        progress, first = self.progress, self.progress.epoch
-        for epoch in range(first, progress.epochs):
-            if epoch > first:
-                progress.epoch, progress.steps_in_epoch = epoch, 0
+        progress = self.progress
+        for epoch in range(progress.epoch, progress.epochs):
+            progress.epoch, progress.steps_in_epoch = epoch, 0
             self._start_epoch()
             yield epoch
             self._end_epoch()

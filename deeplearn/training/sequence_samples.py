@@ -162,7 +162,7 @@ class SequenceSamples(Samples):
     def _padded(self, length: int) -> int:
         if self.lengths.min() == self.longest:  # sequences of one length are never padded
             return min(int(length), self.piece)
-        return self.piece if length >= self.piece else min(int(rounded_up(int(length), 4)), self.piece)
+        return min(int(rounded_up(int(length), 4)), self.piece)
 
     def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
         (T, continues), lengths = shape, ops.take(self.piece_lengths, rows, np.int32)

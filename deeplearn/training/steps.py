@@ -55,9 +55,7 @@ class Stepper:
             self.replay = ops.Replay()
         self.order[...] = ops.to_device(order)
         self.host_order, self.plan, self.runs, self.position = order, runs, runs[::-1], 0
-        for _ in range(self.progress.steps_in_epoch):
-            self._next_batches(1)
-        self.clock[...] = ops.to_device(np.array([self.progress.steps, self.position, self.progress.steps_in_epoch]))
+        self.clock[...] = ops.to_device(np.array([self.progress.steps, 0, 0]))
 
     def take_steps(self, most: int) -> Generator[Sequence[Array], None, np.ndarray]:
         """Take up to `most` steps, and return their lines of the log. Yield the batch of each that is not replayed."""

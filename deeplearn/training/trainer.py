@@ -51,7 +51,7 @@ def train_learner(
         shuffle=shuffle,
         values=learner.values,
         callbacks=_all_callbacks(learner, validation, callbacks, verbose, plot),
-        resume=(first_epoch, 0, learner.recorder.steps),
+        resume=(first_epoch, learner.recorder.steps),
         trainee=learner.trainee(),
         remedy=remedy,
     ) as run:

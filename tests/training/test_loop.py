@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 import deeplearn as dl
 from deeplearn import ops
-from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, keeps_work, training_run
+from deeplearn.training import Callback, Column, Evaluator, ProgressBar, Samples, Trainee, keeps_work, training_run
 from deeplearn.training.learner import Learner
 from tests.training.trainers import QUIET, deepnet, detector, layer_network, mlp, same_model
+
+NO_MODEL = {"trainee": Trainee(weights=tuple, loss=lambda batch, tick: np.zeros(1)), "remedy": ""}
 
 
 class Reader:
@@ -30,7 +32,7 @@ def count_visits(device, count, wrap=np.asarray, **options):
         numbers = ops.to_device(np.arange(count, dtype=float)[None])
         samples = Samples(Column(wrap(np.eye(count)), np.float64))
         options = {"seed": 0, "values": 2, "snapshot": lambda: ops.to_numpy(visits, copy=True)} | options
-        with training_run(samples, **options) as run:
+        with training_run(samples, **NO_MODEL, **options) as run:
             for _epoch in run.epochs():
                 for [x] in run.batches():
                     seen = ops.row_sums(x)
@@ -59,8 +61,8 @@ def test_order_and_noise_follow_the_seed_and_not_the_back_end(device):
 
 def test_a_resumed_run_goes_on_as_the_whole_one(device):
     whole = count_visits(device, 30, epochs=3, batch_size=4)[1].log
-    rest = count_visits(device, 30, epochs=3, batch_size=4, resume=(1, 3, 11))[1].log
-    np.testing.assert_array_equal(rest, whole[11:])
+    rest = count_visits(device, 30, epochs=3, batch_size=4, resume=(1, 8))[1].log
+    np.testing.assert_array_equal(rest, whole[8:])
 
 
 class Watcher(Callback):
@@ -100,7 +102,7 @@ def test_ctrl_c_stops_between_steps_and_keeps_the_model():
 def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_step(device):
     with ops.using(device), pytest.raises(dl.Diverged, match="inf at step 21, in epoch 1"):
         samples = Samples(Column(np.where(np.arange(100) == 20, np.inf, 1), np.float64))
-        with training_run(samples, epochs=9, batch_size=1, seed=0, shuffle=False, snapshot=lambda: None) as run:
+        with training_run(samples, epochs=9, batch_size=1, seed=0, shuffle=False, snapshot=list, **NO_MODEL) as run:
             for _epoch in run.epochs():
                 for [loss] in run.batches():
                     run.report(loss)
