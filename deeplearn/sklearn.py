@@ -16,7 +16,9 @@ from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data.columns import column_names, named
 from deeplearn.data.scores import best_class
 from deeplearn.network import Network, train
-from deeplearn.toolbox import CNN, cnnff
+from deeplearn.toolbox import CNN
+from deeplearn.toolbox.cnn.cnntest import collect
+from deeplearn.toolbox.cnn.images import read_images
 from deeplearn.training import keeps_work
 
 try:
@@ -27,7 +29,6 @@ try:
 except ImportError as error:
     raise checks.missing_extra("deeplearn.sklearn", "scikit-learn 1.6 or later", "sklearn") from error
 
-CNN_BATCH = 500
 _ACCEPTED = {"dtype": [np.float64, np.float32, np.uint8], "allow_nd": True}
 
 # A dataclass's constructor only stores its arguments, which is just what scikit-learn asks for.
@@ -229,8 +230,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
             layer = (dense[-1] - 1 if dense else -1) if layer is None else layer
             return model.activations(_as_input(model, X), layer, rows=True)
         images = X.reshape(len(X), *model.inputsize) if X.ndim == 2 else X
-        batches = (images[start : start + CNN_BATCH] for start in range(0, len(X), CNN_BATCH))
-        return np.concatenate([cnnff(model, np.moveaxis(batch, 0, -1)).fv.T for batch in batches])
+        return collect(CNN.checked(model), read_images(model, np.moveaxis(images, 0, -1)), "fv").T
 
 
 def _validated(estimator: BaseEstimator, X: Any, *y: Any, **options: Any) -> Any:

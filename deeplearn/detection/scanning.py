@@ -52,7 +52,7 @@ class Scan:
         objects, threshold = self._objects(background), checks.number("threshold", threshold)
         boxes, scores = [np.zeros((0, 4))], [np.zeros((0, len(objects)))]
         for level in self.levels:
-            rows, columns = np.nonzero(_best(level, objects) >= threshold)
+            rows, columns = np.nonzero(level.scores[:, :, objects].max(axis=2) >= threshold)
             boxes.append(level.boxes(rows, columns))
             scores.append(level.scores[rows, columns][:, objects])
         table = np.concatenate(scores)
@@ -66,7 +66,7 @@ class Scan:
         objects = self._objects(background) if label is None else [self._place("label", label)]
         heat = np.zeros(self.size, np.float32)
         for level in self.levels:
-            best, (x, y) = np.pad(_best(level, objects), 1), centres(level.first[None])[0]
+            best, (x, y) = np.pad(level.scores[:, :, objects].max(axis=2), 1), centres(level.first[None])[0]
             rows = np.floor((np.arange(self.size[0]) + 0.5 - y) / level.jump[1] + 0.5).astype(int) + 1
             columns = np.floor((np.arange(self.size[1]) + 0.5 - x) / level.jump[0] + 0.5).astype(int) + 1
             heat = np.maximum(heat, best.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip"))
@@ -125,21 +125,13 @@ def scan(
     if not reason:  # windows share most of their work, and a GPU compiles its kernels anew for each scale
         work /= 30 * max(len(wanted), 1)
     with ops.using(device, work) as chosen:
-        images, factors = {}, {}  # by scale
-        for scale in wanted:
-            scaled, factors[scale] = resized(image, scale)
-            scaled = np.pad(scaled, [(margin, margin)] * 2 + [(0, 0)], mode="edge") if margin else scaled
+        whole, levels = None if reason else whole_image.WholeImage(net, step), []
+        for scale in dict.fromkeys(wanted):
+            scaled, factors = resized(image, scale)
+            scaled = np.pad(scaled, [(margin, margin), (margin, margin), (0, 0)], mode="edge")
             if scaled.shape[0] >= h and scaled.shape[1] >= w:
-                images[scale] = scaled
-        if reason:
-            found = [each_window(net, scaled, step, chosen) for scaled in images.values()]
-        else:
-            found = whole_image.WholeImage(net, step).scores_of_each(list(images.values()))
-    first_box = np.array([-margin, -margin, w, h])
-    levels = [
-        Level(scale, scores, first_box / factors[scale], step / factors[scale][:2])
-        for scale, scores in zip(images, found, strict=True)
-    ]
+                scores = whole.scores(scaled) if whole else each_window(net, scaled, step, chosen)
+                levels.append(Level(scale, scores, np.array([-margin, -margin, w, h]) / factors, step / factors[:2]))
     return Scan(levels, np.arange(shape[0]) if net.classes is None else net.classes, image.shape[:2])
 
 
@@ -147,7 +139,3 @@ def each_window(net: Network, image: np.ndarray, step: int, device: str = "auto"
     """The plain way, (H, W, C) -> (rows, columns, classes): cut out the windows and predict them, a row at a time."""
     windows = sliding_window_view(image, net[0].size)[::step, ::step, 0]  # (rows, columns, h, w, C)
     return np.stack([net.predict_checked(row, device).reshape(len(row), -1) for row in windows])
-
-
-def _best(level: Level, places: Sequence[int]) -> np.ndarray:
-    return np.maximum.reduce([level.scores[:, :, place] for place in places])

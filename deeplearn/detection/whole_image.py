@@ -29,7 +29,6 @@ from deeplearn.training import Column, Evaluator, Samples
 
 REARRANGED = ("conv", "dense", "max_pool", "mean_pool")  # the operations that are replaced, or given other strides
 TILE, TILES = 128, 16  # the image is worked through in batches of tiles, so memory does not grow with it
-SMALL_IMAGE = 2**15  # values. A pass of its own would take more Python than arithmetic.
 
 
 class Stage(NamedTuple):
@@ -89,23 +88,6 @@ class WholeImage:
                 chain = []
             self.splits *= split
         self.stages.append(Stage(chain, shape[1:], 1))
-
-    def scores_of_each(self, images: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Small images go through together, one below the other. Windows that straddle two of them are dropped."""
-        (h, w, C), step = self.net[0].size, self.step
-        small = [image for image in images if image.size <= SMALL_IMAGE]
-        tops = np.cumsum([0, *(math.ceil(len(image) / step) for image in small)])  # in steps
-        if len(small) < 2 or tops[-1] * step * max(image.shape[1] for image in small) > 8 * SMALL_IMAGE:
-            return [self.scores(image) for image in images]
-        sheet = np.zeros((tops[-1] * step, max(image.shape[1] for image in small), C), np.result_type(*small))
-        for image, top in zip(small, tops, strict=False):
-            sheet[top * step :][: len(image), : image.shape[1]] = image
-        together = self.scores(sheet)
-        parts = (
-            together[top:][: (len(image) - h) // step + 1, : (image.shape[1] - w) // step + 1]
-            for image, top in zip(small, tops, strict=False)
-        )
-        return [next(parts) if image.size <= SMALL_IMAGE else self.scores(image) for image in images]
 
     def scores(self, image: np.ndarray) -> np.ndarray:
         """(H, W, C) -> (rows, columns, classes)."""

@@ -10,16 +10,16 @@ STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # (filters, convolut
 
 
 def vgg16() -> Architecture:
-    """The weights start as zeros, since drawing 138 million numbers only to replace them takes seconds."""
+    """Return the layers, and their names in the weights file."""
     layers: list[L.Layer] = []
     names_in_file = {"fc6": "pre_logits.fc1", "fc7": "pre_logits.fc2", "fc8": "head.fc"}
     for stage, (filters, count) in enumerate(STAGES, 1):
         for place in (f"{stage}_{number}" for number in range(1, count + 1)):
             names_in_file[f"conv{place}"] = f"features.{len(layers)}"
-            layers.append(L.Conv2d(3, filters, padding=1, initializer="zeros", name=f"conv{place}"))
+            layers.append(L.Conv2d(3, filters, padding=1, name=f"conv{place}"))
             layers.append(L.ReLU(name=f"relu{place}"))
         layers.append(L.MaxPool2d(2, stride=2, name=f"pool{stage}"))
     for number in (6, 7):
-        layers.append(L.FullyConnected(4096, initializer="zeros", name=f"fc{number}"))
+        layers.append(L.FullyConnected(4096, name=f"fc{number}"))
         layers += [L.ReLU(name=f"relu{number}"), L.Dropout(0.5, name=f"drop{number}")]
-    return [*layers, L.FullyConnected(1000, initializer="zeros", name="fc8")], names_in_file
+    return [*layers, L.FullyConnected(1000, name="fc8")], names_in_file

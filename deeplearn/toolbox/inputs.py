@@ -113,6 +113,4 @@ def _one_hot(labels: np.ndarray, classes: int) -> np.ndarray:
             f"Labels must be whole numbers from 0 to {classes - 1}, but y holds {labels[wrong][0]:g}. "
             "Subtract 1 from labels that count from 1, and set the network up with all the classes."
         )
-    table = np.zeros((len(labels), classes), np.float32)
-    table[np.arange(len(labels)), labels.astype(np.intp)] = 1
-    return table
+    return (labels[:, None] == np.arange(classes)).astype(np.float32)

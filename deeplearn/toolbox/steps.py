@@ -48,15 +48,13 @@ def public_call(body: Callable[..., M], for_user: Callable[..., M], like: Callab
     def call(net: M, *args: Any, **options: Any) -> M:
         if getattr(net, "_working", None) is not None:
             return body(net, *args, **options)
-        if len(args) != positional or options.keys() - {"device"}:
-            try:
-                signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
-            except TypeError as error:
-                raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
+        try:
+            signature.bind(net, *args, **{name: value for name, value in options.items() if name != "device"})
+        except TypeError as error:
+            raise TypeError(f"{body.__name__}({', '.join(signature.parameters)}): {error}.") from None
         return for_user(net, *args, **options)
 
     signature = inspect.signature(like or body).replace(return_annotation=inspect.signature(body).return_annotation)
-    positional = sum(parameter.kind is not parameter.KEYWORD_ONLY for parameter in signature.parameters.values()) - 1
     device = inspect.Parameter("device", inspect.Parameter.KEYWORD_ONLY, default="auto")
     call.__signature__ = signature.replace(parameters=[*signature.parameters.values(), device])  # type: ignore[attr-defined]
     vars(call)["makes_working_copy"] = True

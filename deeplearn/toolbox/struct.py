@@ -14,9 +14,7 @@ Convert = Callable[[Any], Any]
 
 class Field(NamedTuple):
     about: str
-    check: Callable[[str, Any], Any] | None = (
-        None  # checks each value that a user assigns, and returns the value to store
-    )
+    check: Callable[[str, Any], Any] | None = None  # checks a value that a user assigns, and returns what to store
     filled_by: str = ""
     is_result: bool = False  # true of activations and gradients, which go stale when the weights change
 

@@ -48,7 +48,7 @@ def test_scan_gives_the_scores_of_classifying_each_window(device, layers, top, s
 
 
 @pytest.mark.parametrize("step", [1, 3, 4])
-def test_small_scales_that_share_a_pass_score_as_each_does_alone(device, step):
+def test_several_scales_score_as_each_does_alone(device, step):
     net, image = network((9, 7, 3), L.Conv2d(3, 2, stride=2), L.BatchNorm(), L.ReLU()), picture(40, 33, 3)
     scales = [0.5, 4, 1, 0.1, 0.3]
     levels = scan(net, image, scales=scales, step=step, margin=1, device=device).levels

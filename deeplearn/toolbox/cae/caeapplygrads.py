@@ -5,11 +5,7 @@ from deeplearn.toolbox.cae.network import CAE
 from deeplearn.toolbox.steps import step
 
 
-def _read(cae: CAE) -> tuple:
-    return ()
-
-
-@step(CAE, _read)
+@step(CAE, lambda cae: ())
 def caeapplygrads(cae: CAE) -> CAE:
     """After caebp, return an autoencoder with new weights. Each of ik, ok, b and c changes as w does here:
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.ops.batch import STEPS
 from deeplearn.toolbox import running
 from deeplearn.toolbox.dbn.network import DBN, RBM
 from deeplearn.toolbox.dbn.rbmup import down, rbmdown, rbmup, up
@@ -33,16 +32,13 @@ def dbnsample(
 
     with ops.using(device):
         top, v = top.working_copy(), ops.copy(on_device(x.T, top.dtype))
-        probabilities = np.empty_like(v)
-        log, clock = ops.to_device(np.zeros((steps, 1))), ops.to_device(np.zeros(3, np.int64))
-        noise_h, noise_v = (ops.Noise.of(seed, draw, clock[STEPS : STEPS + 1]) for draw in (0, 1))
-
-        for _ in ops.Replay().steps(steps):  # Gibbs sampling
+        step = ops.to_device(np.zeros(1, np.int64))  # each step draws new random numbers
+        noise_h, noise_v = (ops.Noise.of(seed, draw, step) for draw in (0, 1))
+        for _ in range(steps):
             h = _bernoulli(up(top, v), noise_h)
-            ops.assign(probabilities, down(top, h))
-            ops.assign(v, _bernoulli(probabilities, noise_v))
-            ops.tally(log, clock, [v[0, :1]], 0)  # counts the step, so that the next one draws new random numbers
-
+            probabilities = down(top, h)
+            v = _bernoulli(probabilities, noise_v)
+            step += 1
         x = ops.to_numpy(probabilities).T
 
     for rbm in reversed(lower):

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.toolbox import inputs
+from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.nn.network import NN, Loss
-from deeplearn.toolbox.nn.nntest import testing_evaluator
+from deeplearn.toolbox.nn.nnff import nnff
+from deeplearn.training import Column
 
 Sets = dict[str, tuple[np.ndarray, np.ndarray]]  # x and y for "train", and perhaps for "val"
 
@@ -42,18 +43,24 @@ def validation_set(nn: NN, val_x: Any, val_y: Any) -> Sets:
 
 def recorder(nn: NN, sets: Sets) -> Callable[[Loss], None]:
     """Return a function that evaluates the working copy on the sets, and appends the results to a Loss."""
-    classifies = nn.output == "softmax"
-    results = (lambda nn: [nn.L, nn.a[-1].T]) if classifies else (lambda nn: [nn.L])
-    evaluators = {name: testing_evaluator(nn, results, x, y) for name, (x, y) in sets.items()}
+
+    def forward(nn: NN, x: ops.Array, y: ops.Array) -> list[ops.Array]:
+        nn.testing = True
+        nn = nnff(nn, x.T, y.T)
+        return [nn.L, nn.a[-1].T]
+
+    evaluators = {
+        name: running.evaluator(nn, forward, Column(x, nn.dtype), Column(y, nn.dtype)) for name, (x, y) in sets.items()
+    }
 
     def record(loss: Loss) -> None:
         for name, (_, y) in sets.items():
             total, wrong = 0.0, 0
-            for rows, (L, *outputs) in evaluators[name].batches():
+            for rows, (L, outputs) in evaluators[name].batches():
                 total += float(L) * len(rows)
-                wrong += len(inputs.mistakes(outputs[0].T, y[rows])[1]) if classifies else 0
+                wrong += len(inputs.mistakes(outputs.T, y[rows])[1]) if nn.output == "softmax" else 0
             getattr(loss, name).e.append(total / len(y))
-            if classifies:
+            if nn.output == "softmax":
                 getattr(loss, name).e_frac.append(wrong / len(y))
 
     return record

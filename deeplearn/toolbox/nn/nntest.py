@@ -1,6 +1,5 @@
 """Using a network, always in testing mode and a batch at a time."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from deeplearn import checks, ops
 from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnff import nnff
-from deeplearn.training import Column, Evaluator
+from deeplearn.training import Column
 from deeplearn.training.forgotten import warn_if_left_behind
 
 TRAINING_CALL = "nn, L = dl.nntrain(nn, ...)"
@@ -47,16 +46,6 @@ def nnoutput(nn: NN, x: Any, layer: int = -1, *, device: str = "auto") -> np.nda
     nn = NN.checked(nn)
     layer = checks.one_of("layer", layer, range(-nn.n, nn.n))
     return _activations(nn, nn.read(x)[0], int(layer) % nn.n, device)
-
-
-def testing_evaluator(nn: NN, results: Callable[[NN], Sequence[ops.Array]], *tables: np.ndarray) -> Evaluator:
-    """An evaluator that runs nnff on a working copy over the tables x and perhaps y, and collects `results(nn)`."""
-
-    def forward(nn: NN, *batch: ops.Array) -> Sequence[ops.Array]:
-        nn.testing = True
-        return results(nnff(nn, *(columns.T for columns in batch)))
-
-    return running.evaluator(nn, forward, *(Column(table, nn.dtype) for table in tables))
 
 
 def _activations(nn: NN, x: np.ndarray, layer: int, device: str) -> np.ndarray:
