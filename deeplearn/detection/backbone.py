@@ -11,7 +11,7 @@ from deeplearn import layers as L
 from deeplearn.conversion import as_network
 from deeplearn.data.scale import white_of
 from deeplearn.network import Network
-from deeplearn.network.forward import forward_values
+from deeplearn.network.forward import forward
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.toolbox import CNN
@@ -77,5 +77,5 @@ def map_geometry(backbone: Network) -> tuple[np.ndarray, np.ndarray]:
 
 def run_backbone(backbone: Network, x: Array, tape: Tape) -> L.Value:
     """Return the feature map of images of any size, as a value on the tape."""
-    values, _ = forward_values(backbone.graph, tape, {backbone[0].name: [x]}, keep=backbone.graph.ends)
+    values, _ = forward(backbone.graph, tape, {backbone[0].name: [x]}, keep=backbone.graph.ends)
     return values[0]

@@ -89,8 +89,9 @@ def _loop(
 
         def run(inputs: dict[str, Sequence[Array]]) -> Array:
             ctx = Context(state=carrier.first(1))
-            [y], _ = forward(graph, Tape(ctx), inputs, keep=graph.ends)
+            [output], _ = forward(graph, Tape(ctx), inputs, keep=graph.ends)
             carrier.keep(ctx)
+            y = output.array
             return y[:, -1, 0] if y.ndim == 3 else y[:, 0]
 
         [(name, (first, lengths))] = data.one_batch()[0].items()

@@ -16,20 +16,8 @@ def forward(
     inputs: dict[str, Sequence[Array]],
     targets: dict[str, Array] | None = None,
     keep: Sequence[str] = (),
-) -> tuple[list[Array], dict[str, list[Array]]]:
-    """Return the outputs of the layers in `keep`, and the loss and measures of each output layer that has targets."""
-    values, reports = forward_values(graph, tape, inputs, targets, keep)
-    return [value.array for value in values], reports
-
-
-def forward_values(
-    graph: Graph,
-    tape: Tape,
-    inputs: dict[str, Sequence[Array]],
-    targets: dict[str, Array] | None = None,
-    keep: Sequence[str] = (),
 ) -> tuple[list[Value], dict[str, list[Array]]]:
-    """Like `forward`, but the outputs are values on the tape, from which further layers can go on.
+    """Return the outputs of the layers in `keep`, and the loss and measures of each output layer that has targets.
 
     Only the layers that are needed are run, and a value is dropped as soon as its last reader has it.
     """

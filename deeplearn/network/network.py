@@ -14,7 +14,7 @@ from deeplearn.data.scale import Scale
 from deeplearn.data.scores import best_class
 from deeplearn.layers import Classification, Layer, initializers
 from deeplearn.layers.layer import shape_text
-from deeplearn.network import feedback, prediction, printing, sequence_prediction, shapes, state
+from deeplearn.network import feedback, prediction, printing, shapes, state
 from deeplearn.network.data import Data
 from deeplearn.network.description import Reader, Writer
 from deeplearn.network.graph import Graph
@@ -189,7 +189,7 @@ class Network:
         state.require_stepwise(self.graph, "predict_and_update_state")
         sizes, net = self.ready(), self.copy()
         data = Data.of(net.graph, net.dtype, x)
-        outputs = sequence_prediction.advance(net.graph, data, device, sizes.operations * data.steps)
+        outputs = prediction.advance(net.graph, data, device, sizes.operations * data.steps)
         return net, packed(outputs)
 
     def reset_state(self) -> "Network":

@@ -1,4 +1,4 @@
-"""Running a network on data, with no gradients."""
+"""Running a network on data, with no gradients. Sequences are padded into batches, and the padding is cut off again."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.layers import Context
-from deeplearn.network import sequence_prediction
+from deeplearn.network import state
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
 from deeplearn.network.graph import Graph
@@ -14,6 +14,9 @@ from deeplearn.network.observer import Observer
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator
+from deeplearn.training.sequence_samples import Batching
+
+MAX_STEPS = 2**13  # in a batch of several sequences. More would take memory and be no faster.
 
 
 def outputs(
@@ -24,18 +27,49 @@ def outputs(
         graph = graph.copy(ops.to_device) if chosen == "gpu" else graph
 
         def batch_outputs(batch: Sequence[Array]) -> list[Array]:
-            inputs, _ = data.split(batch)
-            if "/" in paths[0]:
-                return _outputs_inside_block(graph, inputs, paths[0])
-            return forward(graph, Tape(Context()), inputs, keep=paths)[0]
+            return _layer_outputs(graph, data.split(batch)[0], paths, Context())
 
-        if data.sequences:
-            return sequence_prediction.outputs(graph, batch_outputs, data, batch_size)
-        return [samples_first(y) for y in Evaluator(batch_outputs, data.samples(), batch_size).joined()]
+        if not data.sequences:
+            return [samples_first(y) for y in Evaluator(batch_outputs, data.samples(), batch_size).joined()]
+        if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
+            return _in_order(data, batch_outputs(data.whole_batch()))
+        samples = data.samples(Batching(by_length=True, most_steps=MAX_STEPS))
+        rows, results = zip(*Evaluator(batch_outputs, samples, batch_size).batches(), strict=True)
+        return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
 
 
-def _outputs_inside_block(graph: Graph, inputs: dict[str, Sequence[Array]], path: str) -> list[Array]:
-    _, layer = graph.find(path)
+def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
+    """Return the network's outputs, and store the state after each sequence's last step in the graph's layers."""
+    with ops.using(device, work) as chosen:
+        running = graph.copy(ops.to_device) if chosen == "gpu" else graph
+        ctx = Context()
+        ys = _layer_outputs(running, data.one_batch()[0], graph.ends, ctx)
+        paths = {id(layer): path for path, layer in running.walk()}
+        for (owner, name), value in state.written(running, ctx).items():
+            setattr(graph.find(paths[owner])[1], name, ops.to_numpy(value, copy=True))
+        return _in_order(data, ys)
+
+
+def _layer_outputs(graph: Graph, inputs: dict[str, Sequence[Array]], paths: Sequence[str], ctx: Context) -> list[Array]:
+    """Run one batch. The output of a layer inside a block is caught by an observer."""
+    if "/" not in paths[0]:
+        return [value.array for value in forward(graph, Tape(ctx), inputs, keep=paths)[0]]
+    path, layer = graph.find(paths[0])
     observer = Observer([(path, layer)], only=[layer])
-    forward(graph, Tape(Context(), observer=observer), inputs, keep=[path.partition("/")[0]])
+    forward(graph, Tape(ctx, observer=observer), inputs, keep=[path.partition("/")[0]])
     return [value.array for value in observer.last_call(layer).y]
+
+
+def _in_order(data: Data, ys: Sequence[Array]) -> list[Array]:
+    """The outputs of a batch that holds all the sequences."""
+    return [_unpadded(data, np.arange(data.length), [ops.to_numpy(y)]) for y in ys]
+
+
+def _unpadded(data: Data, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
+    """One output of every batch, back in the order of the sequences."""
+    assert data.sequences
+    if batches[0].ndim != 3:
+        return np.concatenate([samples_first(batch) for batch in batches])[rows.argsort()]
+    items = [item for batch in batches for item in samples_first(batch)]
+    items = [items[place] for place in rows.argsort()]
+    return data.sequences.as_given([item[:T].copy() for item, T in zip(items, data.sequences.lengths, strict=True)])
