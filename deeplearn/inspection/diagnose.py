@@ -14,8 +14,8 @@ from deeplearn.conversion.pipeline import PipelineLike
 from deeplearn.inspection.sampling import picked
 from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
 from deeplearn.layers import Input, SequenceInput
-from deeplearn.network import Network, shapes, train
-from deeplearn.network.data import Data, x_and_targets
+from deeplearn.network import Network, train
+from deeplearn.network.data import x_and_targets
 from deeplearn.text import aligned
 from deeplearn.toolbox.nn.network import NN
 from deeplearn.training import Diverged
@@ -101,7 +101,7 @@ def diagnose(
     net, x, y = as_network(original, x, y)
     net, history = net.copy(), net.history
     x, y = _sample(net, x, y, seed, training=not history)
-    data = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, y)
+    data = net.checked_data(x, y)
     layers, loss = measure(net, data, seed)
     guessing = guessing_loss(data)
     options = _training_options(original, learn_rate, solver)
@@ -109,9 +109,6 @@ def diagnose(
         if vitals.weight and vitals.gradient is not None and options:
             length = vitals.gradient if options["solver"] == "sgdm" else 1  # the others divide by the gradient's size
             vitals.update = options["learn_rate"] * length / vitals.weight
-
-    def loss_of(net: Network, data: Data = data) -> float:
-        return measure(net, data, seed)[1]
 
     def trial(factor: float) -> float:
         settings = options | {"learn_rate": factor * options["learn_rate"]}
@@ -122,7 +119,8 @@ def diagnose(
                 tried = train(net, x, y, epochs=epochs, batch_size=batch_size, seed=seed, verbose=False, **settings)
         except Diverged:
             return math.inf
-        return np.nan_to_num(loss_of(tried), nan=math.inf, posinf=math.inf)
+        _, trial_loss = measure(tried, data, seed)
+        return np.nan_to_num(trial_loss, nan=math.inf, posinf=math.inf)
 
     stuck = not loss < STUCK * guessing
     remedies = REMEDIES if isinstance(original, Network) else TOOLBOX_REMEDIES
@@ -137,9 +135,8 @@ def diagnose(
     if validation is not None:
         pair = x_and_targets(validation)
         held_out = _sample(net, *as_network(original, *pair)[1:], seed)
-        findings += _of_gap(
-            loss, loss_of(net, Data.with_targets(net.graph, net.ready().extents, net.dtype, *held_out)), guessing
-        )
+        _, held_out_loss = measure(net, net.checked_data(*held_out), seed)
+        findings += _of_gap(loss, held_out_loss, guessing)
     elif "validation_loss" in history:
         findings += _of_gap(loss, history.validation_loss[history.validation_step <= history.kept_step][-1], guessing)
     return Diagnosis(layers, findings, loss, guessing)
@@ -147,9 +144,8 @@ def diagnose(
 
 def _sample(net: Network, x: Any, y: Any, seed: int, training: bool = False) -> tuple[Any, Any]:
     """With `training`, the network first learns its classes and its input statistics, as dl.train would have it."""
-    extents = net.ready().extents
-    data = Data.with_targets(net.graph, extents, net.dtype, x, y, training)
-    values = shapes.work(net.graph, extents)[1] * data.steps / data.length
+    data = net.checked_data(x, y, training)
+    values = net.ready().values * data.steps / data.length
     count = int(np.clip(MAX_VALUES / values, 8, MAX_SAMPLES))
     if data.length <= count:
         return x, y
@@ -172,14 +168,11 @@ def _training_options(net: Any, learn_rate: float | None, solver: str | None) ->
 
 
 def _of_input(layers: dict[str, Vitals]) -> Iterator[Finding]:
+    has_embedding = any(hasattr(v.layer, "symbols") for v in layers.values())
     for path, v in layers.items():
-        symbols = isinstance(v.layer, SequenceInput) and (v.layer.vocabulary or _feeds_embedding(layers))
+        symbols = isinstance(v.layer, SequenceInput) and (v.layer.vocabulary or has_embedding)
         if isinstance(v.layer, Input) and not symbols and not 1e-3 < v.widest < 15:
             yield Finding("unscaled input", path, f"{path!r} passes on values of about {v.widest:.3g}.")
-
-
-def _feeds_embedding(layers: dict[str, Vitals]) -> bool:
-    return any(hasattr(v.layer, "symbols") for v in layers.values())
 
 
 def _of_units(layers: dict[str, Vitals], stuck: bool) -> Iterator[Finding]:

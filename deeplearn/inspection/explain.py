@@ -75,7 +75,7 @@ def _of_network(
             return _of_network(net, x, inner[-1], index, targets, "y", converted)
     if path in net.graph.losses and targets is not None:
         with ops.using("numpy"):
-            batch = Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets).one_batch()
+            batch = net.checked_data(x, targets).one_batch()
         at.targets = samples_first(batch[1][path])
     lines = _block_lines(trace, name, at) if isinstance(own, Block) and at.of == "dx" else _own_lines(own, at)
     opening = _opening_lines(path, name, targets is not None, converted)

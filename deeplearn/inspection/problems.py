@@ -15,7 +15,6 @@ from deeplearn.classifiers.pipeline import Pipeline
 from deeplearn.finite_differences import Arrays, Differentiable
 from deeplearn.layers import Classification, Context, Layer, Output, Value
 from deeplearn.network import Network
-from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
 from deeplearn.network.observer import Observation, Observer
 from deeplearn.network.shapes import Builder, Extent
@@ -132,7 +131,7 @@ class OfNetwork(_OnTape):
 
     def __init__(self, net: Network, x: Any, targets: Any, context: NewContext) -> None:
         self.net = Network([[layer] for layer in net.layers], net.connections, dtype=np.float64)
-        data = Data.with_targets(self.net.graph, self.net.ready().extents, self.net.dtype, x, targets)
+        data = self.net.checked_data(x, targets)
         self.batch, self.samples = data.one_batch(), data.length
         super().__init__(self.net.graph.walk(), context)
 

@@ -173,11 +173,8 @@ class Network:
 
         By default a run with targets is a training step, with dropout and the batch's own statistics.
         """
-        extents = self.ready().extents
-        if targets is None:
-            data = Data.of(self.graph, self.dtype, x)
-        else:
-            data = Data.with_targets(self.graph, extents, self.dtype, x, targets)
+        self.ready()
+        data = Data.of(self.graph, self.dtype, x) if targets is None else self.checked_data(x, targets)
         with ops.using(device):
             training = targets is not None if training is None else training
             return trace(self.graph.copy(ops.to_device), data, training, chosen_seed(seed))
@@ -327,6 +324,10 @@ class Network:
                     raise ValueError(f"{name!r} was renamed inside its network. Use replace_layer, or undo that.")
             self._sizes = NetworkSizes(self.graph, self.dtype)
         return self._sizes
+
+    def checked_data(self, x: Any, targets: Any, training: bool = False) -> Data:
+        """Check inputs and targets. With `training`, the network learns its input statistics and its classes."""
+        return Data.with_targets(self.graph, self.ready().extents, self.dtype, x, targets, training)
 
     def predict_checked(self, x: np.ndarray, device: str = "auto") -> np.ndarray:
         """`predict` for a network with one input and one output, on parts of data that has passed the checks."""

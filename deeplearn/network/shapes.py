@@ -1,6 +1,5 @@
 """Shape inference: pass shapes through the layers, so that each can create its weights or refuse its input."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,17 +40,6 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
     _refuse_repeated_weights(graph)
     graph.on_sequences = list(builder.on_sequences.values())
     return builder.extents
-
-
-def work(graph: Graph, extents: dict[str, list[Extent]]) -> tuple[int, int]:
-    """Estimate the floating-point operations of one sample's forward pass, and the number of values it makes."""
-    operations = values = 0
-    for path, layer in graph.walk():
-        for extent in extents.get(path, []):
-            parameters = sum(getattr(layer, name).size for name in layer.parameter_names)
-            operations += 2 * parameters * math.prod(extent.shape[1:])
-            values += math.prod(extent.shape)
-    return operations + values, values
 
 
 class Builder:

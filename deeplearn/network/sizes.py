@@ -1,5 +1,6 @@
 """The shapes and the cost of a network's layers. Finding them runs users' layers on trial inputs, so they are kept."""
 
+import math
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -20,7 +21,12 @@ class NetworkSizes:
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         self.extents = shapes.build(graph, np.random.default_rng(0), dtype)
-        self.operations, self.values = shapes.work(graph, self.extents)
+        self.operations = self.values = 0
+        for path, layer in graph.walk():
+            parameters = sum(getattr(layer, name).size for name in layer.parameter_names)
+            for extent in self.extents.get(path, []):
+                self.operations += 2 * parameters * math.prod(extent.shape[1:]) + math.prod(extent.shape)
+                self.values += math.prod(extent.shape)
         self._layers = [layer for _, layer in graph.walk()]
         self._attributes = self._current_attributes()
 

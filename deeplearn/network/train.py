@@ -101,8 +101,8 @@ def train(
     origin = fingerprint(net) if checkpoint is not None and not run else run.get("origin")
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
     state.reset(net.graph)
-    facts = net.ready()
-    data = Data.with_targets(net.graph, facts.extents, net.dtype, x, targets, training=True)
+    operations = net.ready().operations
+    data = net.checked_data(x, targets, training=True)
     data = data if augment is None else data.augmented(net.graph, augment)
     held_out = None if validation is None else _validation_data(net, validation)
     same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "keep": keep}
@@ -114,7 +114,7 @@ def train(
     data_print = data_fingerprint(data) if resumed or checkpoint is not None else {}
     check_same_run(run, same, data_print, epochs)
 
-    with ops.using(device, work=3 * facts.operations * data.steps * epochs):
+    with ops.using(device, work=3 * operations * data.steps * epochs):
         learner = NetworkLearner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
         validator = None
         if held_out is not None:
@@ -170,8 +170,7 @@ def _validation_options(validation: Any, frequency: Any, patience: Any, keep: st
 
 
 def _validation_data(net: Network, validation: Any) -> Data:
-    x, targets = x_and_targets(validation)
     try:
-        return Data.with_targets(net.graph, net.ready().extents, net.dtype, x, targets)
+        return net.checked_data(*x_and_targets(validation))
     except ValueError as error:
         raise ValueError(f"The validation data does not suit the network. {error}") from None

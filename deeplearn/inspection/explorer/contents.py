@@ -11,7 +11,7 @@ from deeplearn import layers as L
 from deeplearn.conversion import as_network
 from deeplearn.conversion.pipeline import PipelineLike
 from deeplearn.inspection.sampling import picked
-from deeplearn.network import Network, shapes
+from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.tape import unpacked
 from deeplearn.network.trace import Trace
@@ -29,7 +29,7 @@ def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, 
         raise ValueError(
             "The explorer shows networks of images or features. For sequences use net.trace or dl.explain."
         )
-    values = shapes.work(net.graph, net.ready().extents)[1]
+    values = net.ready().values
     count = min(data.length, most or int(np.clip(USUAL_VALUES // values, 1, USUAL_SAMPLES)))
     if count * values > MAX_VALUES:
         raise ValueError(f"A page holds up to {MAX_VALUES:,} values, but {count} samples make {count * values:,}.")
