@@ -1,7 +1,6 @@
 """The base class of convolution and pooling, which both slide a window over images."""
 
 import copy
-import functools
 import math
 from typing import Any, ClassVar
 
@@ -35,7 +34,13 @@ class Sliding(Layer):
 
     def sliding_window(self, shape: Shape) -> ops.Window:
         require_image(shape)
-        return _window(shape[1:], self.size, self.stride, self.padding, self.dilation)
+        padding = self.padding
+        if padding == "same":
+            padding, spans = (), ops.Window(self.size, dilation=self.dilation).span
+            for length, span, stride in zip(shape[1:], spans, self.stride, strict=True):
+                total = max((math.ceil(length / stride) - 1) * stride + span - length, 0)
+                padding += (total // 2, total - total // 2)
+        return ops.Window(self.size, self.stride, padding, self.dilation)
 
     def summary(self) -> str:
         words = [size_text(self.size)]
@@ -61,16 +66,6 @@ class Sliding(Layer):
     def _window_of(self, at: Question) -> ops.Window:
         _, H, W, C = at.record.x.shape
         return self.sliding_window((C, H, W))
-
-
-@functools.lru_cache(1024)
-def _window(plane: Shape, size: Any, strides: Any, padding: Any, dilation: Any) -> ops.Window:
-    if padding == "same":
-        padding = ()
-        for length, span, stride in zip(plane, ops.Window(size, dilation=dilation).span, strides, strict=True):
-            total = max((math.ceil(length / stride) - 1) * stride + span - length, 0)
-            padding += (total // 2, total - total // 2)
-    return ops.Window(size, strides, padding, dilation)
 
 
 def require_image(shape: Shape) -> None:

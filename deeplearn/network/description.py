@@ -137,7 +137,7 @@ class Reader:
                 raise ValueError(f"it tries to replace {name!r} in {type(layer).__name__}")
             if name == "largest" and value is not None and isinstance(layer, built_in.Input):
                 checks.number(name, value)
-            if name not in leave and not _same(vars(layer).get(name, ...), value):
+            if name not in leave and vars(layer).get(name, ...) is not value:
                 setattr(layer, name, value)
 
 
@@ -147,13 +147,6 @@ def _complete_input(attributes: dict[str, Any], layer: built_in.Input) -> None:
     checked_kind("input_kind", kind)
     if attributes.setdefault("origin", None) is not None:
         checks.finite_range("origin", checks.numeric_array("origin", attributes["origin"]).reshape(layer.shape[0]))
-
-
-def _same(old: Any, new: Any) -> bool:
-    """Whether a layer already has this value. Assigning it again would only repeat its checks."""
-    if type(old) is type(new) is tuple:
-        return len(old) == len(new) and all(map(_same, old, new))
-    return old is new or (type(old) is type(new) and isinstance(old, str | int | float) and old == new)
 
 
 class MissingLayer(StoreError):

@@ -2,7 +2,6 @@
 
 import copy
 import graphlib
-import heapq
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -165,12 +164,11 @@ class Graph:
         except graphlib.CycleError as error:
             cycle = " -> ".join(error.args[1])
             raise ValueError(f"The connections form a cycle: {cycle}. To repeat layers, loop in a Block.") from None
-        ready: list[tuple[int, str]] = []
+        ready: list[str] = []
         ordered = {}
         while sorter.is_active():
-            for name in sorter.get_ready():
-                heapq.heappush(ready, (places[name], name))
-            _, name = heapq.heappop(ready)
+            ready = sorted([*ready, *sorter.get_ready()], key=places.__getitem__)
+            name = ready.pop(0)
             ordered[name] = self.layers[name]
             sorter.done(name)
         self.layers = ordered
