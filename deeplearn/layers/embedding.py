@@ -9,6 +9,7 @@ from deeplearn import checks, ops
 from deeplearn.layers.context import Context
 from deeplearn.layers.explaining import (
     Question,
+    nothing,
 )
 from deeplearn.layers.exporting import Nodes, Tensor
 from deeplearn.layers.initializers import check_initializer, first_weights
@@ -77,6 +78,8 @@ class Embedding(Layer):
 
     def explain(self, at: Question) -> str:
         if at.of == "y":
+            if not 0 <= at.record.x[*at.index[:-1], 0] < self.symbols:
+                return nothing("an unknown symbol is embedded as zeros")
             return f"""
                 symbol = int(record.x[{at.place}, 0])  # its number
                 result = layer.weights[{at.index[-1]}, symbol]"""

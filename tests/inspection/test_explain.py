@@ -155,3 +155,10 @@ def test_exercises_are_seeded_and_have_whole_answers(layer, of):
     exercises = [dl.exercise(layer, of=of, seed=seed) for seed in (0, 0, 1)]
     assert str(exercises[0]) == str(exercises[1]) != str(exercises[2])
     assert all(exercise.answer == pytest.approx(round(exercise.answer)) for exercise in exercises)
+
+
+def test_the_embedding_of_an_unknown_symbol_is_explained_as_zero():
+    start = L.SequenceInput(dl.Vocabulary("ab", unknown="zeros"), one_hot=False)
+    net = dl.Network([start, L.Embedding(2, 2, name="table")], seed=0)
+    explanation = dl.explain(net, ["a?"], "table", (0, 1, 0))
+    assert explanation.value == explanation.stored == 0
