@@ -43,14 +43,12 @@ def explain(
         return explain_toolbox.of_cnn(net, x, layer, index, targets, of)
     if isinstance(net, NN):
         return explain_toolbox.of_nn(net, x, layer, index, targets, of)
-    if isinstance(net, Network):
-        return _of_network(net, x, layer, index, targets, of)
     network, inputs, wanted = as_network(net, x, targets)
-    return _of_network(network, inputs, converted_layer(net, layer), index, wanted, of, converted=True)
+    return _of_network(network, inputs, converted_layer(net, layer), index, wanted, of, converted=network is not net)
 
 
 def _of_network(
-    net: Network, x: Any, layer: str | int, index: Any, targets: Any, of: str | None, converted: bool = False
+    net: Network, x: Any, layer: str | int, index: Any, targets: Any, of: str | None, converted: bool
 ) -> Explanation:
     path, mark, call = layer.partition("#") if isinstance(layer, str) else (layer, "", "")
     path, own = net.graph.find(path)

@@ -95,7 +95,8 @@ class OfLayer(_OnTape):
         self.y = unpacked(self.start().run(self.layer, packed(self.values)))
         if isinstance(self.layer, Output):
             return np.array(self.tape.loss(self.layer, self.y[0], self.targets)[0])
-        return joined([value.array for value in self.y])
+        outputs = [value.array for value in self.y]  # several are flattened into one vector
+        return outputs[0].copy() if len(outputs) == 1 else np.concatenate(outputs, axis=None)
 
     def backward(self, dy: np.ndarray) -> Arrays:
         if not isinstance(self.layer, Output):
@@ -222,11 +223,6 @@ def input_arrays(x: Any, rng: np.random.Generator) -> list[np.ndarray]:
             item = rng.normal(size=[checks.whole_number("A length in the shape", length) for length in item])
         arrays.append(np.array(checks.numeric_array("x", item), np.float64, order="C"))
     return arrays
-
-
-def joined(outputs: Sequence[np.ndarray]) -> np.ndarray:
-    """Return a copy of the only output, or several outputs flattened into one vector."""
-    return outputs[0].copy() if len(outputs) == 1 else np.concatenate([y.ravel() for y in outputs])
 
 
 def _argument_names(function: Callable) -> list[str]:

@@ -68,9 +68,8 @@ class Recurrent(Layer):
         def drawn(kind: str, inputs: int) -> np.ndarray:
             return np.vstack([first_weights(kind, (rows, inputs), inputs, rows, rng) for _ in range(self.directions)])
 
-        bias = np.repeat(
-            [gate == "forget" for gate in self.gate_names] * self.directions, H
-        )  # 1 for the forget gate, else 0
+        is_forget_gate = [gate == "forget" for gate in self.gate_names]
+        bias = np.repeat(is_forget_gate * self.directions, H)  # 1 for the forget gate, else 0
         W, R = drawn(self.initializer, F), drawn(self.recurrent_initializer, H)
         return {"input_weights": W, "recurrent_weights": R, "bias": bias}
 

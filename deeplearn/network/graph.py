@@ -3,7 +3,7 @@
 import copy
 import graphlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from deeplearn import checks
@@ -75,8 +75,8 @@ class Graph:
     def feeding(self, name: str) -> list[Port]:
         return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]
 
-    def add(self, chains: Sequence[Sequence[Layer]]) -> list[list[str]]:
-        """Add a copy of each layer, connected to the one before it in its chain. Return their names."""
+    def add(self, chains: Sequence[Sequence[Layer]], connections: Iterable[tuple[str, str]] = ()) -> list[list[str]]:
+        """Add a copy of each layer, fed by the one before it in its chain, and `connections`. Return their names."""
         for layer in (layer for chain in chains for layer in chain):
             if not isinstance(layer, Layer):
                 fix = f" Write {layer.__name__}(), with brackets." if isinstance(layer, type) else ""
@@ -98,6 +98,8 @@ class Graph:
                 if names[-1] and layer.input_count:
                     self.sources[Port(name)] = Port(names[-1][-1])
                 names[-1].append(name)
+        for source, destination in connections:
+            self.connect(source, destination)
         return names
 
     def remove(self, name: str) -> None:

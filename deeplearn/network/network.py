@@ -70,9 +70,7 @@ class Network:
         self._seed = chosen_seed(seed)  # for the next weights to be drawn
         self._sizes: NetworkSizes | None = None
         self.trained = False  # whether its weights come from a training, and none has been drawn since
-        self.graph.add(_chains(layers))
-        for source, destination in connections:
-            self.graph.connect(source, destination)
+        self.graph.add(_chains(layers), connections)
         self._build()
         self.ready()
 
@@ -220,9 +218,7 @@ class Network:
     def add_layers(self, layers: Layers, connections: Iterable[tuple[str, str]] = ()) -> "Network":
         """Add a chain of layers, which is joined to the rest only by `connections`."""
         net = self.copy()
-        net.graph.add(_chains(layers))
-        for source, destination in connections:
-            net.graph.connect(source, destination)
+        net.graph.add(_chains(layers), connections)
         return net._build()
 
     def remove_layers(self, *names: str) -> "Network":
