@@ -139,10 +139,9 @@ def _unwrapped(name: str, value: Any) -> Any:
     refuse_masked(name, value)
     if not hasattr(value, "getbands"):
         return value
-    from PIL import ExifTags, ImageOps
+    from PIL import ImageOps
 
-    if value.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # it is read upright, as its file would be
-        value = ImageOps.exif_transpose(value)
+    value = ImageOps.exif_transpose(value)  # it is read upright, as its file would be
     return value if value.mode in PLAIN_MODES else value.convert("RGBA" if value.has_transparency_data else "RGB")
 
 

@@ -2,9 +2,7 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -36,22 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tables.add_reading_arguments(parser)
 
 
-class _Classifier(NamedTuple):
-    """What the command needs of either kind of network."""
-
-    preparation: Preparation
-    classes: np.ndarray
-    scores: Callable[[np.ndarray], np.ndarray]  # uint8 (N, H, W, C) -> (N, classes)
-
-
 def run(arguments: argparse.Namespace) -> int:
     if arguments.network.is_dir():
         raise ValueError(f"{arguments.network} is a folder. The network comes first: deeplearn classify NETWORK FILE.")
-    stored = dl.load(arguments.network)
-    if isinstance(stored, dl.Pipeline):
-        return tables.classify(stored, arguments)
-    net = _for_pictures(stored, arguments.network, arguments.device)
-    preparation = net.preparation
+    net = dl.load(arguments.network)
+    if isinstance(net, dl.Pipeline):
+        return tables.classify(net, arguments)
+    classes = _picture_classes(net, arguments.network)
+    preparation = preparation_for(net)
     if arguments.digit is not None:
         preparation = dataclasses.replace(preparation, drawings="always" if arguments.digit else "never")
     files = picture_files(arguments.files)
@@ -73,9 +63,10 @@ def run(arguments: argparse.Namespace) -> int:
                 batch.append(outcome)
         if batch:
             names, pictures, drawn = zip(*batch, strict=True)
-            for name, scores, is_drawn in zip(names, net.scores(np.stack(pictures)), drawn, strict=True):
+            rows = _scores(net, np.stack(pictures), arguments.device)
+            for name, scores, is_drawn in zip(names, rows, drawn, strict=True):
                 note = ["(read as a drawn digit)"] if is_drawn else []
-                print(name, net.classes[best_class(scores)], f"{scores.max():.1%}", *note, sep="\t")
+                print(name, classes[best_class(scores)], f"{scores.max():.1%}", *note, sep="\t")
     return status
 
 
@@ -97,20 +88,19 @@ def cnn_and_images(cnn: CNN, pictures: np.ndarray) -> tuple[CNN, np.ndarray]:
     return cnn, np.moveaxis(as_floats(pictures, cnn.dtype), 0, -1)
 
 
-def _for_pictures(net: object, path: Path, device: str) -> _Classifier:
+def _picture_classes(net: object, path: Path) -> np.ndarray:
     if isinstance(net, dl.Network) and isinstance(net[0], L.ImageInput) and isinstance(net.classes, np.ndarray):
-
-        def probabilities(x: np.ndarray) -> np.ndarray:
-            return net.predict_checked(net[0].read(x, net.dtype, training=False, from_files=True), device)
-
-        return _Classifier(preparation_for(net), net.classes, probabilities)
+        return net.classes
     if isinstance(net, CNN) and net.inputsize and len(net.ffb) > 1:
-
-        def outputs(x: np.ndarray) -> np.ndarray:
-            return dl.cnnff(*cnn_and_images(net, x), device=device).o.T
-
-        return _Classifier(preparation_for(net), np.arange(len(net.ffb)), outputs)
+        return np.arange(len(net.ffb))
     raise ValueError(f"The network in {path} was not trained to classify pictures. Use it from Python, with dl.load.")
+
+
+def _scores(net: dl.Network | CNN, pictures: np.ndarray, device: str) -> np.ndarray:
+    """Return the scores (N, classes) of uint8 pictures (N, H, W, C)."""
+    if isinstance(net, CNN):
+        return dl.cnnff(*cnn_and_images(net, pictures), device=device).o.T
+    return net.predict_checked(net[0].read(pictures, net.dtype, training=False, from_files=True), device)
 
 
 def picture_files(paths: list[Path]) -> list[Path]:

@@ -100,8 +100,6 @@ def named(array: np.ndarray, names: Sequence[str] | None) -> np.ndarray:
 
 def column_places(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """Where each wanted column is. Only among names that differ in nothing else does letter case count."""
-    if not wanted:
-        return []
     by_key: dict[str, list[int]] = {}
     for place, name in enumerate(names):
         by_key.setdefault(key_of(name), []).append(place)
@@ -132,9 +130,8 @@ def matched_columns(x: Any, names: Sequence[str] | None) -> Any:
     if isinstance(x, list | tuple) and x and not np.isscalar(x[0]):  # rows, or sequences, that may each have names
         return [matched_columns(item, names) for item in x]
     is_row_of_frame = hasattr(x, "iloc") and x.ndim == 1 and len(names) > 1
-    if not (given := _checked_names(x.index) if is_row_of_frame else column_names(x)):
-        return x
-    if given == list(names):
+    given = _checked_names(x.index) if is_row_of_frame else column_names(x)
+    if not given or given == list(names):
         return x
     is_headerless = given == [str(j) for j in range(len(names))] and all(map(str.isdecimal, names))
     if is_headerless and set(given) != set(names):  # the label stood among the training columns, and is absent here

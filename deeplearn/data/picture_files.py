@@ -73,15 +73,11 @@ def open_picture(path: str | os.PathLike, needed: int | None = None) -> Image:
 
 
 def picture_header(path: str | os.PathLike) -> PictureHeader:
+    """Read a picture's size and orientation without decoding its pixels."""
     with _opened(path) as picture:
         tag = orientation_tag(picture)
         swapped = tag in SIDEWAYS_TAGS and picture.format != "TIFF"  # Pillow swaps a TIFF's size itself
         return PictureHeader(picture.size if swapped else (picture.height, picture.width), tag)
-
-
-def picture_size(path: str | os.PathLike) -> tuple[int, int]:
-    """Return the height and the width of the upright picture, from the file's header."""
-    return picture_header(path).size
 
 
 def orientation_tag(picture: Image) -> int:

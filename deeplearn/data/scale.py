@@ -93,7 +93,7 @@ class Scale(NamedTuple):
         >>> x, scale
         (array([[0., 3.]], dtype=float32), Scale(largest=3.0, kind='numbers'))
         """
-        low, high = (0, WHITE) if from_files else _range(name, x)
+        low, high = (0, WHITE) if from_files else checks.finite_range(name, x)
         magnitude = max(-low, high)
         kind = self.kind or (_kind_of_floats(0, self.largest) if self.largest else None)
         like_pictures = pictures or has_wide_rows(x)
@@ -157,10 +157,6 @@ class Scale(NamedTuple):
 
 
 PIXELS = Scale(1.0, "fractions")
-
-
-def _range(name: str, x: np.ndarray) -> tuple[float, float]:
-    return (0, float(x.max())) if x.dtype == np.uint8 else checks.finite_range(name, x)
 
 
 def _is_bright(brightest: float, pictures: bool) -> bool:

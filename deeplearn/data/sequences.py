@@ -86,9 +86,9 @@ def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
         return [x], "one"
     if not isinstance(x, list | tuple):
         array = np.asarray(x)
-        if array.dtype != object or array.ndim == 0:
+        if array.dtype.kind != "U" and (array.dtype != object or array.ndim == 0):
             return (list(array), "array") if array.ndim == 3 and len(array) else ([np.atleast_1d(array)], "one")
-        x = array.ravel().tolist()  # such as a MATLAB cell array
+        x = array.ravel().tolist()  # a MATLAB cell array, or text, which is refused below
     if not x:
         raise ValueError(f"{name} holds no sequences. Check the slice or filter that made it.")
     if isinstance(x[0], str):
@@ -99,8 +99,6 @@ def _items(name: str, x: Any) -> tuple[Sequence[Any], str]:
 def _steps(name: str, n: int, item: Any, F: int, form: str) -> np.ndarray:
     """Return one sequence as (T, F)."""
     which = f"Sequence {n} of {name}"
-    if isinstance(item, np.ndarray) and item.dtype.kind == "U" and form == "one":
-        raise TypeError(f"{name} holds text, which needs a vocabulary: use L.SequenceInput(dl.Vocabulary(text)).")
     if _has_length(item) and not len(item):
         raise ValueError(f"{which} is empty. Leave it out, together with its target.")
     array = checks.numeric_array(which, item)

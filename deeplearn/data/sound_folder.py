@@ -1,6 +1,5 @@
 """WAV files, and a folder of them as a data set."""
 
-import math
 import os
 import struct
 import warnings
@@ -38,12 +37,8 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
             f"{path} cannot be read: {str(error).rstrip('.')}. Export it as an uncompressed WAV."
         ) from None
 
-    channels = samples.reshape(len(samples), -1).T
     full_scale = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.itemsize - 1)
-    x = channels[0].astype(np.float32)
-    for channel in channels[1:]:
-        x += channel
-    x *= 1 / (full_scale * len(channels))
+    x = samples.reshape(len(samples), -1).mean(axis=1, dtype=np.float32) / full_scale
     if samples.dtype.kind == "u":  # 8 bits, where silence is 128
         x -= 1
     rate = recorded if rate is None else _checked_rate(rate)
@@ -51,8 +46,7 @@ def read_wav(path: str | os.PathLike, rate: int | None = None) -> tuple[np.ndarr
         from scipy.signal import resample_poly
 
         checks.modest_shape(f"At {rate:,} samples a second, {path}", (len(x) * rate // recorded,))
-        common = math.gcd(rate, recorded)
-        x = resample_poly(x, rate // common, recorded // common)
+        x = resample_poly(x, rate, recorded)
     return x, rate
 
 

@@ -45,8 +45,7 @@ class Table:
         columns, decimal = self.sheet.columns(self.start, [self.named[j] for j in numeric], decimal)
         rows = self.start + 1 + np.arange(len(columns[0]) if columns else 0)
         body = Cells(columns, rows, self.headings, self.sheet.separator, decimal)
-        if (empty := body.empty_rows()).any():
-            body = body.where(~empty)
+        body = body.where(~body.empty_rows())
         if not body.rows.size:
             raise ValueError("It has no rows of data.")
         for j in (j for j, name in enumerate(self.headings) if not name):

@@ -49,8 +49,7 @@ def read_table(
         places = column_places(chosen, table.names) if chosen else range(len(table.names))
         if not (places := [place for place in places if place not in left_out]):
             raise ValueError("It has no column of measurements beside the label.")
-        if len(set(table.names)) < len(table.names):
-            column_places([table.names[place] for place in places], table.names)  # refuses a name that two have
+        column_places([table.names[place] for place in places], table.names)  # refuses a name that two have
         body = table.body(places, decimal)
         features = body.part(places)
         x = table_values.numbers(features, decimal).view(NamedColumns)

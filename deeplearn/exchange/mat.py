@@ -94,7 +94,7 @@ def _from_matlab(value: Any, depth: int) -> Any:
 
     check_depth(depth)
     if scipy.sparse.issparse(value):
-        return mat_classes.sparse_in_class(value)
+        return mat_classes.as_double(value)  # MATLAB has only logical and double sparse matrices
     if not isinstance(value, np.ndarray):
         return value
     if stand_in := mat_classes.object_of(value):

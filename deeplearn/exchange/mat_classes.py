@@ -40,7 +40,7 @@ def read_variables(file: BinaryIO) -> dict[str, Any]:
     import scipy.io
 
     if scipy.io.matlab.matfile_version(file)[0] == 0:  # version 4, in which every number is a double
-        return {name: _as_double(value) for name, value in scipy.io.loadmat(file).items()}
+        return {name: as_double(value) for name, value in scipy.io.loadmat(file).items()}
     try:
         with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
             variables = scipy.io.loadmat(file, mat_dtype=True)
@@ -66,12 +66,8 @@ def object_of(value: Any) -> MatlabOnly | None:
     return None
 
 
-def sparse_in_class(matrix: Any) -> Any:
-    """MATLAB's sparse matrices are logical or double. SciPy leaves the doubles in their stored type."""
-    return matrix if matrix.dtype == bool else _as_double(matrix)
-
-
-def _as_double(array: Any) -> Any:
+def as_double(array: Any) -> Any:
+    """Convert numbers to double precision. Logical values and text stay as they are."""
     return array.astype(np.result_type(array.dtype, np.float64)) if array.dtype.kind in "uifc" else array
 
 

@@ -11,7 +11,7 @@ from deeplearn import checks, ops
 from deeplearn.data import Preparation, as_folder
 from deeplearn.data.columns import read_columns
 from deeplearn.data.drawn_digit import DIGIT_LABELS, SIDE, has_mnist_form, with_drawings_prepared
-from deeplearn.data.picture_files import picture_size
+from deeplearn.data.picture_files import picture_header
 from deeplearn.data.scale import MAX_NOISY_PIXEL, Scale, checked_kind, white_of
 from deeplearn.layers.context import Context
 from deeplearn.layers.explaining import (
@@ -267,7 +267,7 @@ class ImageInput(Input):
             return
         rows = np.random.default_rng(0).integers(pictures.shape[0], size=INSPECTED)
         folder = as_folder(x)
-        resized = folder is not None and any(picture_size(folder.files[row]) != (SIDE, SIDE) for row in rows)
+        resized = folder is not None and any(picture_header(folder.files[row]).size != (SIDE, SIDE) for row in rows)
         if not resized and all(has_mnist_form(picture[:, :, 0]) for picture in pictures[rows]):
             self.preparation = dataclasses.replace(preparation, drawings="auto")
 

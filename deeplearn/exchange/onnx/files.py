@@ -19,9 +19,8 @@ def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
     """A checked model with all its weights, whose nodes are all among `operators`."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"{path} is larger than the 2 GB that an ONNX file can be.")
-    data = path.read_bytes()
     try:
-        model = onnx.load_model_from_string(data)
+        model = onnx.load_model_from_string(path.read_bytes())
     except DecodeError:
         model = onnx.ModelProto()
     if not (model.ir_version and model.graph.output):
@@ -30,18 +29,17 @@ def open_model(path: Path, operators: Container[str]) -> onnx.ModelProto:
             "pointer to the real file: download that."
         )
     _require_operators(model, operators, path)
-    changed = bool(model.functions)
     del model.functions[:]  # no node calls them
     attached = [attribute.t for node in model.graph.node for attribute in node.attribute if attribute.HasField("t")]
     total = 0
     for tensor in (*model.graph.initializer, *attached):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             _load_beside(tensor, path)
-            changed, total = True, total + len(tensor.raw_data)
+            total += len(tensor.raw_data)
             if total + path.stat().st_size > MAX_BYTES:
                 raise Unsupported(f"{path} has more than 2 GB of weights, which is the most that can be imported.")
     try:
-        onnx.checker.check_model(model if changed else data)  # it would turn a model into bytes again
+        onnx.checker.check_model(model)
     except (onnx.checker.ValidationError, UnicodeDecodeError) as error:  # its message may quote a damaged name
         raise ValueError(f"{path} is not valid ONNX. {' '.join(str(error).split())}") from None
     return model

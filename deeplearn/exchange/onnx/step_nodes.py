@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import onnx
 
 from deeplearn.classifiers.layer_steps import LayerStep, network_of
 from deeplearn.classifiers.mlp import Perceptron
@@ -38,7 +37,7 @@ def _cast(nodes: Nodes, x: str, dtype: type) -> str:
     if dtype is nodes.dtype:
         return x
     nodes.dtype = dtype
-    return nodes.add("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    return nodes.cast(x, dtype)
 
 
 def _layers(nodes: Nodes, steps: Sequence[LayerStep], x: str) -> str:

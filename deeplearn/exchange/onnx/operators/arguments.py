@@ -5,7 +5,6 @@ is annotated `Tensor` must depend on the graph's input, and one annotated `Const
 other attribute is refused, so none can be overlooked.
 """
 
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,8 +28,6 @@ FORMER_ATTRIBUTES = {
 
 OPERATORS: dict[str, Callable[..., Tensor]] = {}
 
-_signature = functools.cache(inspect.signature)
-
 
 def reads(*kinds: str) -> Callable:
     def register(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -49,7 +46,7 @@ def call_operator(kind: str, draft: Draft, inputs: list[Any], attributes: dict[s
 
 
 def _check_arguments(function: Any, inputs: list[Any], attributes: dict[str, Any]) -> None:
-    parameters = list(_signature(function).parameters.values())[1:]
+    parameters = list(inspect.signature(function).parameters.values())[1:]
     keywords = {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
     if unknown := sorted(set(attributes) - keywords):
         raise Unsupported(f"its attribute {unknown[0]!r} is not supported")

@@ -36,8 +36,7 @@ def mat_mul(draft: Draft, x: Tensor, w: Constant) -> Tensor:
         raise ValueError(f"its weights of {w.shape} do not suit {x.dims[0]} features")
     units = w.shape[1]
     weights = np.moveaxis(w.T.reshape(units, *draft.shapes[x.layer]), 1, -1)  # FullyConnected reads (H, W, C)
-    layer = L.FullyConnected(units, initializer="zeros")
-    return draft.add(layer, x, weights=weights.reshape(units, -1), bias=np.zeros(units))
+    return draft.add(L.FullyConnected(units), x, weights=weights.reshape(units, -1), bias=np.zeros(units))
 
 
 def _merged(draft: Draft, kind: Callable[[int], L.Layer], parts: Sequence[Tensor]) -> Tensor:

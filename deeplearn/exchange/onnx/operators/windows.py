@@ -64,7 +64,6 @@ def conv(
     layer = L.Conv2d(
         window.size, len(w), stride=window.stride, padding=window.padding, dilation=window.dilation, groups=group
     )
-    layer.initializer = "zeros"  # nothing is drawn only to be replaced
     weights = w.reshape(*w.shape[:2], *window.size).transpose(2, 3, 1, 0)  # (filters, C, h, w) -> (h, w, C, filters)
     return _slid(draft, layer, x, weights=weights, bias=np.zeros(len(w)) if b is None else b)
 
