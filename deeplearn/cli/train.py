@@ -106,11 +106,9 @@ def _check_arguments(arguments: argparse.Namespace, output: Path) -> None:
     check_output(output, arguments.overwrite)
     if arguments.hold_out and not 0.001 <= arguments.hold_out <= 0.5:
         raise ValueError(f"--hold-out must be 0 or a share from 0.001 to 0.5, but it is {arguments.hold_out:g}.")
-    for name, least in {"epochs": 1, "size": 1, "seed": 0}.items():
+    for name, (least, most) in {"epochs": (1, np.inf), "size": (1, 1024), "seed": (0, np.inf)}.items():
         if getattr(arguments, name) is not None:
-            checks.whole_number(f"--{name}", getattr(arguments, name), least)
-    if (arguments.size or 0) > 1024:
-        raise ValueError(f"--size can be up to 1024, but it is {arguments.size}.")
+            checks.whole_number(f"--{name}", getattr(arguments, name), least, most)
 
 
 def _save_somewhere(net: dl.Network | dl.Pipeline, path: Path) -> Path:

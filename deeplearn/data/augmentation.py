@@ -7,8 +7,7 @@ A point p of an image, measured from its centre, moves to
 `ops.warp` fills each pixel q from the place p that it came from, so it is given the inverse of this map.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -88,10 +87,6 @@ class Augmenter:
         centre = np.array([[H - 1], [W - 1]]) / 2
         offset = centre - (inverse * (centre + shift)).sum(axis=1)  # (2, count)
         return np.concatenate([inverse, offset[:, None]], axis=1).transpose(2, 0, 1)
-
-    def drawer(self, H: int, W: int) -> Callable[[np.random.Generator, int], np.ndarray]:
-        """Return `draw_maps` with the image size filled in, as a function of (rng, count)."""
-        return functools.partial(self.draw_maps, H, W)
 
     def fill_for(self, channels: int, dtype: DTypeLike = np.float32) -> np.ndarray:
         """Return the fill of each channel, for images of this type."""

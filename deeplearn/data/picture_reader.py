@@ -1,7 +1,7 @@
 """Picture files as an array that is read on demand."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,22 +60,21 @@ class PictureReader:
 
     def _read(self, indexes: list[int], batch: np.ndarray | None = None, places: np.ndarray | None = None) -> None:
         """Read these files into the cache, as far as it reaches, and into batch[places]."""
-        versions = [_version(self.files[i]) for i in indexes]
 
-        def read_one(n: int) -> str | None:
-            i = indexes[n]
+        def read_one(file: Path, n: int) -> str | None:
+            i, version = indexes[n], _version(file)
             try:
-                picture = self.preparation.read(self.files[i])
+                picture = self.preparation.read(file)
             except (BrokenPicture, OSError) as error:
                 return str(error)
             if i < len(self._cache):
                 self._cache[i] = picture
             if batch is not None and places is not None:
                 batch[places[n]] = picture
-            self._versions[i] = versions[n]
+            self._versions[i] = version
             return None
 
-        outcomes = _map_in_threads(read_one, range(len(indexes)), [size for size, _ in versions])
+        outcomes = read_each(read_one, [self.files[i] for i in indexes], range(len(indexes)))
         problems = [problem for problem in outcomes if problem]
         if problems:
             more = f" And {len(problems) - 10} more." if len(problems) > 10 else ""
@@ -83,16 +82,13 @@ class PictureReader:
             raise BrokenPicture(f"{count}{' '.join(problems[:10])}{more} Save again as PNG or JPEG, or remove.")
 
 
-def read_each(read: Callable[[Path], Result], files: Sequence[Path]) -> list[Result]:
-    """Return `read(file)` for each file, using threads unless the files are tiny."""
-    return _map_in_threads(read, files, [file.stat().st_size for file in files[:20] if file.is_file()])
-
-
-def _map_in_threads(read: Callable[[Any], Result], items: Sequence[Any], sizes: list[int]) -> list[Result]:
-    if len(items) < 2 or sum(sizes) <= SMALL_FILE_BYTES * len(sizes):
-        return list(map(read, items))
+def read_each(read: Callable[..., Result], files: Sequence[Path], *more: Iterable[Any]) -> list[Result]:
+    """Return `list(map(read, files, *more))`, using threads unless the files are tiny."""
+    sizes = [file.stat().st_size for file in files[:20] if file.is_file()]
+    if len(files) < 2 or sum(sizes) <= SMALL_FILE_BYTES * len(sizes):
+        return list(map(read, files, *more))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(read, items))
+        return list(pool.map(read, files, *more))
 
 
 def _version(file: Path) -> tuple[int, int]:

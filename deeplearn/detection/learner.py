@@ -94,7 +94,7 @@ class DetectorLearner(Learner):
         data, dtype, size = self.detector.padded(scene.image), self.detector.dtype, scene.image.shape[:2]
         if self.augment is None:
             return ops.take(data, ops.Rows.of([0]), dtype), *scene[1:]
-        [where] = self.augment.drawer(*size)(rng, 1)
+        [where] = self.augment.draw_maps(size[0], size[1], rng, 1)
         shade = scene.image[::8, ::8].mean(axis=(0, 1)) / white_of(scene.image)
         x = ops.warp(
             data, ops.Rows.of([0]), ops.to_device(where[..., None].astype(dtype)), ops.to_device(shade.astype(dtype))

@@ -1,6 +1,7 @@
 """Users' data, checked by the network's input and output layers and ready to be cut into batches."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -125,14 +126,14 @@ class Data(NamedTuple):
 
     def augmented(self, graph: Graph, augment: Any) -> "Data":
         images = [layer for layer in graph.inputs.values() if isinstance(layer, ImageInput)]
-        if not hasattr(augment, "drawer"):
+        if not hasattr(augment, "draw_maps"):
             raise TypeError(f"augment must be a dl.Augmenter, but it is {augment!r}.")
         if len(images) != 1 or any(len(column.data.shape) == 4 for column in self.targets.values()):
             raise ValueError("augment moves the pictures of one ImageInput, and cannot move others or targets alike.")
         name, (H, W, C) = str(images[0].name), images[0].size
         [column] = self.inputs[name]
         column = dataclasses.replace(
-            column, draw_maps=augment.drawer(H, W), fill=augment.fill_for(C, column.data.dtype)
+            column, draw_maps=functools.partial(augment.draw_maps, H, W), fill=augment.fill_for(C, column.data.dtype)
         )
         return self._replace(inputs=self.inputs | {name: [column]})
 

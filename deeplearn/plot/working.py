@@ -21,7 +21,7 @@ def arithmetic(steps: Sequence[tuple[str, str, str, Any]], *, title: str | None 
     lines = [f"{name} = {formula} = {float(value) + 0:.6g}" for name, formula, _, value in steps if not np.ndim(value)]
     rows = min(MAX_GRIDS, max((len(grids) for *_, grids in arrays), default=0))
     height = max((np.clip(2.6 * grids.shape[1] / grids.shape[2], 0.6, 2.6) for *_, grids in arrays), default=0)
-    heights = [height + 0.3] * rows + [0.25 * len(lines)]
+    heights = [height + 0.3] * rows + [0.25 * max(len(lines), 1)]
     width = max(3.3 * len(arrays), 0.09 * max(map(len, lines), default=0) + 0.5)
     figure = new_figure(width, sum(heights) + 0.7, title, file)
     places = figure.add_gridspec(rows + 1, max(1, len(arrays)), height_ratios=heights)

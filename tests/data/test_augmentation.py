@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -54,7 +56,8 @@ def test_draws_cover_their_ranges_and_scale_keeps_proportions():
 def test_training_batches_are_what_apply_shows_and_differ_by_epoch():
     augment, rng = dl.Augmenter(rotate=30, shift=2, reflect_x=True, fill=0.5), np.random.default_rng(3)
     with ops.using("numpy"):
-        samples = Samples(Column(IMAGES, np.float64, (0, 3, 1, 2), augment.drawer(7, 7), augment.fill_for(5)))
+        draw_maps = partial(augment.draw_maps, 7, 7)
+        samples = Samples(Column(IMAGES, np.float64, (0, 3, 1, 2), draw_maps, augment.fill_for(5)))
         epochs = []
         for _ in range(2):
             order, _ = samples.plan(3, rng, shuffle=False)

@@ -181,7 +181,7 @@ def test_bad_input_is_refused(options, message):
 def test_augmentation_moves_a_box_with_its_object(rng):
     image = np.zeros((1, 1, 60, 90))
     image[..., 20:32, 30:55] = 1
-    [where] = dl.Augmenter(reflect_x=True, rotate=20, shift=5, scale=(0.8, 1.2)).drawer(60, 90)(rng, 1)
+    [where] = dl.Augmenter(reflect_x=True, rotate=20, shift=5, scale=(0.8, 1.2)).draw_maps(60, 90, rng, 1)
     rows, columns = np.nonzero(ops.warp(image, ops.Rows.of([0]), where[..., None], np.zeros(1))[0, :, :, 0] > 0.3)
     [(x, y, w, h)], _ = warp_boxes(np.array([[30.0, 20, 25, 12]]), where, (60, 90))
     np.testing.assert_allclose(

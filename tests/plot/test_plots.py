@@ -182,3 +182,8 @@ def test_kernels_tells_the_layout_from_the_shape_or_asks():
     assert (len(axes.get_yticks()), len(axes.get_xticks())) == (1, 8)
     with pytest.raises(ValueError, match="fits both layouts"):
         dl.plot.kernels(np.ones((3, 3, 8, 8)))
+
+
+def test_a_calculation_of_arrays_alone_is_drawn(tmp_path):
+    figure = dl.plot.arithmetic([("w", "", "the weights", np.array([[1.0, 2.0]]))], file=tmp_path / "steps.png")
+    assert [text.get_text() for text in figure.axes[0].texts] == ["1", "2"]
