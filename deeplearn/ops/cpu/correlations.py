@@ -28,17 +28,15 @@ from deeplearn.ops.cpu.vector import (
     add_lanewise,
     add_totals,
     first,
-    four_rows,
+    full,
     held,
     lanes,
     load,
     load_pieces,
     mask_of,
     prefetch,
-    six_rows,
     store,
     total,
-    two_rows,
 )
 from deeplearn.ops.dispatch.memory import empty
 
@@ -87,7 +85,7 @@ def _correlations(
     across: int,
     width: int,
 ) -> None:
-    L = lanes(x)
+    L, zero = lanes(x), full(0, x, mask_of(-1, x))
     per_row, terms = (s.places + L - 1) // L, tap_count * s.channels
     top, bottom, left, right = block(part, parts, across, (terms + COLUMNS - 1) // COLUMNS, s.rows * per_row, 1)
     sums = shifted(sums, part // (parts // across) * s.groups * s.filters * width)
@@ -158,15 +156,15 @@ def _correlations(
                         width,
                     )
                     if last >= 4:
-                        _lanewise_tile(six_rows(x), last, args, ahead)
+                        _lanewise_tile((zero, zero, zero, zero, zero, zero), last, args, ahead)
                     elif last >= 2:
-                        _lanewise_tile(four_rows(x), last, args, ahead)
+                        _lanewise_tile((zero, zero, zero, zero), last, args, ahead)
                     else:
-                        _lanewise_tile(two_rows(x), last, args, ahead)
+                        _lanewise_tile((zero, zero), last, args, ahead)
 
         if part % (parts // across) == 0:
             for f in range(s.groups * s.filters):
-                running, plane = two_rows(y)[0], f // s.filters * s.y_group + f % s.filters * s.y_plane
+                running, plane = zero, f // s.filters * s.y_group + f % s.filters * s.y_plane
                 for v in range(0, SEGMENT * count, SEGMENT):
                     length = max(table[v + RUN] * L, min(L, s.places - table[v + PLACE]))
                     for e in range(0, length, COLUMNS * L):

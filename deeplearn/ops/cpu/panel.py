@@ -1,4 +1,4 @@
-"""A matrix times a panel: a matrix whose rows are one vector each, side by side in the cache. It needs no masks."""
+"""A matrix times a panel: a matrix whose rows are one vector each, side by side in the cache."""
 
 from typing import Any
 
@@ -10,31 +10,29 @@ Matrix = tuple[Pointer, int, int, int]  # its first number, its rows, its column
 
 
 @inner
-def times_panel(a: Matrix, panel: Pointer, y: Pointer, width: int, whole: Any, adding: bool) -> None:
-    """Set y = a @ panel, or add that to y. Rows of y and the panel are `width` long, and `whole` is a row's mask."""
+def times_panel(a: Matrix, panel: Pointer, y: Pointer, width: int, y_step: int, mask: Any, adding: bool) -> None:
+    """Set y = a @ panel, or add that to y. The panel's rows lie `width` apart, and those of y `y_step` apart."""
     start, rows, depth, step = a
-    zero, row = full(0, panel, whole), 0
+    zero, row = full(0, panel, mask), 0
     while row < rows:
-        left, some = (
-            rows - row,
-            (shifted(start, row * step), depth, step, panel, shifted(y, row * width), width, adding),
-        )
+        left = rows - row
+        some = shifted(start, row * step), depth, step, panel, shifted(y, row * y_step), width, y_step, adding
         if left >= ROWS and left != ROWS + 2:  # two tiles of four are quicker than six and two
-            row += _tile((zero, zero, zero, zero, zero, zero), ROWS, some, whole)
+            row += _tile((zero, zero, zero, zero, zero, zero), ROWS, some, mask)
         elif left > 2:
-            row += _tile((zero, zero, zero, zero), min(left, 4), some, whole)
+            row += _tile((zero, zero, zero, zero), min(left, 4), some, mask)
         else:
-            row += _tile((zero, zero), left, some, whole)
+            row += _tile((zero, zero), left, some, mask)
 
 
 @inner
-def _tile(tile: Any, rows: int, operands: tuple, whole: Any) -> int:
-    a, depth, step, panel, y, width, adding = operands
+def _tile(tile: Any, rows: int, operands: tuple, mask: Any) -> int:
+    a, depth, step, panel, y, width, y_step, adding = operands
     k = 0
     while k < depth:
-        tile = add_outer(tile, a, k, step, rows - 1, load(panel, k * width, whole))
+        tile = add_outer(tile, a, k, step, rows - 1, load(panel, k * width, mask))
         k = opaque(k + 1)
     for i in range(len(tile)):
         if i < rows:
-            store(y, i * width, tile[i] + load(y, i * width, whole) if adding else tile[i], whole)
+            store(y, i * y_step, tile[i] + load(y, i * y_step, mask) if adding else tile[i], mask)
     return rows

@@ -13,24 +13,10 @@ import numpy as np
 from deeplearn.ops.cpu.arithmetic import assign, c_ordered, row_sums
 from deeplearn.ops.cpu.kernel import Pointer, share
 from deeplearn.ops.cpu.native import given, inner, shifted
+from deeplearn.ops.cpu.panel import times_panel
 from deeplearn.ops.cpu.streaming import is_large
 from deeplearn.ops.cpu.team import thread_count
-from deeplearn.ops.cpu.vector import (
-    COLUMNS,
-    ROWS,
-    VECTOR_BYTES,
-    add_outer,
-    first,
-    four_rows,
-    full,
-    lanes,
-    load,
-    six_rows,
-    store,
-    total,
-    two_rows,
-    where,
-)
+from deeplearn.ops.cpu.vector import COLUMNS, VECTOR_BYTES, first, full, lanes, load, store, total, where
 from deeplearn.ops.dispatch.memory import empty
 
 FEWEST_ROWS, MAX_ROWS = 4, 48  # sequences in a part
@@ -204,41 +190,15 @@ def product(a: Pointer, rows: int, depth: int, w: Pointer, d: int, columns: int,
         index = count - 1 - turn if t % 2 else turn
         panel, mask = shifted(w, (d * count + index) * depth * wide), first(columns - index * wide, a)
         across = min(wide, (columns - index * wide + lanes(a) - 1) // lanes(a) * lanes(a))
-        for top in range(0, rows, ROWS):
-            last = min(ROWS, rows - top) - 1
-            args = (
-                shifted(a, top * depth),
-                depth,
-                panel,
-                across,
-                mask,
-                shifted(y, top * columns + index * wide),
-                columns,
-            )
-            if last >= 4:
-                _tile(six_rows(a), last, args)
-            elif last >= 2:
-                _tile(four_rows(a), last, args)
-            elif p.N > 1:  # even for one row: which sequence is left over must not change its rounding
-                _tile(two_rows(a), last, args)
-            else:
-                _one_row(args, t % 2)
+        if p.N > 1:  # even for one row: which sequence is left over must not change its rounding
+            times_panel((a, rows, depth, depth), panel, shifted(y, index * wide), across, columns, mask, False)
+        elif rows:
+            _one_row(a, depth, panel, across, mask, shifted(y, index * wide), t % 2)
 
 
 @inner
-def _tile(tile: Any, last: int, args: tuple) -> None:
-    a, depth, panel, across, mask, y, y_step = args
-    for k in range(depth):
-        tile = add_outer(tile, a, k, depth, last, load(panel, k * across, mask))
-    for i in range(len(tile)):
-        if i <= last:
-            store(y, i * y_step, tile[i], mask)
-
-
-@inner
-def _one_row(args: tuple, upward: int) -> None:
+def _one_row(a: Pointer, depth: int, panel: Pointer, across: int, mask: Any, y: Pointer, upward: int) -> None:
     """Multiply one row, with two sums to hide the latency of addition. Odd steps go up the panel, for the cache."""
-    a, depth, panel, across, mask, y, _ = args
     even = odd = full(0, a, mask)
     for pair in range(depth // 2):
         k = 2 * (depth // 2 - 1 - pair if upward else pair)

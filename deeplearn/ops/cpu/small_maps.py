@@ -64,7 +64,7 @@ def _sums(
                 prefetch_range(ahead, portion)  # a little of the next weights for each tile
                 ahead = shifted(ahead, portion)
                 a = shifted(patches, p * terms + k), min(ROWS, positions - p), depth, terms
-                times_panel(a, panel, shifted(sums, (some * positions + p) * width), width, whole, True)
+                times_panel(a, panel, shifted(sums, (some * positions + p) * width), width, width, whole, True)
 
 
 @kernel

@@ -104,7 +104,7 @@ def _work(
             entry, parts = words[starts[launch]], words[starts[launch] + 1]
             arguments = shifted(pointer_to(words), starts[launch] + 2)
             finished = 0
-            for turn in range(threads if parts > 1 else 1):  # a lone part keep with the caller, and in its cache
+            for turn in range(threads if parts > 1 else 1):  # a lone part stays with the caller, and in its cache
                 owner = (me + turn) % threads
                 first = (parts * owner + threads - 1) // threads
                 share = (parts * (owner + 1) + threads - 1) // threads - first

@@ -197,7 +197,7 @@ def load_pieces(x: Any, at: Any, starts: Any, mask: Any) -> Any:
 
 @instruction
 def held(numbers: Any) -> Any:
-    """Load the first COLUMNS int64s at a pointer as a tuple, which keep in registers."""
+    """Load the first COLUMNS int64s at a pointer as a tuple, which stays in registers."""
     kind = types.UniTuple(types.int64, COLUMNS)
     return kind, lambda builder, p: cgutils.pack_array(
         builder, [builder.load(builder.gep(p, [_I64(j)])) for j in range(COLUMNS)]
@@ -405,18 +405,7 @@ def expm1(v: Any) -> Any:
     return v, emit
 
 
-# The tile: a tuple of wide vectors, one for each row, which keep in registers
-
-
-def _zero_tile(rows: int) -> Any:
-    def zeros(x: Any) -> Any:
-        kind = types.UniTuple(Vector(x.dtype, COLUMNS * _lanes(x)), rows)
-        return kind, lambda builder, _: builder.context.get_constant_null(kind)
-
-    return instruction(zeros)
-
-
-six_rows, four_rows, two_rows = _zero_tile(6), _zero_tile(4), _zero_tile(2)
+# The tile: a tuple of wide vectors, one for each row, which stays in registers
 
 
 def _add_products(builder: Any, tile: Any, factor: Callable[[Any], Any], wide: Any, last_row: Any) -> Any:

@@ -27,17 +27,15 @@ from deeplearn.ops.cpu.vector import (
     ROWS,
     VECTOR_BYTES,
     add_outer,
-    four_rows,
+    full,
     held,
     lanes,
     load,
     load_pieces,
     mask_of,
     prefetch,
-    six_rows,
     store,
     store_rows,
-    two_rows,
 )
 
 DEPTH = 160  # terms summed at a time: their inputs stay in the L1 cache while the filters pass
@@ -75,7 +73,7 @@ def _weighted_sums(
     tap_count: int,
     across: int,
 ) -> None:
-    L = lanes(x)
+    L, zero = lanes(x), full(0, x, mask_of(-1, x))
     per_row = (s.places + L - 1) // L
     top, bottom, left, right = block(part, parts, across, (s.filters + ROWS - 1) // ROWS, s.rows * per_row, COLUMNS)
     x_starts, no_bias = scratch(0), scratch(x)
@@ -116,11 +114,11 @@ def _weighted_sums(
                             run,
                         )
                         if last >= 4:
-                            _plain_tiles(six_rows(x), last, plain, s)
+                            _plain_tiles((zero, zero, zero, zero, zero, zero), last, plain, s)
                         elif last >= 2:
-                            _plain_tiles(four_rows(x), last, plain, s)
+                            _plain_tiles((zero, zero, zero, zero), last, plain, s)
                         else:
-                            _plain_tiles(two_rows(x), last, plain, s)
+                            _plain_tiles((zero, zero), last, plain, s)
                     register, place = register + run * COLUMNS, place + run * COLUMNS * L
                     row, place = (row, place) if place < s.places else (row + 1, 0)
                     continue
@@ -162,11 +160,11 @@ def _weighted_sums(
                                 c + t0 == 0,
                             )
                             if last >= 4:
-                                _outer_tile(six_rows(x), last, terms, weights, output, ahead)
+                                _outer_tile((zero, zero, zero, zero, zero, zero), last, terms, weights, output, ahead)
                             elif last >= 2:
-                                _outer_tile(four_rows(x), last, terms, weights, output, ahead)
+                                _outer_tile((zero, zero, zero, zero), last, terms, weights, output, ahead)
                             else:
-                                _outer_tile(two_rows(x), last, terms, weights, output, ahead)
+                                _outer_tile((zero, zero), last, terms, weights, output, ahead)
 
 
 @inner

@@ -86,7 +86,8 @@ def _conv(
             filters = min(FILTERS, bottom - f)
             for k in range(36):
                 weights, inputs = shifted(U, (k * s.F + f) * s.C), shifted(V, k * x_point)
-                times_panel((weights, filters, s.C, s.C), inputs, shifted(M, k * y_point), width, mask_of(-1, x), False)
+                products = shifted(M, k * y_point)
+                times_panel((weights, filters, s.C, s.C), inputs, products, width, width, mask_of(-1, x), False)
             for i in range(filters):
                 plane = shifted(y, (f + i) * s.Ho * s.Wo * s.N)
                 transform_outputs(
@@ -145,6 +146,6 @@ def _weight_sums(
                 inputs, gradients = (shifted(V, k * x_point), s.C, COLUMNS * L, COLUMNS * L), shifted(Z, k * y_point)
                 sums = shifted(dU, ((share * 36 + k) * blocks + some) * s.C * width)
                 if width < COLUMNS * L:
-                    times_panel(inputs, gradients, sums, width, half_mask_of(-1, x), chunk > left)
+                    times_panel(inputs, gradients, sums, width, width, half_mask_of(-1, x), chunk > left)
                 else:
-                    times_panel(inputs, gradients, sums, width, mask_of(-1, x), chunk > left)
+                    times_panel(inputs, gradients, sums, width, width, mask_of(-1, x), chunk > left)
