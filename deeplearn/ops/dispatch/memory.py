@@ -29,7 +29,7 @@ def address(array: np.ndarray) -> int:
     """array.ctypes.data. The buffer protocol gives it four times as quickly, but only for some arrays."""
     flags = array.flags
     if flags.c_contiguous and flags.writeable and array.size:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     return array.ctypes.data
 
 

@@ -107,10 +107,11 @@ class Snapshot:
     def __init__(self, namespaces: Iterable[dict[str, Any]]) -> None:
         self._views = []
         for namespace in namespaces:
-            classes = [kind for kind in namespace.values() if isinstance(kind, type)]
+            classes: list[Any] = [kind for kind in namespace.values() if isinstance(kind, type)]
             classes = [kind for kind in classes if kind.__module__ == namespace["__name__"]]
             for kind in classes:  # the list grows as subclasses are found
-                classes += [subclass for subclass in type.__subclasses__(kind) if subclass not in classes]
+                subclasses: list[type] = type.__subclasses__(kind)
+                classes += [subclass for subclass in subclasses if subclass not in classes]
             self._views += [namespace.values(), *(vars(kind).values() for kind in classes)]
         self._contents = self._present_contents()
 
