@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn.conversion.edits import checked_against
 from deeplearn.conversion.pipeline import PipelineLike, pipeline_data, pipeline_network, place_of_step
 from deeplearn.conversion.toolbox import cnn_network, nn_network
 from deeplearn.network import Network
@@ -20,23 +21,28 @@ def as_network(net: Any, x: Any = None, y: Any = None) -> tuple[Network, Any, An
     if isinstance(net, Network):
         return net, x, y
     if isinstance(net, PipelineLike):
-        network = pipeline_network(net)
+        network = checked_against(net, pipeline_network(net))
         return (network, None, None) if x is None else (network, *pipeline_data(net, network, x, y))
     if isinstance(net, NN):
         net = NN.checked(net)
         x, y = (None, None) if x is None else net.read(x, y)
-        return nn_network(net), x, np.argmax(y, axis=1) if y is not None and net.output == "softmax" else y
+        network = checked_against(net, nn_network(net))
+        return network, x, np.argmax(y, axis=1) if y is not None and net.output == "softmax" else y
     if not isinstance(net, CNN):
         raise TypeError(f"This takes {KINDS_OF_NETWORK}, but it got a {type(net).__name__}.")
     if net.ff or any(layer.type not in TYPES for layer in net.layers):
-        raise ValueError("This needs the built-in cnnff. If the layers are of built-in types, set net.ff = None.")
+        raise ValueError(
+            "This call knows only the built-in cnnff, and the network has a forward pass or a layer type of your own. "
+            "Read its activations from what your cnnff returns, or build your version as a dl.Network."
+        )
     net = CNN.checked(net)
     if x is None and net.inputsize is None:
         raise ValueError("The network does not know the size of its images. Set net.inputsize = (rows, columns).")
     if x is None:
-        return cnn_network(net, net.inputsize), None, None
+        return checked_against(net, cnn_network(net, net.inputsize)), None, None
     x = np.swapaxes(read_images(net, x), 0, -1)
-    return cnn_network(net, x.shape[1:]), x, None if y is None else read_targets(net, y, len(x))
+    network = checked_against(net, cnn_network(net, x.shape[1:]))
+    return network, x, None if y is None else read_targets(net, y, len(x))
 
 
 def converted_layer(net: Any, layer: str | int) -> str | int:

@@ -27,7 +27,8 @@ from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Column, Evaluator, Samples
 
-REARRANGED = ("conv", "dense", "max_pool", "mean_pool")  # the operations that are replaced, or given other strides
+# The operations that are replaced, given other strides, or trusted to treat each value on its own.
+REARRANGED = ("conv", "dense", "max_pool", "mean_pool", "activate")
 TILE, TILES = 128, 16  # the image is worked through in batches of tiles, so memory does not grow with it
 
 

@@ -6,8 +6,10 @@ from deeplearn import ops
 from deeplearn.layers import BatchNorm, Classification, Layer, ReLU, Softmax
 
 
-def is_batch_norm_with_relu(first: Layer, second: Layer) -> bool:
+def is_batch_norm_with_relu(first: Layer, second: Any) -> bool:
     if (type(first), type(second)) != (BatchNorm, ReLU) or first.is_own_code:
+        return False
+    if second.kind != "relu" or {"forward", "backward"} & {*vars(ReLU), *vars(second)}:  # it has been patched
         return False
     return ops.may_be_skipped(second.forward, second.backward, ops.activate, ops.activate_backward)
 

@@ -19,6 +19,8 @@ import pytest
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn import ops
+from deeplearn.classifiers.mlp import Perceptron
+from deeplearn.conversion import as_network
 from deeplearn.ops.dispatch import originals
 
 X = np.random.default_rng(0).normal(size=(80, 4))
@@ -207,3 +209,49 @@ def test_a_profiler_or_an_editors_debugger_without_breakpoints_changes_nothing(m
     debugger.breakpoints["mine.py"][3] = "a breakpoint"
     losses(network())
     assert "a debugger is attached" in dl.replay_status()
+
+
+def test_tools_that_rebuild_a_toolbox_network_refuse_only_edits_that_change_its_outputs(monkeypatch):
+    module = importlib.import_module("deeplearn.toolbox.cnn.cnnff")
+    x = np.random.default_rng(0).random((8, 8, 3))
+    net = dl.cnnsetup("2c3-2s", x, np.eye(3), seed=0)
+    mean = module.subsample_mean
+
+    monkeypatch.setattr(module, "subsample_mean", lambda a, scale: mean(a, scale))
+    assert as_network(net)[0].predict(np.moveaxis(x, -1, 0)) == pytest.approx(dl.cnnff(net, x).o.T, abs=1e-5)
+    monkeypatch.setattr(module, "subsample_mean", lambda a, scale: 2 * mean(a, scale))
+    with pytest.raises(ValueError, match="has been edited"):
+        as_network(net)
+
+
+def test_tools_that_rebuild_an_nn_refuse_an_edited_nnff(monkeypatch):
+    module = importlib.import_module("deeplearn.toolbox.nn.nnff")
+    nn = dl.nnsetup([4, 3, 2], seed=0)
+    monkeypatch.setattr(module, "added_by_a_student", lambda: None, raising=False)
+    assert as_network(nn)[0].predict(np.ones((1, 4))).shape == (1, 2)
+    monkeypatch.setattr("deeplearn.conversion.edits.nnoutput", lambda nn, x: np.ones((len(x), 2)))
+    with pytest.raises(ValueError, match="has been edited"):
+        as_network(nn)
+
+
+def test_the_activations_of_an_edited_mlp_are_refused(monkeypatch):
+    x, labels = dl.datasets.fruit()
+    pipeline = dl.mlp(x, labels, iters=20, seed=0, verbose=False)
+    forward = Perceptron.forward
+
+    monkeypatch.setattr(Perceptron, "forward", lambda self, x: forward(self, x))
+    assert pipeline.activations(x, "output") == pytest.approx(pipeline.predict(x), abs=1e-5)
+    monkeypatch.setattr(Perceptron, "forward", lambda self, x: forward(self, -x))
+    with pytest.raises(ValueError, match="has been edited"):
+        pipeline.activations(x, "hidden")
+
+
+def test_a_relu_of_another_kind_is_not_fused_with_batch_norm():
+    x = np.random.default_rng(0).normal(size=(4, 3))
+    patched = L.ReLU()
+    patched.kind = "tanh"
+    outputs = []
+    for activation in (patched, L.Tanh()):
+        net = dl.Network([L.FeatureInput(3), L.BatchNorm(), activation, L.FullyConnected(1), L.Regression()], seed=0)
+        outputs.append(dl.train(net, x, x[:, :1], epochs=2, seed=0, verbose=False).predict(x))
+    assert outputs[0] == pytest.approx(outputs[1], abs=1e-5)

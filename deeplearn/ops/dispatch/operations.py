@@ -66,7 +66,10 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
             if kernel is not None and _may_stand_in(definition):
                 return kernel(*args)
             not_replayable(f"ops.{plain.__name__} runs as plain NumPy")
-            return definition.function(*args)
+            results = definition.function(*args)
+            if gpu or definition.is_original():
+                return results
+            return _converted(results, like=args[0])  # an edit may have turned float32 into float64
 
         vars(run)["definition"] = definition
         return run
