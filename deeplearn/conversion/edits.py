@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import ops
+from deeplearn.data.scale import Scale
 from deeplearn.network import Network
 from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.network import CNN
@@ -25,8 +26,9 @@ def checked_against(source: Any, network: Network) -> Network:
     if ops.may_be_skipped(*_forward_code(source)):
         return network
     trial = copy.deepcopy(network)
-    trial[0].input_scale = None
-    x = np.random.default_rng(0).random((TRIAL_SAMPLES, *trial[0].shape))
+    trial[0].input_scale = Scale()  # the trial samples are not on the scale of the training data
+    channels, *size = trial[0].shape
+    x = np.random.default_rng(0).random((TRIAL_SAMPLES, *size, channels))
     expected = _outputs(source, x)
     if np.abs(trial.predict(x).reshape(expected.shape) - expected).max() > TOLERANCE * np.abs(expected).max():
         raise ValueError(
@@ -52,5 +54,5 @@ def _outputs(source: Any, x: np.ndarray) -> np.ndarray:
     if not isinstance(source, CNN | NN):
         return source.outputs(x.reshape(len(x), -1))
     source = copy.deepcopy(source)
-    source.input_scale = None
+    source.largest, source.input_kind = Scale()
     return nnoutput(source, x) if isinstance(source, NN) else cnnff(source, np.moveaxis(x, 0, -1)).o.T

@@ -213,7 +213,7 @@ def test_a_profiler_or_an_editors_debugger_without_breakpoints_changes_nothing(m
 
 def test_tools_that_rebuild_a_toolbox_network_refuse_only_edits_that_change_its_outputs(monkeypatch):
     module = importlib.import_module("deeplearn.toolbox.cnn.cnnff")
-    x = np.random.default_rng(0).random((8, 8, 3))
+    x = np.random.default_rng(0).random((8, 10, 3))
     net = dl.cnnsetup("2c3-2s", x, np.eye(3), seed=0)
     mean = module.subsample_mean
 
