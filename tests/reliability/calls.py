@@ -160,6 +160,7 @@ CALLS = {
     "Network.classify": (of("table_network", dl.Network.classify), ROWS),
     "Network.activations": (of("image_network", dl.Network.activations, 0), IMAGES),
     "Network.trace": (lambda x, y: stored("table_network").trace(x, y)["fc1"].dx, ROWS, LABELS),
+    "Network.checked_data": (lambda x, y: stored("table_network").checked_data(x, y).whole_batch(), ROWS, LABELS),
     "Network.forecast": (lambda past, observed: forecaster().forecast(past, observed=observed), SERIES, SERIES),
     "Network.predict_and_update_state": (lambda x: forecaster().predict_and_update_state(x), SERIES),
     "assigning weights": (lambda w: (setattr((net := kinds.table_network())["fc1"], "weights", w), net), ROWS[:3]),
