@@ -1,18 +1,17 @@
-"""Calling a layer or a loss that a user wrote or edited.
+"""Calling a layer that a user wrote or edited.
 
 It gets NumPy copies on any device, so it cannot overwrite other layers' arrays.
 What it returns is checked before a kernel sees it.
 """
 
 import contextlib
-import copy
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Context, Layer, Output
+from deeplearn.layers import Context, Layer
 from deeplearn.layers.context import Wanted
 from deeplearn.ops import Array
 
@@ -28,8 +27,8 @@ class WrongShape(ValueError):
 def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
     inputs = x if isinstance(x, tuple) else (x,)
     ctx.wanted = Wanted()  # so that a built-in backward, called through super(), leaves nothing out
-    with _on_host(layer, ctx):
-        y, saved = layer.checked_pair(layer.forward(_to_host(x), ctx), "forward", "y, saved")
+    with on_host(layer, ctx):
+        y, saved = layer.checked_pair(layer.forward(to_host(x), ctx), "forward", "y, saved")
     dtype = inputs[0].dtype
     outputs = tuple(ops.to_device(np.asarray(part, dtype), copy=True) for part in (y if isinstance(y, tuple) else [y]))
     if ctx.lengths is not None:
@@ -40,8 +39,8 @@ def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
 
 def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dict[str, Array]]:
     saved, x_shapes, y_shapes, dtype, learnt = noted
-    given = [np.zeros(shape, dtype) if d is None else _to_host(d) for d, shape in zip(dy, y_shapes, strict=True)]
-    with _on_host(layer):
+    given = [np.zeros(shape, dtype) if d is None else to_host(d) for d, shape in zip(dy, y_shapes, strict=True)]
+    with on_host(layer):
         result = layer.backward(saved, tuple(given) if len(given) > 1 else given[0])
     dx, gradients = layer.checked_pair(result, "backward", "dx, {name: gradient}")
     method = f"{type(layer).__name__}.backward"
@@ -55,7 +54,7 @@ def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dic
             fix = checks.suggestion(name, known) if known else f"Add a method setup that returns {{{name!r}: array}}."
             raise ValueError(f"{method} gave a gradient for {name!r}, which is not one of its parameters. {fix}")
     dx = tuple(
-        None if part is None else _checked(method, "dx", part, shape, dtype)
+        None if part is None else checked(method, "dx", part, shape, dtype)
         for part, shape in zip(parts, x_shapes, strict=True)
     )
     for name in learnt:
@@ -66,51 +65,10 @@ def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dic
                 "let setup return (parameters, state)."
             )
     return dx, {
-        name: _checked(method, f"a gradient for {name!r}", gradient, getattr(layer, name).shape, dtype, name)
+        name: checked(method, f"a gradient for {name!r}", gradient, getattr(layer, name).shape, dtype, name)
         for name, gradient in gradients.items()
         if gradient is not None
     }
-
-
-def loss(layer: Output, y: Array, t: Array, ctx: Context) -> list[Array]:
-    """Return the loss, dy, and whatever else the layer reports."""
-    with _on_host(layer, ctx):
-        is_padded = y.ndim == 3 and ctx.lengths is not None and ctx.lengths.min() < y.shape[1]
-        results = (_loss_without_padding if is_padded else _loss)(layer, _to_host(y), _to_host(t), ctx)
-    return [ops.to_device(np.asarray(result, y.dtype), copy=True) for result in results]
-
-
-def _loss(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:
-    result = layer.loss(y.copy(), t.copy(), ctx)
-    value, dy = layer.checked_pair(result[:2] if isinstance(result, tuple) else result, "loss", "loss, dy")
-    method = f"{type(layer).__name__}.loss"
-    value, *reported = (_checked(method, "a loss", number, (), y.dtype) for number in (value, *result[2:]))
-    return [value, _checked(method, "dy", dy, y.shape, y.dtype), *reported]
-
-
-def _loss_without_padding(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:
-    """Return the results of a loss on padded sequences, with the padding left out.
-
-    A loss that is not changed by other padding masks it itself, and gets the whole batch. Any other gets the sequences
-    of each length apart, with their padding cut off, and its results are averaged over the sequences.
-    """
-    lengths, (_, T, N) = np.asarray(ctx.lengths), y.shape
-    is_real = np.arange(T + 1)[:, None] < lengths  # (T + 1, N)
-    longer_y, longer_t = (np.concatenate([a, a[..., -1:, :]], axis=-2) for a in (y, t))
-    with np.errstate(all="ignore"):
-        value, dy, *reported = _loss(layer, y, t, ctx)
-        other_value, other_dy, *_ = _loss(layer, np.where(is_real, longer_y, longer_y / 2 + 0.3), longer_t, ctx)
-    if np.isclose(value, other_value, rtol=1e-6, atol=0) and not other_dy[:, ~is_real].any():
-        return [value, np.where(is_real[:T], dy, 0), *reported]
-
-    dy, totals = np.zeros_like(y), np.zeros(1 + len(reported))
-    for length in np.unique(lengths):
-        group, part_ctx = lengths == length, copy.copy(ctx)
-        part_ctx.lengths, share = lengths[group], group.sum() / N
-        value, part_dy, *reported = _loss(layer, y[:, :length, group], t[..., :length, group], part_ctx)
-        totals += share * np.array([value, *reported])
-        dy[:, :length, group] = share * part_dy
-    return [totals[0], dy, *totals[1:]]
 
 
 def _require_every_step(layer: Layer, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
@@ -124,7 +82,7 @@ def _require_every_step(layer: Layer, inputs: tuple[Array, ...], outputs: tuple[
             )
 
 
-def _checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "") -> Array:
+def checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: np.dtype, name: str = "") -> Array:
     if np.shape(array) != shape and not (np.ndim(array) == 0 and shape == (1,)):
         error = WrongShape(
             f"{method} gave {what} of shape {np.shape(array)}, but it must have the shape {shape}. "
@@ -135,12 +93,12 @@ def _checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: 
     return ops.to_device(np.asarray(array, dtype).reshape(shape), copy=True)
 
 
-def _to_host(x: Any) -> Any:
-    return tuple(map(_to_host, x)) if isinstance(x, tuple) else ops.to_numpy(x, copy=True)
+def to_host(x: Any) -> Any:
+    return tuple(map(to_host, x)) if isinstance(x, tuple) else ops.to_numpy(x, copy=True)
 
 
 @contextlib.contextmanager
-def _on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
+def on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
     """Within the block, the layer's arrays and the context's are NumPy's."""
     if ops.current_device() != "gpu":
         yield

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from deeplearn import ops
 from deeplearn.layers import Block, Context, Layer, Output, Value
 from deeplearn.layers.context import Wanted
-from deeplearn.network import fusion, own_code
+from deeplearn.network import fusion, own_code, own_loss
 from deeplearn.network.observer import Observer
 from deeplearn.ops import Array
 
@@ -71,7 +71,7 @@ class Tape:
         if with_softmax:
             loss, dy, *reported = layer.loss_with_softmax(y.array, t, self.ctx)  # type: ignore[attr-defined]
         elif layer.is_own_code:
-            loss, dy, *reported = own_code.loss(layer, y.array, t, self.ctx)
+            loss, dy, *reported = own_loss.loss(layer, y.array, t, self.ctx)
         else:
             loss, dy, *reported = layer.loss(y.array, t, self.ctx)
         if y.tracked:
