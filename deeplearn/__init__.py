@@ -26,7 +26,7 @@ from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train
 from deeplearn.toolbox import *  # noqa: F403 (the names in its __all__)
 from deeplearn.training import Diverged, interrupted, replay_status
-from deeplearn.training.solvers import Piecewise
+from deeplearn.training.schedules import ByStep, Cosine, Piecewise
 
 
 def __getattr__(name: str) -> Any:

@@ -144,7 +144,7 @@ class _NetworkEstimator(_Estimator):
     learn_rate: float | None = None
     epochs: int = 30
     batch_size: int = 128
-    l2: float = 1e-4
+    l2: float | None = None
     options: dict[str, Any] | None = None
     random_state: Any = None
     device: str = "auto"

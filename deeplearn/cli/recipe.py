@@ -8,7 +8,7 @@ import numpy as np
 import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.data.picture_files import on_backdrop, open_picture
-from deeplearn.training.solvers import half_cosine
+from deeplearn.training.schedules import half_cosine
 
 LONGEST_SIDE = 64  # larger pictures are reduced to this, unless a size is asked for
 PICTURES_LOOKED_AT = 60

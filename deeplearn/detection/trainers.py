@@ -22,7 +22,8 @@ from deeplearn.detection.rcnn import RCNN
 from deeplearn.detection.truth import GroundTruth, require_truth
 from deeplearn.training import Column, Samples, chosen_seed, current_job, keeps_work
 from deeplearn.training.live_plot import plot_option
-from deeplearn.training.solvers import Solver, half_cosine
+from deeplearn.training.schedules import half_cosine
+from deeplearn.training.solvers import Solver
 from deeplearn.training.trainer import checked_callbacks, train_learner
 from deeplearn.training.validation import Validation
 
@@ -59,7 +60,7 @@ def train_detector(
     solver: str = "adam",
     learn_rate: float | None = None,
     schedule: Callable[[int], float] | None = None,
-    l2: float = 1e-4,
+    l2: float | None = None,
     clip: float | None = None,
     augment: Augmenter | None = SLIGHT_MOVES,
     feature_layer: str | None = None,

@@ -143,11 +143,11 @@ def noise(draw: Draw) -> Iterator[Any]:
 
 
 def updates(draw: Draw, sizes: tuple[int, ...] = (300, 7)) -> Iterator[Any]:
-    slots = [ops.Slot(draw(n), draw(n), draw(n), draw.positive(n), rate_factor=2, l2=0.1) for n in sizes]
+    slots = [ops.Slot(draw(n), draw(n), draw(n), draw.positive(n), 2, l2=0.1, weight_decay=0.2) for n in sizes]
     for method in CLIPPING:
         yield [slot.dw for slot in ops.clip_gradients(slots, method, 1.5)]
     for name in RULES:
-        ops.update(slots, ops.Rule(name, 0.9, 0.999, 1e-8), draw.positive(1), draw.whole(1, below=9, dtype=np.int64))
+        ops.update(slots, ops.Rule(name, 0.9, 0.999, 1e-8), draw.positive(4), draw.whole(1, below=9, dtype=np.int64))
         yield [array for slot in slots for array in (slot.w, slot.m, slot.s)]
 
 

@@ -107,7 +107,7 @@ def diagnose(
     options = _training_options(original, learn_rate, solver)
     for vitals in layers.values():
         if vitals.weight and vitals.gradient is not None and options:
-            length = vitals.gradient if options["solver"] == "sgdm" else 1  # the others divide by the gradient's size
+            length = vitals.gradient if options["solver"] in ("sgd", "sgdm") else 1  # the others divide by its size
             vitals.update = options["learn_rate"] * length / vitals.weight
 
     def trial(factor: float) -> float:

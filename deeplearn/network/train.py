@@ -38,7 +38,8 @@ def train(
     gradient_decay: float | None = None,
     squared_gradient_decay: float | None = None,
     epsilon: float | None = None,
-    l2: float = 1e-4,
+    l2: float | None = None,
+    weight_decay: float | None = None,
     clip: float | None = None,
     clip_method: str = "l2norm",
     schedule: Callable[[int], float] | str | None = None,
@@ -57,13 +58,15 @@ def train(
 ) -> Network:
     """A trained copy of `net`. `x` is an array with its samples first, or an ImageFolder, which has its own labels.
 
-    solver                 the optimiser: "sgdm" (SGD with momentum, rate 0.01), or "rmsprop" or "adam" (rate 0.001)
+    solver                 the optimiser: "sgd", "sgdm" (with momentum; rate 0.01), "rmsprop", "adam", "adamw" (0.001)
     shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
     sequence_length        pad to each batch's "longest", trim to its "shortest", or cut into pieces of this many steps
     batch_by_length        when shuffling, batch sequences of similar length, unless the length goes with the target
-    l2                     adds l2 * w to the gradient of each parameter but the biases
+    l2                     adds l2 * w to the gradient of each parameter but the biases. By default 1e-4, or 0 for adamw
+    weight_decay           adamw shrinks those same parameters by learn_rate * weight_decay * w. By default 0.01
     clip, clip_method      limits the gradients by "l2norm" (each alone), "global-l2norm" or "absolute-value"
-    schedule               dl.Piecewise(period, factor), or a function from the epoch (from 0) to a factor of the rate
+    schedule               a factor of the rate: dl.Cosine(warmup) or dl.ByStep(function) for each step;
+                           dl.Piecewise(period, factor) or a bare function for each epoch. Both count from 0.
     validation             (x, targets) or an ImageFolder, tried after each epoch or each `validation_frequency` steps
     patience               stops after this many validations without a new least loss
     keep                   the "last" network, or the "best" by validation loss
@@ -79,14 +82,19 @@ def train(
     """
     if not isinstance(net, Network):
         raise TypeError(f"dl.train takes a dl.Network, but it got a {type(net).__name__}. Use dl.Network(layers).")
-    rule_options = {
-        "learn_rate": learn_rate,
-        "momentum": momentum,
-        "gradient_decay": gradient_decay,
-        "squared_gradient_decay": squared_gradient_decay,
-        "epsilon": epsilon,
-    }
-    optimizer = Solver(solver, rule_options, l2, clip, clip_method, schedule)
+    optimizer = Solver.of(
+        solver,
+        learn_rate=learn_rate,
+        momentum=momentum,
+        gradient_decay=gradient_decay,
+        squared_gradient_decay=squared_gradient_decay,
+        epsilon=epsilon,
+        l2=l2,
+        weight_decay=weight_decay,
+        clip=clip,
+        clip_method=clip_method,
+        schedule=schedule,
+    )
     epochs, batch_size = checks.whole_number("epochs", epochs), checks.whole_number("batch_size", batch_size)
     checkpoint_frequency = checks.whole_number("checkpoint_frequency", checkpoint_frequency)
     shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))

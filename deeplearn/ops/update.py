@@ -4,8 +4,11 @@
     sgdm      m = beta1 m + a g                                   w -= m
     rmsprop   s = beta2 s + (1 - beta2) g^2                       w -= a g / (sqrt(s) + eps)
     adam      m = beta1 m + (1 - beta1) g, and s as for rmsprop   w -= a c m / (sqrt(s) + eps)
+    adamw     m and s as for adam                                 w -= a (m' / (sqrt(s') + eps) + weight_decay w)
 
 Adam's bias correction c = sqrt(1 - beta2^t) / (1 - beta1^t), at step t from 1, makes up for m and s starting at zero.
+AdamW corrects each by itself, as m' = m / (1 - beta1^t) and s' = s / (1 - beta2^t), and only then adds eps. Its weight
+decay is decoupled: unlike l2 w, it is not divided by the size of the gradient.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.ops.dispatch import Array, operation
 
-RULES = {"sgd": "", "sgdm": "m", "rmsprop": "s", "adam": "ms"}  # and the arrays that each keeps between steps
+RULES = {"sgd": "", "sgdm": "m", "rmsprop": "s", "adam": "ms", "adamw": "ms"}  # and what each keeps between steps
 CLIPPING = ("l2norm", "global-l2norm", "absolute-value")
 
 
@@ -36,6 +39,7 @@ class Slot(NamedTuple):
     s: Array | None = None
     rate_factor: float = 1
     l2: float = 0
+    weight_decay: float = 0  # only adamw has it
 
 
 def _check_slots(slots: Sequence[Slot], like: Array, changing: str) -> None:
@@ -51,13 +55,17 @@ def _check_slots(slots: Sequence[Slot], like: Array, changing: str) -> None:
 
 def _check_update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None) -> None:
     _check_slots(slots, rate, "w" + RULES[checks.one_of("The rule", rule.name, RULES)])
-    if rule.name == "adam" and steps is None:
-        raise ValueError("adam needs the number of steps taken so far.")
+    if rule.name in ("adam", "adamw") and steps is None:
+        raise ValueError(f"{rule.name} needs the number of steps taken so far.")
+    if len(rate) == 0 or (len(rate) > 1 and steps is None):
+        raise ValueError(f"rate must hold one value, or be a table that comes with steps, but it holds {len(rate)}.")
 
 
-@operation(_check_update, rate="one", steps="int64: one")
+@operation(_check_update, rate="rates", steps="int64: one")
 def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None = None) -> None:
-    """Take one step, in place. `rate` and `steps`, the number taken before this one, are arrays of one value.
+    """Take one step, in place. `steps` is an array of one value: the number of steps taken before this one.
+
+    `rate` is an array of one value too, or a table of the rates of successive steps, which is read round and round.
 
     >>> w = np.array([1.0, 2.0])
     >>> update([Slot(w, dw=np.array([10.0, -10.0]))], Rule("sgd"), rate=np.array([0.1]))
@@ -65,9 +73,11 @@ def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None =
     array([0., 3.])
     """
     name, beta1, beta2, eps = rule
+    taken = 0 if steps is None else steps[0]
+    t = taken + 1
     for slot in slots:
         w, m, s = slot.w, cast(Array, slot.m), cast(Array, slot.s)
-        a = rate[0] * slot.rate_factor
+        a = rate[taken % len(rate)] * slot.rate_factor
         g = slot.dw + slot.l2 * w
         if name == "sgd":
             w -= a * g
@@ -78,11 +88,14 @@ def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None =
             s[...] = beta2 * s + (1 - beta2) * g**2
             w -= a * g / (np.sqrt(s) + eps)
         else:
-            t = cast(Array, steps)[0] + 1
             m[...] = beta1 * m + (1 - beta1) * g
             s[...] = beta2 * s + (1 - beta2) * g**2
-            c = np.sqrt(1 - beta2**t) / (1 - beta1**t)
-            w -= a * c * m / (np.sqrt(s) + eps)
+            if name == "adam":
+                c = np.sqrt(1 - beta2**t) / (1 - beta1**t)
+                w -= a * c * m / (np.sqrt(s) + eps)
+            else:
+                corrected_m, corrected_s = m / (1 - beta1**t), s / (1 - beta2**t)
+                w -= a * (corrected_m / (np.sqrt(corrected_s) + eps) + slot.weight_decay * w)
 
 
 def clip_gradients(slots: Sequence[Slot], method: str, threshold: float) -> list[Slot]:

@@ -122,7 +122,7 @@ class Recorder(Callback):
         when = {
             "step": np.arange(self.steps - count, self.steps) + 1,
             "epoch": np.full(count, progress.epoch + 1),
-            "learn_rate": np.full(count, self.solver.epoch_rate),
+            "learn_rate": self.solver.rates[:count],
         }
         self.pieces.append(when | self.named(log))
 

@@ -115,7 +115,11 @@ class TrainingRun:
         """Yield the batches of this epoch. Each is one array for each column of the samples, with the samples last."""
         progress = self.progress
         while progress.steps_in_epoch < progress.steps_per_epoch and not progress.stop:
-            log = yield from self.stepper.take_steps(self._steps_until_callback())
+            steps_left = progress.steps_per_epoch - progress.steps_in_epoch
+            count = min(self.stepper.stretch, self._steps_until_callback(), steps_left)
+            for callback in self.callbacks:
+                callback.before_steps(progress, count)
+            log = yield from self.stepper.take_steps(count)
             self.job.has_progress = True
             self.stop_if_diverged(self.guard.check_losses(log[:, 0]))
             for callback in self.callbacks:

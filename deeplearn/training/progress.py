@@ -30,6 +30,11 @@ class Progress:
         self.stretches[:] = [np.concatenate(self.stretches)]
         return self.stretches[0]
 
+    @property
+    def total_steps(self) -> int:
+        """The length of the whole run, if the epochs to come are as long as this one."""
+        return self.steps - self.steps_in_epoch + (self.epochs - self.epoch) * self.steps_per_epoch
+
     def stop_if(self, answer: object) -> None:
         """End the run if a user's callback has returned True. Any other value, such as a figure, means nothing."""
         self.stop = self.stop or (isinstance(answer, bool | np.bool_) and bool(answer))
@@ -42,6 +47,9 @@ class Callback:
     skips_explosions = False  # if True, `after_epoch` is not called while the weights have diverged
 
     def before_epoch(self, progress: Progress) -> None: ...
+
+    def before_steps(self, progress: Progress, count: int) -> None:
+        """Up to `count` steps come next, with no callback between them."""
 
     def after_steps(self, progress: Progress, log: np.ndarray) -> None:
         """`log` has a row for each step since the last call, with the numbers that the step reported."""

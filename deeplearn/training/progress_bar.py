@@ -20,8 +20,7 @@ class ProgressBar(Callback):
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
             self._bar = tqdm(initial=progress.steps, bar_format=layout, miniters=1, smoothing=0.5, delay=1e-9)
-        steps_left = (progress.epochs - progress.epoch) * progress.steps_per_epoch - progress.steps_in_epoch
-        self._bar.total = progress.steps + steps_left
+        self._bar.total = progress.total_steps
         self._bar.set_description_str(f"epoch {progress.epoch + 1}/{progress.epochs}", refresh=False)
         self._bar.set_postfix({"loss": f"{log[:, 0].mean():.4g}", **self.notes}, refresh=False)
         self._bar.update(progress.steps - self._bar.n)

@@ -46,7 +46,7 @@ class Stepper:
         self.clock = ops.to_device(np.zeros(3, np.int64))
         self.order = self.log = ops.to_device(np.empty(0))
         self.replay = ops.Replay()
-        self.stretch = 1
+        self.stretch = 1  # the number of steps that take about STRETCH_SECONDS
 
     def start_epoch(self, order: np.ndarray, runs: list[Run]) -> None:
         if len(order) != len(self.order) or self.progress.steps_per_epoch > len(self.log):
@@ -57,11 +57,10 @@ class Stepper:
         self.host_order, self.plan, self.runs, self.position = order, runs, runs[::-1], 0
         self.clock[...] = ops.to_device(np.array([self.progress.steps, 0, 0]))
 
-    def take_steps(self, most: int) -> Generator[Sequence[Array], None, np.ndarray]:
-        """Take up to `most` steps, and return their lines of the log. Yield the batch of each that is not replayed."""
+    def take_steps(self, count: int) -> Generator[Sequence[Array], None, np.ndarray]:
+        """Take `count` steps, and return their lines of the log. Yield the batch of each that is not replayed."""
         self.replay.check_code()
         started, first = time.perf_counter(), self.progress.steps_in_epoch
-        count = min(most, self.stretch, self.progress.steps_per_epoch - first)
         left = count
         while left:
             start = self.position

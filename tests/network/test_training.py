@@ -145,7 +145,7 @@ def test_moving_statistics_follow_their_formula(device):
     assert norm.variance.item() == pytest.approx(4 - 3 * 0.75**5)
 
 
-@pytest.mark.parametrize("solver", ["sgdm", "rmsprop", "adam"])
+@pytest.mark.parametrize("solver", ["sgd", "sgdm", "rmsprop", "adam", "adamw"])
 def test_a_resumed_run_equals_the_uninterrupted_one(solver, tmp_path, device):
     net = convnet(L.Dropout(0.2), L.BatchNorm(decay=0.1))
     net["out"].class_weights = [1, 2, 3]

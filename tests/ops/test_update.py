@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from deeplearn import ops
 from deeplearn.ops.update import CLIPPING, RULES
@@ -9,17 +10,17 @@ from tests.ops.support import assert_agrees, dtypes, generators, layouts, normal
 
 @pytest.mark.parametrize("name", RULES)
 @settings(max_examples=10)
-@given(rng=generators, shape=shapes, dtype=dtypes, layout=layouts)
-def test_three_fast_steps_equal_the_plain_ones(device, name, rng, shape, dtype, layout):
+@given(rng=generators, shape=shapes, dtype=dtypes, layout=layouts, rates=st.integers(1, 4), first=st.integers(0, 5))
+def test_three_fast_steps_equal_the_plain_ones(device, name, rng, shape, dtype, layout, rates, first):
     def train(w, dw, b, rate, steps):
         w, b = w.copy(), b.copy()
-        slots = [ops.Slot(w, dw, 0 * w, 0 * w, 0.5, 0.1), ops.Slot(b, b + 1, 0 * b, 0 * b)]
+        slots = [ops.Slot(w, dw, 0 * w, 0 * w, 0.5, 0.1, 0.3), ops.Slot(b, b + 1, 0 * b, 0 * b)]
         for taken in range(3):
             ops.update(slots, ops.Rule(name, 0.9, 0.99, 1e-3), rate, steps + taken)
         return w, b, slots[0].m, slots[0].s
 
     arrays = normal(rng, shape, dtype), normal(rng, shape, dtype, layout), normal(rng, [3], dtype)
-    assert_agrees(device, dtype, train, *arrays, np.array([0.1], dtype), np.zeros(1, np.int64))
+    assert_agrees(device, dtype, train, *arrays, rng.uniform(0.05, 0.2, rates).astype(dtype), np.array([first]))
 
 
 def test_adams_first_step_is_the_rate_whatever_the_gradient(device):
@@ -29,6 +30,31 @@ def test_adams_first_step_is_the_rate_whatever_the_gradient(device):
 
     [w] = run(device, step, np.zeros(2), np.array([1e-3, -50]), np.array([0.1]), np.zeros(1, np.int64))
     assert w == pytest.approx([-0.1, 0.1])
+
+
+def test_adamw_decays_a_weight_whatever_its_gradient(device):
+    def step(w, dw, rate, steps):
+        slot = ops.Slot(w, dw, 0 * w, 0 * w, rate_factor=2, weight_decay=0.5)
+        ops.update([slot], ops.Rule("adamw", 0.9, 0.999, 1), rate, steps)
+        return w
+
+    [w] = run(device, step, np.full(2, 10.0), np.array([0, 3.0]), np.array([0.1]), np.zeros(1, np.int64))
+    assert w == pytest.approx([9, 9 - 0.2 * 3 / (3 + 1)])
+
+
+def test_a_table_of_rates_is_read_round_and_round(device):
+    def step(w, rates, steps):
+        ops.update([ops.Slot(w, w + 1)], ops.Rule("sgd"), rates[::2], steps)
+        return w
+
+    changes = [-run(device, step, np.zeros(1), np.arange(6.0), np.array([taken]))[0].item() for taken in range(5)]
+    assert changes == [0, 2, 4, 0, 2]
+
+
+@pytest.mark.parametrize(("rates", "steps"), [(2, None), (0, np.zeros(1, np.int64))])
+def test_a_table_of_rates_needs_entries_and_a_step_count(rates, steps):
+    with pytest.raises(ValueError, match="rate"):
+        ops.update([ops.Slot(np.zeros(2), np.zeros(2))], ops.Rule("sgd"), np.ones(rates), steps)
 
 
 def clip(method, threshold):

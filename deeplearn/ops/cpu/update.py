@@ -11,7 +11,7 @@ from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, sqrt, st
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.update import RULES, Rule, Slot
 
-SGD, SGDM, RMSPROP, ADAM = range(len(RULES))
+SGD, SGDM, RMSPROP, ADAM, ADAMW = range(len(RULES))
 
 
 def update(slots: Sequence[Slot], rule: Rule, rate: np.ndarray, steps: np.ndarray | None) -> None:
@@ -20,8 +20,8 @@ def update(slots: Sequence[Slot], rule: Rule, rate: np.ndarray, steps: np.ndarra
         w, kept = slot.w, {name: getattr(slot, name) for name in RULES[rule.name]}
         m, s = optional(kept.get("m"), w.dtype), optional(kept.get("s"), w.dtype)
         arrays = w, np.asarray(slot.dw), m, s, rate, optional(steps, np.int64)
-        numbers = w.size, kind, float(slot.rate_factor), float(slot.l2), *settings
-        _update(*arrays, *numbers, work=w.size * (kind + 1) / 4, changes=[w, *kept.values()])
+        numbers = w.size, len(rate), kind, float(slot.rate_factor), float(slot.l2), float(slot.weight_decay), *settings
+        _update(*arrays, *numbers, work=w.size * (min(kind, ADAM) + 1) / 4, changes=[w, *kept.values()])
 
 
 @kernel
@@ -35,18 +35,24 @@ def _update(
     rate: Pointer,
     steps: Pointer,
     size: int,
+    rates: int,
     kind: int,
     rate_factor: float,
     l2: float,
+    weight_decay: float,
     beta1: float,
     beta2: float,
     eps: float,
 ) -> None:
     _, _, start, stop = block(part, parts, parts, 1, size, 64)
-    a = rate[0] * rate_factor
-    if kind == ADAM:
+    a = rate[steps[0] % rates if rates > 1 else 0] * rate_factor
+    decay = a * weight_decay
+    if kind >= ADAM:
         t = steps[0] + 1.0
-        a *= math.sqrt(1 - beta2**t) / (1 - beta1**t)
+        root = math.sqrt(1 - beta2**t)
+        a *= root / (1 - beta1**t)
+        if kind == ADAMW:
+            eps *= root  # which makes m' / (sqrt(s') + eps) the same expression as adam's
     for i in range(start, stop, COLUMNS * lanes(w)):
         mask = first(stop - i, w)
         weight = load(w, i, mask)
@@ -58,11 +64,13 @@ def _update(
         elif kind != SGD:
             square = beta2 * load(s, i, mask) + (1 - beta2) * g * g
             store(s, i, square, mask)
-            if kind == ADAM:
+            if kind >= ADAM:
                 mean = beta1 * load(m, i, mask) + (1 - beta1) * g
                 store(m, i, mean, mask)
                 change = a * mean
             change /= sqrt(square) + eps
+            if kind == ADAMW:
+                change += decay * weight
         store(w, i, weight - change, mask)
 
 

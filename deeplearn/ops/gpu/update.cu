@@ -9,7 +9,7 @@ using Numbers = List<T, SLOTS>;
 using Sizes = List<int, SLOTS>;
 using Blocks = List<int, SLOTS + 1>;
 
-enum Rule { sgd, sgdm, rmsprop, adam };
+enum Rule { sgd, sgdm, rmsprop, adam, adamw };
 
 struct Share {
     int slot = 0, first, step;
@@ -23,23 +23,27 @@ struct Share {
 // Each beta comes as {beta, 1 - beta, ln beta}, worked out in double: in float, 1 - 0.999 has only four digits.
 KERNEL update(BY_VALUE Reads dw, const T* rate, const long long* steps, BY_VALUE Writes w, BY_VALUE Writes m,
               BY_VALUE Writes s, BY_VALUE Blocks first_block, BY_VALUE Sizes sizes, BY_VALUE Numbers l2,
-              BY_VALUE Numbers rate_factor, int rule, List<T, 3> beta1, List<T, 3> beta2, T eps) {
+              BY_VALUE Numbers rate_factor, BY_VALUE Numbers weight_decay, int rates, int rule,
+              List<T, 3> beta1, List<T, 3> beta2, T eps) {
     const Share share(first_block);
     const int k = share.slot;
     wait_for_turn();
+    const T a = rate[rates > 1 ? (unsigned long long)*steps % rates : 0] * rate_factor[k];
     for (int at = share.first; at < sizes[k]; at += share.step) {
-        const T weight = w[k][at], g = dw[k][at] + l2[k] * weight, a = *rate * rate_factor[k];
+        const T weight = w[k][at], g = dw[k][at] + l2[k] * weight;
         const T old_m = m[k] ? m[k][at] : 0, old_s = s[k] ? s[k][at] : 0, t = steps ? *steps + 1 : 0;
-        T change = a * g;
+        T change = a * g, root = 1;
         if (rule == sgdm) m[k][at] = change = beta1[0] * old_m + a * g;
-        if (rule == adam) {
+        if (rule == adam || rule == adamw) {
             const T new_m = m[k][at] = beta1[0] * old_m + beta1[1] * g;
-            change = a * sqrt(-expm1(t * beta2[2])) / -expm1(t * beta1[2]) * new_m;
+            root = sqrt(-expm1(t * beta2[2]));
+            change = a * root / -expm1(t * beta1[2]) * new_m;
         }
-        if (rule == rmsprop || rule == adam) {
+        if (rule == rmsprop || rule == adam || rule == adamw) {
             const T new_s = s[k][at] = beta2[0] * old_s + beta2[1] * g * g;
-            change /= sqrt(new_s) + eps;
+            change /= sqrt(new_s) + (rule == adamw ? root * eps : eps);
         }
+        if (rule == adamw) change += a * weight_decay[k] * weight;
         w[k][at] = weight - change;
     }
 }

@@ -11,7 +11,7 @@ from deeplearn.ops.gpu.kernel import Kernels, empty
 from deeplearn.ops.gpu.sizes import THREADS, ceil_div
 from deeplearn.ops.update import RULES, Rule, Slot
 
-MAX_SLOTS = 64  # a kernel's arguments must fit in 4 kB
+MAX_SLOTS = 60  # a kernel's arguments must fit in 4 kB
 MAX_BLOCKS = 1024  # for one slot
 
 
@@ -42,8 +42,9 @@ def update(slots: Sequence[Slot], rule: Rule, rate: Array, steps: Array | None =
         m = [slot.m if "m" in kept else None for slot in group.slots]
         s = [slot.s if "s" in kept else None for slot in group.slots]
         rate_factors = np.array([slot.rate_factor for slot in group.slots], rate.dtype)
-        numbers = rate_factors, list(RULES).index(rule.name), *betas, float(rule.eps)
-        group.launch("update", (rate, steps if rule.name == "adam" else None), (group.w, m, s), numbers)
+        decays = np.array([slot.weight_decay for slot in group.slots], rate.dtype)
+        numbers = rate_factors, decays, len(rate), list(RULES).index(rule.name), *betas, float(rule.eps)
+        group.launch("update", (contiguous(rate), steps), (group.w, m, s), numbers)
 
 
 def _forms_of(beta: float, dtype: np.dtype) -> np.ndarray:
