@@ -40,6 +40,7 @@ LAYER_CASES = [
     LayerCase(L.BatchNorm, [(2, 2, 2), (3,)], epsilon=[1e-5, 0.1]),
     LayerCase(L.GroupNorm, [(2, 2, 2), (4,)], groups=[1, 2], epsilon=[1e-5, 0.1]),
     LayerCase(L.CrossChannelNorm, [(4, 1, 2), (4,), (4, 2)], size=[1, 2, 3, 4], alpha=0.5),
+    LayerCase(L.L2Norm, ANY, epsilon=[0.01, 0.7]),  # finite differences at x = 0 need a step below epsilon
     LayerCase(L.ReLU, ANY),
     LayerCase(L.LeakyReLU, ANY, alpha=[0.1, 0, 2]),
     LayerCase(L.ELU, ANY, alpha=[0.5, 1, 2]),
@@ -52,6 +53,9 @@ LAYER_CASES = [
     LayerCase(L.Concatenation, ANY, inputs=[2, 3]),
     LayerCase(L.Scaling, ANY, scale=[2, (2, 3)], offset=1),
     LayerCase(L.Reshape, [(2, 2, 3)], size=[12, (3, 1, 4)]),
+    LayerCase(L.Flatten, [(2, 2, 3), (3,)]),
+    LayerCase(L.Flatten, SEQUENCE, steps=3),
+    LayerCase(L.Slice, [(4, 1, 2), (4,), (4, 2)], start=[1, None, -3], stop=[3, -2, None]),
     LayerCase(L.ResidualBlock, [(1, 2, 2)], filters=1, stride=[1, 2]),
     LayerCase(L.BottleneckBlock, [(1, 2, 2)], filters=1),
     LayerCase(L.ImageInput, [(2, 3, 3)], size=(3, 3, 2), mean=(1, 2), std=(2, 4)),

@@ -11,7 +11,9 @@ from deeplearn.layers.dense import FullyConnected
 from deeplearn.layers.dropout import Dropout
 from deeplearn.layers.embedding import Embedding
 from deeplearn.layers.fixed import Reshape, Scaling
+from deeplearn.layers.flatten import Flatten
 from deeplearn.layers.input import FeatureInput, ImageInput, Input
+from deeplearn.layers.l2_norm import L2Norm
 from deeplearn.layers.layer import Layer
 from deeplearn.layers.merge import Addition, Concatenation, Multiplication
 from deeplearn.layers.normalization import BatchNorm, GroupNorm
@@ -20,3 +22,4 @@ from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxP
 from deeplearn.layers.recurrent import GRU, LSTM, BiLSTM
 from deeplearn.layers.residual import ResidualBlock
 from deeplearn.layers.sequence_input import SequenceInput
+from deeplearn.layers.slicing import Slice

@@ -52,6 +52,7 @@ class Layer:
     parameter_names: tuple[str, ...] = ()  # the attributes that training learns, as declared by `setup`
     state_names: tuple[str, ...] = ()  # the other arrays that `setup` declared
     carries: tuple[str, ...] = ()  # the state that goes on from one piece of a sequence to the next, if any
+    required_steps: int | None = None  # the one length of sequence that the layer takes, if it takes no other
     learn_rate_factor: float | dict[str, float] = 1
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
     checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned

@@ -21,6 +21,8 @@ def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
     given = {name: columns[0].data for name, columns in inputs.items() if isinstance(columns[0].data, Sequences)}
     for name, sequences in list(given.items())[1:]:
         _require_same_lengths(next(iter(given.values())), sequences.lengths, f"the input {name!r}")
+    for sequences in given.values():
+        _require_steps(graph, sequences.lengths)
     needs_padding = any(np.ptp(sequences.lengths) for sequences in given.values())
     if needs_padding and (use := next(filter(over_time.reads_padding, graph.on_sequences), None)):
         raise ValueError(
@@ -94,6 +96,17 @@ def _labels(n: int, item: Any) -> np.ndarray:
         return label_array(item)
     except ValueError as error:
         raise ValueError(f"In the targets of sequence {n}: {error}") from None
+
+
+def _require_steps(graph: Graph, lengths: np.ndarray) -> None:
+    for use in graph.on_sequences:
+        steps = use.layer.required_steps
+        if steps is not None and (different := lengths != steps).any():
+            n = different.argmax()
+            raise ValueError(
+                f"{use.title} takes sequences of exactly {steps} steps, but sequence {n} of x has {lengths[n]}. Cut or "
+                "pad them all to that length, or use a layer that takes any length, such as L.GlobalAveragePool1d."
+            )
 
 
 def _require_same_lengths(x: Sequences, lengths: np.ndarray, what: str) -> None:

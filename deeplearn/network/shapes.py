@@ -94,7 +94,11 @@ class Builder:
                 unseen = [part for _, part in layer.walk() if id(part) not in paths]
                 if any(part.arrays() for part in unseen):
                     raise ValueError(f"it makes {layer!r} anew at each call. Make it in __init__, as an attribute.")
-                values = Tape(Context()).call(layer, values) if block.is_own_code else tuple(map(probe, extents))
+                takes_one_step = not any(part.required_steps for _, part in layer.walk())  # which is all a probe has
+                if block.is_own_code and takes_one_step:
+                    values = Tape(Context()).call(layer, values)
+                else:
+                    values = tuple(map(probe, extents))
                 known.update({value.key: extent for value, extent in zip(values, extents, strict=True)})
             return packed(values)
 

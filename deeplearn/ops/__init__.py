@@ -19,6 +19,7 @@ from deeplearn.ops.arithmetic import (
     copy,
     moving_average,
     multiply,
+    pad_channels,
     reshape,
     row_means,
     row_sums,
@@ -48,6 +49,7 @@ from deeplearn.ops.dispatch.watching import not_replayable
 from deeplearn.ops.embedding import embed, embed_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.gru import gru, gru_backward
+from deeplearn.ops.l2_norm import l2_norm, l2_norm_backward
 from deeplearn.ops.loss import (
     cross_entropy,
     soft_cross_entropy,

@@ -5,6 +5,7 @@ The short functions are names for special cases of `combine` and `row_sums`, and
 
 import numpy as np
 
+from deeplearn import checks
 from deeplearn.ops.dispatch import Array, operation
 
 
@@ -87,3 +88,20 @@ def _check_parts(first: Array, rest: tuple[Array, ...]) -> None:
 def concatenate(first: Array, rest: tuple[Array, ...]) -> Array:
     """Join arrays along their first axis."""
     return np.concatenate([first, *rest])
+
+
+def _check_padding(x: Array, before: int, after: int) -> None:
+    checks.whole_number("before", before, least=0)
+    checks.whole_number("after", after, least=0)
+
+
+@operation(_check_padding, x="C ...")
+def pad_channels(x: Array, before: int, after: int) -> Array:
+    """Put channels of zeros before and after those of x.
+
+    >>> pad_channels(np.array([5.0, 6.0]), 1, 2)
+    array([0., 5., 6., 0., 0.])
+    """
+    padded = np.zeros_like(x, shape=(before + len(x) + after, *x.shape[1:]), order="C")
+    padded[before : before + len(x)] = x
+    return padded

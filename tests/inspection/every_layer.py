@@ -14,4 +14,6 @@ def drawn(draw, case):
     return case.make(lambda alternatives: draw(st.sampled_from(alternatives)))
 
 
-CASES = {case.kind.__name__: drawn(case) for case in LAYER_CASES}
+CASES = {
+    case.kind.__name__: st.one_of([drawn(row) for row in LAYER_CASES if row.kind is case.kind]) for case in LAYER_CASES
+}

@@ -40,7 +40,7 @@ def around(layer, shape, rng):
 
     def values(size):
         array = rng.integers(0, 4, size) if isinstance(layer, L.Embedding) else rng.integers(-4, 5, size) / 2
-        return [array[0], array[1, :-1]] if len(size) == 3 else array
+        return [array[0], array[1, :-1]] if len(size) == 3 and not layer.required_steps else array
 
     x = tuple(values((2, *size)) for _ in net.graph.inputs)
     x = x if len(x) > 1 else x[0]

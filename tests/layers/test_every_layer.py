@@ -38,7 +38,7 @@ def network_and_data(layer, shape, N=6):
     padded = [array.astype(np.float32) for array in padded]
     if len(shape) != 2:
         return net, tuple(padded) if padded[1:] else padded[0], [np.moveaxis(array, -1, 1).copy() for array in padded]
-    lengths = np.resize(np.int32([size[0], 1]), N)
+    lengths = np.resize(np.int32([size[0], layer.required_steps or 1]), N)
     x = [[steps[:T] for steps, T in zip(array, lengths, strict=True)] for array in padded]
     return net, tuple(x) if x[1:] else x[0], [item for array in padded for item in (array, lengths)]
 
@@ -61,7 +61,13 @@ def test_a_back_end_agrees_with_the_definitions(case, device):
 
 def test_the_traits_about_time_are_true(case):
     for layer, shape in variants(case):
-        for use in network_and_data(layer, shape)[0].graph.on_sequences:
+        net, x, _ = network_and_data(layer, shape)
+        if layer.required_steps:  # it never meets padding or pieces, because they are refused
+            with pytest.raises(ValueError, match=f"exactly {layer.required_steps} steps"):
+                net.predict([x[0], x[1][:-1]])
+            assert not over_time.runs_in_pieces(net.graph.on_sequences[1])
+            continue
+        for use in net.graph.on_sequences:
             probe = over_time.Probe(use)
             assert probe.pieces_agree() == over_time.runs_in_pieces(use)
             assert not probe.padding_matters(training=False) and not probe.padding_matters(training=True)

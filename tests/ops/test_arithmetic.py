@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from deeplearn import ops
-from tests.ops.support import assert_agrees, dtypes, generators, layouts, normal, run, shapes
+from tests.ops.support import assert_agrees, assert_gradient, dtypes, generators, layouts, normal, run, shapes
 
 
 @given(generators, shapes, dtypes, layouts, layouts)
@@ -75,3 +75,10 @@ def test_every_few_columns_of_few_samples_can_be_assigned(device, rng, columns, 
         normal(rng, (2, 3, columns * of_step, N), dtype),
     )
     np.testing.assert_array_equal(run(device, write, whole.copy(), source), run("numpy", write, whole.copy(), source))
+
+
+@given(generators, shapes, dtypes, layouts, st.integers(0, 3), st.integers(0, 3))
+def test_padding_channels_is_the_adjoint_of_slicing(device, rng, shape, dtype, layout, before, after):
+    dy = normal(rng, shape, dtype, layout)
+    [dx] = assert_agrees(device, dtype, ops.pad_channels, dy, before, after)
+    assert_gradient(dx, lambda x: x[before : len(x) - after], normal(rng, dx.shape), dy, rng)

@@ -19,7 +19,7 @@ from deeplearn.toolbox.cnn.network import CNN
 
 USUAL_SAMPLES, USUAL_VALUES, MAX_VALUES = 20, 400_000, 40_000_000
 MAX_WEIGHTS = 200_000  # of one layer; the page gives only the formula of a larger one
-SETTINGS = ("kind", "alpha", "groups", "epsilon")
+SETTINGS = ("kind", "alpha", "groups", "epsilon", "start")
 
 
 def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, Any]:

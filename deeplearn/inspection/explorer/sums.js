@@ -81,6 +81,19 @@ const RULES = {
     const grids = [{ scores: inRows(scores), "exp(score - largest)": inRows(powers) }];
     return { grids, lines: [`its share = ${shown(powers[k])} / ${shown(sum(powers))}`], result: powers[k] / sum(powers) };
   },
+  L2Norm({ shape, settings }, x, [i, j, k]) {
+    const values = range(shape[2]).map((c) => x(i, j, c)), norm = Math.sqrt(sum(values.map((value) => value * value)));
+    const lines = [`x / norm = ${shown(values[k])} / ${shown(norm)}`];
+    return { grids: [{ x: inRows(values) }], lines, result: values[k] / Math.max(norm, settings.epsilon) };
+  },
+  Flatten(layer, x, [, , k], [, W, C]) {
+    const [i, j, c] = [Math.floor(k / (W * C)), Math.floor(k / C) % W, k % C];
+    return { lines: [`the value of map ${c}, row ${i}, column ${j}`], result: x(i, j, c) };
+  },
+  Slice({ settings: { start } }, x, [i, j, k], [, , C]) {
+    const c = k + (start < 0 ? C + start : (start ?? 0));
+    return { lines: [`the value of channel ${c}`], result: x(i, j, c) };
+  },
   Addition(layer, x, place) {
     const values = layer.sources.map((_, input) => x(...place, input));
     return { lines: [values.map((value) => shown(value)).join(" + ")], result: sum(values) };

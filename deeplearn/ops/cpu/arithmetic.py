@@ -88,3 +88,9 @@ def concatenate(first: np.ndarray, rest: tuple[np.ndarray, ...]) -> np.ndarray:
         assign(y[top : top + len(part)], part)
         top += len(part)
     return y
+
+
+def pad_channels(x: np.ndarray, before: int, after: int) -> np.ndarray:
+    padded = zeros((before + len(x) + after, *x.shape[1:]), x.dtype)
+    assign(padded[before : before + len(x)], x)
+    return padded

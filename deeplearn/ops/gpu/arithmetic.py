@@ -1,5 +1,7 @@
 """Sums, products and copies, through the elementwise kernel."""
 
+import numpy as np
+
 from deeplearn.ops.dispatch.devices import Array
 from deeplearn.ops.gpu.elementwise import contiguous, elementwise
 from deeplearn.ops.gpu.kernel import empty
@@ -35,3 +37,10 @@ def concatenate(first: Array, rest: tuple[Array, ...]) -> Array:
         assign(whole[start : start + len(part)], part)
         start += len(part)
     return whole
+
+
+def pad_channels(x: Array, before: int, after: int) -> Array:
+    padded = empty((before + len(x) + after, *x.shape[1:]), x.dtype)
+    elementwise("0", out=padded, x=np.broadcast_to(x[:1], padded.shape))  # the kernel wants an input of that shape
+    assign(padded[before : before + len(x)], x)
+    return padded

@@ -77,6 +77,10 @@ def transpose(draft: Draft, x: Tensor, *, perm: Ints = ()) -> Tensor:
     old = _blank(draft, x)
     perm = list(perm or reversed(range(old.ndim)))
     long = [axis for axis in perm if axis == 0 or old.shape[axis] > 1]
+    if perm == [0, 2, 3, 1] and long != sorted(long):  # with its channels last, a sample is in the order of Flatten
+        return draft.add(L.Flatten(), draft.shaped(x), dims=old.transpose(perm).shape[1:])
     if perm[0] != 0 or long != sorted(long):
-        raise Unsupported(f"it has perm={perm}, but only axes of length 1 can be moved")
+        raise Unsupported(
+            f"it has perm={perm}, but only axes of length 1 can be moved, or an image's channels to the end"
+        )
     return _viewed(draft, x, old.transpose(perm).shape)
