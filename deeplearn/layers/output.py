@@ -7,6 +7,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.data.labels import comparable, label_array, listed, places_among
+from deeplearn.layers.activation import Softmax
 from deeplearn.layers.context import Context
 from deeplearn.layers.explaining import (
     PADDING,
@@ -26,9 +27,17 @@ class Output(Layer):
     acts_per_position = True
     reports = 0  # how many further single numbers `loss` returns, for `metrics`
 
+    # A built-in loss of probabilities may be fused with the activation function before it: see network/fusion.py.
+    activation_type: ClassVar[type[Layer] | None] = None
+    fused_operations: ClassVar[tuple[str, ...]] = ()  # the names in `ops` that `loss_from_logits` stands in for
+
     def loss(self, y: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         """The batch's mean loss, and its gradient dy."""
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, y, t, ctx) that returns loss, dy.")
+
+    def loss_from_logits(self, z: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+        """The same results from the input z of the activation function, with dz in place of dy."""
+        raise NotImplementedError
 
     @property
     def is_own_code(self) -> bool:
@@ -134,6 +143,8 @@ class Classification(Output):
     """
 
     reports = 1
+    activation_type = Softmax
+    fused_operations = "softmax", "softmax_backward", "cross_entropy"
     checked: ClassVar[Checks] = {"classes": _check_classes}
 
     @checks.suggests_options
@@ -175,7 +186,7 @@ class Classification(Output):
         loss, accuracy, dy = ops.cross_entropy(y, t, self.class_weights)
         return loss, dy, accuracy
 
-    def loss_with_softmax(self, z: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
+    def loss_from_logits(self, z: Array, t: Array, ctx: Context) -> tuple[Array, ...]:
         """The same loss from the softmax's input z. The two derivatives then shrink to dz = weight (y - t) / N."""
         loss, accuracy, dz = ops.softmax_cross_entropy(z, t, self.class_weights)
         return loss, dz, accuracy

@@ -41,16 +41,16 @@ def forward(
             x = [Value(array, tracked) for array in layer.receive(inputs[name], tape.ctx)]
         else:
             x = [read(port) for port in graph.feeding(name)]
-        # Two layers may run as one: a softmax with its loss, or a batch normalisation with its ReLU.
-        chain, with_softmax = [layer], False
+        # Two layers may run as one: a softmax or sigmoid with its loss, or a batch normalisation with its ReLU.
+        chain, from_logits = [layer], False
         if names and readers[Port(name)] == 1 and graph.feeding(names[0]) == [Port(name)]:  # only the next one reads it
             following = graph.layers[names[0]]
-            with_softmax = not (names[0] in keep or tape.everything) and fusion.is_softmax_with_loss(layer, following)
-            if with_softmax or tape.fuses(layer, following):
-                name, chain = names.pop(0), [following] if with_softmax else [layer, following]
+            from_logits = not (names[0] in keep or tape.everything) and fusion.is_loss_from_logits(layer, following)
+            if from_logits or tape.fuses(layer, following):
+                name, chain = names.pop(0), [following] if from_logits else [layer, following]
         x = list(unpacked(tape.run(chain, x)))
         if name in targets:
-            reports[name] = tape.loss(graph.losses[name], x[0], targets[name], with_softmax)
+            reports[name] = tape.loss(graph.losses[name], x[0], targets[name], from_logits)
         values.update({Port(name, place): value for place, value in enumerate(x) if readers[Port(name, place)]})
     return [values[port] for port in kept], reports
 

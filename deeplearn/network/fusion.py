@@ -3,7 +3,7 @@
 from typing import Any
 
 from deeplearn import ops
-from deeplearn.layers import BatchNorm, Classification, Layer, ReLU, Softmax
+from deeplearn.layers import BatchNorm, Layer, Output, ReLU, Sigmoid
 
 
 def is_batch_norm_with_relu(first: Layer, second: Any) -> bool:
@@ -14,8 +14,11 @@ def is_batch_norm_with_relu(first: Layer, second: Any) -> bool:
     return ops.may_be_skipped(second.forward, second.backward, ops.activate, ops.activate_backward)
 
 
-def is_softmax_with_loss(first: Layer, second: Any) -> bool:
-    if (type(first), type(second)) != (Softmax, Classification):
+def is_loss_from_logits(first: Layer, second: Layer) -> bool:
+    """Whether an activation function and the loss after it run as one. Their gradient then cannot round to 0."""
+    if not isinstance(second, Output) or type(first) is not second.activation_type:
         return False
-    methods = first.forward, first.backward, second.loss, second.loss_with_softmax
-    return ops.may_be_skipped(*methods, ops.softmax, ops.softmax_backward, ops.cross_entropy)
+    if isinstance(first, Sigmoid) and first.kind != "sigmoid":  # it has been patched
+        return False
+    methods = first.forward, first.backward, second.forward, second.backward, second.loss, second.loss_from_logits
+    return ops.may_be_skipped(*methods, *(getattr(ops, name) for name in second.fused_operations))

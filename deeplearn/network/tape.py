@@ -66,10 +66,10 @@ class Tape:
             self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], is_own_code))
         return outputs, saved
 
-    def loss(self, layer: Output, y: Value, t: Array, with_softmax: bool = False) -> list[Array]:
+    def loss(self, layer: Output, y: Value, t: Array, from_logits: bool = False) -> list[Array]:
         """Return the loss and the layer's other measures. The loss's gradient is where `backward` starts."""
-        if with_softmax:
-            loss, dy, *reported = layer.loss_with_softmax(y.array, t, self.ctx)  # type: ignore[attr-defined]
+        if from_logits:
+            loss, dy, *reported = layer.loss_from_logits(y.array, t, self.ctx)
         elif layer.is_own_code:
             loss, dy, *reported = own_loss.loss(layer, y.array, t, self.ctx)
         else:
