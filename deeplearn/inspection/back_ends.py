@@ -159,6 +159,8 @@ def recurrence(draw: Draw, T: int = 5, N: int = 3, D: int = 2, H: int = 7) -> It
     yield ops.lstm_backward(found[2], found[3], R, lengths, c0, dy, dh)
     yield (saved := ops.gru(draw(T, N, D, 3 * H), R[:, H:], draw(D, 3 * H), lengths, h0))
     yield ops.gru_backward(saved[2], saved[3], saved[1], R[:, H:], lengths, dy, dh)
+    yield (states := ops.rnn(draw(T, N, D, H), R[:, :H], draw(D, H), lengths, h0))
+    yield ops.rnn_backward(states[0], R[:, :H], lengths, dy, dh)
 
 
 def sequences(draw: Draw, T: int = 6, N: int = 4, F: int = 3) -> Iterator[Any]:

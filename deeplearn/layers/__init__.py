@@ -1,6 +1,6 @@
 """The layers of a `Network`, a file for each family. Import this as `from deeplearn import layers as L`."""
 
-from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, Softmax, Tanh
+from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
 from deeplearn.layers.block import Block, Value
 from deeplearn.layers.bottleneck import BottleneckBlock
 from deeplearn.layers.context import Context
@@ -19,7 +19,7 @@ from deeplearn.layers.merge import Addition, Concatenation, Multiplication
 from deeplearn.layers.normalization import BatchNorm, GroupNorm
 from deeplearn.layers.output import Classification, Output, Regression
 from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
-from deeplearn.layers.recurrent import GRU, LSTM, BiLSTM
+from deeplearn.layers.recurrent import GRU, LSTM, RNN, BiLSTM
 from deeplearn.layers.residual import ResidualBlock
 from deeplearn.layers.sequence_input import SequenceInput
 from deeplearn.layers.slicing import Slice

@@ -100,6 +100,35 @@ class Sigmoid(_Activation):
         return nodes.add("Sigmoid", x)
 
 
+class SiLU(Layer):
+    """y = x s, where s = 1 / (1 + e^-x). dx = (s + x s (1 - s)) dy.
+
+    The sigmoid linear unit is also called swish. Its slope cannot be told from y, so x is saved.
+    """
+
+    acts_per_position = True
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        return ops.silu(x), x
+
+    def backward(self, x: Array, dy: Array) -> tuple[Array, Arrays]:
+        return ops.silu_backward(x, dy), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def explain(self, at: Question) -> str:
+        sigmoid = f"value = record.x[{at}]  # the input\ns = 1 / (1 + np.exp(-value))  # its sigmoid"
+        if at.of == "y":
+            return f"{sigmoid}\nresult = value * s"
+        return f"""{sigmoid}
+            slope = s + value * s * (1 - s)  # the slope there
+            {times(at, "slope")}"""
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return nodes.add("Mul", x, nodes.add("Sigmoid", x))
+
+
 class Softmax(Layer):
     """y = e^x / sum of e^x, over the channels. dx = y (dy - sum of y dy)."""
 

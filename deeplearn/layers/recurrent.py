@@ -1,10 +1,10 @@
-"""Recurrent layers. The loops over time, forward and backward, are written out in ops/lstm.py and ops/gru.py.
+"""Recurrent layers. The loops over time, forward and backward, are in ops/rnn.py, ops/lstm.py and ops/gru.py.
 
 The layer does the products that need no loop, for all steps at once. W is `input_weights` and R `recurrent_weights`:
 
     z = W x        dx = W^T dz        dW = sum over steps of dz x^T        dR = sum over steps of dq h'^T
 
-where dq is the gradient of R h', which for an LSTM is dz. Weights have a block of H rows for each gate.
+where dq is the gradient of R h', which is dz except in a GRU. Weights have a block of H rows for each gate.
 """
 
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ from deeplearn.layers.sequence_input import lengths_of, require_sequence
 from deeplearn.ops import Array
 from deeplearn.ops.gru import through_time as gru_through_time
 from deeplearn.ops.lstm import through_time as lstm_through_time
+from deeplearn.ops.rnn import through_time as rnn_through_time
 
 
 class Recurrent(Layer):
@@ -110,12 +111,17 @@ class Recurrent(Layer):
 
     def by_step(self, saved: dict[str, Any], dy: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """For a trace: the gates and states, and with dy their gradients, each (N, T, directions * H)."""
-        gates = np.split(saved["gates"], len(self.gate_names), axis=-1)
-        values = dict(zip(self.gate_names, gates, strict=True)) | {"hidden": saved["hs"]}
+
+        def by_gate(blocks: Array, prefix: str = "") -> Arrays:
+            parts = np.split(blocks, len(self.gate_names), axis=-1)
+            return {prefix + name: part for name, part in zip(self.gate_names, parts, strict=True)}
+
+        values = by_gate(saved["gates"]) if "gates" in saved else {}
+        values |= {"hidden": saved["hs"]}
         values |= {"cell": saved["cs"]} if "cs" in saved else {}
         if dy is not None:
             dz, states = self._gradients_by_step(saved, *self._hidden_gradients(dy))
-            values |= states | {f"d_{n}": d for n, d in zip(self.gate_names, np.split(dz, len(gates), -1), strict=True)}
+            values |= states | by_gate(dz, "d_")
         return {name: value.reshape(*value.shape[:2], -1).swapaxes(0, 1) for name, value in values.items()}
 
     def _hidden_gradients(self, dy: Array) -> tuple[Array | None, Array | None]:
@@ -217,6 +223,55 @@ class Recurrent(Layer):
             {deltas}
             inputs = {inputs}
             {summed("inputs", "deltas")}"""
+
+
+class RNN(Recurrent):
+    """h = tanh(W x + b + R h')
+
+    The plain recurrent layer of Elman. `input_weights` is (H, F), `recurrent_weights` (H, H) and `bias` (H,).
+    """
+
+    gate_names = ("preactivation",)  # it has no gates, so its one block of weights gives the argument of tanh
+    carries = ("hidden_state",)
+
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
+        h0 = self._first_state(ctx, "hidden_state", z.shape[1])
+        hs, hs_before, h_last = ops.rnn(z, saved["R"], b, saved["lengths"], h0)
+        saved.update(hs=hs, hs_before=hs_before)
+        return h_last
+
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
+        dz, db = ops.rnn_backward(*self._backward_inputs(saved), *dh)
+        return dz, dz, db
+
+    def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
+        dz, dhs = rnn_through_time(*self._backward_inputs(saved), *dh)
+        return dz, {"d_hidden": dhs}
+
+    @staticmethod
+    def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
+        return [saved[name] for name in ("hs", "R", "lengths")]
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        return self._onnx_nodes(nodes, x, "RNN", self.gate_names)
+
+    def explain(self, at: Question) -> str:
+        if at.of == "dx":
+            return f"""
+                deltas = record.by_step["d_preactivation"][{at.place}]  # the gradient of each unit's sum
+                weights = layer.input_weights[:, {at.index[-1]}]  # each unit's weight for this input
+                {summed("deltas", "weights")}"""
+        if at.of != "y":
+            return self._explain_gradient(at)
+        n, t, _, unit = self._locate(at)
+        if t >= at.lengths[n]:
+            return PADDING
+        return f"""
+            inputs = record.x[{n}, {t}]  # at step {t}
+            hidden = record.saved["hs_before"][{t}, {n}, 0]  # the state that the step before left
+            from_input = layer.input_weights[{unit}] @ inputs + layer.bias[{unit}]  # W x + b
+            from_hidden = layer.recurrent_weights[{unit}] @ hidden  # R h
+            result = np.tanh(from_input + from_hidden)"""
 
 
 class LSTM(Recurrent):

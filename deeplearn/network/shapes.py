@@ -128,7 +128,8 @@ def _through(layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
     shapes = output_shapes(layer, [extent.shape for extent in inputs])
     fields = [extent.field for extent in inputs if extent.field] or [(1, 1)]
     field: Any = tuple(map(max, zip(*fields, strict=True)))
-    jump = inputs[0].jump if inputs else (1, 1)
+    alike = [extent for extent in inputs if extent.shape[1:] == shapes[0][1:]]  # which leaves out any that is broadcast
+    jump = (alike or inputs)[0].jump if inputs else (1, 1)
     if inputs and (window := layer.sliding_window(inputs[0].shape)):
         C, H, W = (*inputs[0].shape, 1)[:3]
         checks.modest_shape("its padded input", (C, H + sum(window.padding[:2]), W + sum(window.padding[2:])))

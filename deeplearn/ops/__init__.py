@@ -9,7 +9,7 @@ Ho rows and Wo columns. `dx` is the gradient of the loss with respect to x.
 An operation returns new arrays and leaves its arguments alone, except for `assign`, `update` and `tally`.
 """
 
-from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward
+from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward, silu, silu_backward
 from deeplearn.ops.arithmetic import (
     add,
     add_scaled,
@@ -63,6 +63,7 @@ from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
 from deeplearn.ops.overlap import nms, overlap
 from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
+from deeplearn.ops.rnn import rnn, rnn_backward
 from deeplearn.ops.roi_pool import roi_pool, roi_pool_backward
 from deeplearn.ops.sparsity import sparsity_slope
 from deeplearn.ops.update import Rule, Slot, clip_gradients, update

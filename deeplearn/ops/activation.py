@@ -1,4 +1,4 @@
-"""Activation functions. Each derivative is written in terms of the output y, so backward needs nothing else.
+"""Activation functions. Each derivative but SiLU's is written in terms of the output y, so backward needs only that.
 
     kind         y                              dy/dx
     linear       x                              1
@@ -65,3 +65,23 @@ def activate_backward(y: Array, dy: Array, kind: str, alpha: float = 0) -> Array
         case "elu":
             return np.where(y > 0, dy, (y + alpha) * dy)
     return dy.copy()
+
+
+@operation(x="...")
+def silu(x: Array) -> Array:
+    """y = x s, where s = sigmoid(x).
+
+    >>> silu(np.array([-1.0, 0.0, 1.0])).round(3)
+    array([-0.269,  0.   ,  0.731])
+    """
+    with np.errstate(over="ignore"):
+        s = 1 / (1 + np.exp(-x))
+    return x * s
+
+
+@operation(x="...", dy="...")
+def silu_backward(x: Array, dy: Array) -> Array:
+    """By the product rule, dy/dx = s + x s (1 - s). Two values of x can give the same y, so this needs x."""
+    with np.errstate(over="ignore"):
+        s = 1 / (1 + np.exp(-x))
+    return dy * (s + x * s * (1 - s))

@@ -1,4 +1,4 @@
-"""What the LSTM and the GRU share: the layout of their arrays, and the handling of directions and padding.
+"""What the RNN, LSTM and GRU share: the layout of their arrays, and the handling of directions and padding.
 
 Within a recurrence the time steps come first and the H hidden units last: (T, N, D, H). D is the number of directions.
 It is 2 in a bidirectional layer, where a second cell with its own weights reads each sequence from its end.

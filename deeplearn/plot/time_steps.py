@@ -100,7 +100,7 @@ def gates(
     `show` picks from its names; by default, all but the gradients. `text` labels the steps, say with their characters.
     """
     if not (isinstance(by_step, Mapping) and by_step):
-        raise ValueError("gates takes trace[layer].by_step, where the layer is an LSTM, a BiLSTM or a GRU.")
+        raise ValueError("gates takes trace[layer].by_step, where the layer is an RNN, an LSTM, a BiLSTM or a GRU.")
     maps = {name: array_of(name, values, (3,), "(N, T, units)")[index].T for name, values in by_step.items()}
     length = max(len(np.trim_zeros(values.any(axis=0), "b")) for values in maps.values())  # padding is all zeros
     length = max(length, 1)

@@ -44,6 +44,7 @@ CASES = {
     "elu": (L.ELU(0.7), lambda x, p: F.elu(x, 0.7)),
     "tanh": (L.Tanh(), lambda x, p: x.tanh()),
     "sigmoid": (L.Sigmoid(), lambda x, p: x.sigmoid()),
+    "silu": (L.SiLU(), lambda x, p: F.silu(x)),
     "softmax": (L.Softmax(), lambda x, p: x.softmax(1)),
     "no dropout": (L.Dropout(0), lambda x, p: F.dropout(x, 0)),
     "max pool": (L.MaxPool2d(3, stride=2, padding=1), lambda x, p: F.max_pool2d(x, 3, 2, 1)),

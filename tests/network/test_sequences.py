@@ -12,7 +12,7 @@ from deeplearn import layers as L
 from tests.network.examples import arrays, same_arrays, train
 from tests.ops.support import traced_memory
 
-CELLS = [L.LSTM, L.BiLSTM, L.GRU]
+CELLS = [L.RNN, L.LSTM, L.BiLSTM, L.GRU]
 ragged = st.lists(st.integers(1, 6), min_size=1, max_size=4)
 
 
@@ -40,7 +40,7 @@ def test_outputs_and_gradients_equal_pytorchs_packed_sequences(cell, output, dev
     net = dl.Network(
         [L.SequenceInput(3), cell(5, name="a"), cell(5, output=output, name="b"), L.Regression()], dtype=float, seed=0
     )
-    kind = torch.nn.GRU if cell is L.GRU else torch.nn.LSTM
+    kind = {L.RNN: torch.nn.RNN, L.GRU: torch.nn.GRU}.get(cell, torch.nn.LSTM)
     twin, D = kind(3, 5, num_layers=2, bidirectional=cell is L.BiLSTM).double(), cell.directions
     names = {"input_weights": "weight_ih", "recurrent_weights": "weight_hh", "bias": "bias_ih"}
 
@@ -57,7 +57,7 @@ def test_outputs_and_gradients_equal_pytorchs_packed_sequences(cell, output, dev
     inputs = [torch.tensor(item, requires_grad=True) for item in x]
     packed, final = twin(rnn.pack_sequence(inputs, enforce_sorted=False))
     if output == "last":
-        y = torch.cat(list((final if cell is L.GRU else final[0])[-D:]), dim=1)
+        y = torch.cat(list((final[0] if kind is torch.nn.LSTM else final)[-D:]), dim=1)
         t = rows = sequences([5], 5 * D, seed=1)[0]
     else:
         y, t = torch.cat(rnn.unpack_sequence(packed)), sequences(lengths, 5 * D, seed=1)
@@ -143,7 +143,7 @@ def test_steps_are_replayed(sequence_length):
 def test_pieces_carry_their_state_but_batches_do_not(device):
     lengths = [7, 12, 3, 10]
     x, t = sequences(lengths), targets_for(lengths, "sequence")
-    net = network(L.LSTM(4), L.GRU(3))
+    net = network(L.LSTM(4), L.RNN(2), L.GRU(3))
     still = train(net, x, t, learn_rate=0, epochs=3, batch_size=2, shuffle=False, sequence_length=5, device=device)
     errors = [((y - target) ** 2).sum(axis=1) / 2 for y, target in zip(net.predict(x), t, strict=True)]
     pieces = [[e[start : start + 5] for e in errors[n : n + 2]] for n in (0, 2) for start in (0, 5, 10)]
@@ -258,7 +258,7 @@ def test_answers_come_in_the_form_of_the_sequences():
     np.testing.assert_array_equal(net.predict(cells)[1], net.predict([series, series[:2]])[1])
 
 
-@pytest.mark.parametrize("cell", [L.LSTM, L.GRU])
+@pytest.mark.parametrize("cell", [L.RNN, L.LSTM, L.GRU])
 def test_a_trace_gives_gates_and_gradients_that_obey_the_equations(cell, device):
     net, lengths = network(cell(4, name="cell", output="last")), [6, 3]
     trace = net.trace(sequences(lengths), targets_for(lengths, "last"), device=device)

@@ -27,7 +27,7 @@ def parrot():
 @settings(max_examples=6)
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=5))
 def test_predicting_step_by_step_equals_predicting_the_whole(device, sizes):
-    net, x = network(L.LSTM(4), L.GRU(3)), np.stack(sequences([sum(sizes)] * 2))
+    net, x = network(L.LSTM(4), L.RNN(2), L.GRU(3)), np.stack(sequences([sum(sizes)] * 2))
     whole, stateful = net.predict(x, device=device), net
     for start, size in zip(np.cumsum(sizes) - sizes, sizes, strict=True):
         stateful, y = stateful.predict_and_update_state(x[:, start : start + size], device=device)

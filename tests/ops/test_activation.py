@@ -51,3 +51,25 @@ def test_nan_stays_nan_and_huge_values_saturate(device, kind, dtype):
 
 def test_the_slope_at_the_kink_is_the_left_one(device):
     assert run(device, ops.activate_backward, np.zeros(1), np.ones(1), "leaky_relu", 0.25)[0].item() == 0.25
+
+
+@given(generators, shapes, dtypes, layouts)
+def test_fast_silu_equals_plain(device, rng, shape, dtype, layout):
+    x, dy = normal(rng, shape, dtype, layout), normal(rng, shape, dtype, layout)
+    x *= 4
+    assert_agrees(device, dtype, ops.silu, x)
+    assert_agrees(device, dtype, ops.silu_backward, x, dy)
+
+
+@given(generators)
+def test_the_gradient_of_silu_matches_finite_differences(rng):
+    x, dy = 3 * normal(rng, (4, 5)), normal(rng, (4, 5))
+    with ops.using("numpy"):
+        assert_gradient(ops.silu_backward(x, dy), ops.silu, x, dy, rng)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_far_from_zero_silu_is_relu(device, dtype):
+    x = np.array([np.nan, -1e38, -1e30, -200, 200, 1e30], dtype)
+    np.testing.assert_allclose(run(device, ops.silu, x)[0], np.maximum(x, 0), rtol=1e-6, atol=1e-30)
+    np.testing.assert_allclose(run(device, ops.silu_backward, x, np.ones_like(x))[0], np.heaviside(x, 0), atol=1e-30)

@@ -46,6 +46,30 @@ def test_fast_gru_equals_plain(device, rng, size, dtype, layout, present):
     assert_agrees(device, dtype, ops.gru_backward, gates, qs, hs_before, R, lengths, dy, dh_last)
 
 
+@given(generators, sizes, dtypes, layouts, some)
+def test_fast_rnn_equals_plain(device, rng, size, dtype, layout, present):
+    z, R, b, lengths, h0, _, dy, dh_last = arrays(rng, size, 1, dtype, layout, present)
+    hs, _, _ = assert_agrees(device, dtype, ops.rnn, z, R, b, lengths, h0)
+    assert_agrees(device, dtype, ops.rnn_backward, hs, R, lengths, dy, dh_last)
+
+
+@given(generators, small_sizes)
+def test_the_rnn_s_gradients_match_finite_differences(rng, size):
+    z, R, b, lengths, h0, _, dy, dh_last = arrays(rng, size, 1)
+
+    def outputs(z, R, b):
+        hs, _, h_last = ops.rnn(z, R, b, lengths, h0)
+        return np.concatenate([hs, h_last[None]])
+
+    with ops.using("numpy"):
+        hs, hs_before, _ = ops.rnn(z, R, b, lengths, h0)
+        dz, db = ops.rnn_backward(hs, R, lengths, dy, dh_last)
+        both = np.concatenate([dy, dh_last[None]])
+        assert_gradient(dz, lambda z: outputs(z, R, b), z, both, rng)
+        assert_gradient(db, lambda b: outputs(z, R, b), b, both, rng)
+        assert_gradient(np.einsum("tndj,tndk->djk", dz, hs_before), lambda R: outputs(z, R, b), R, both, rng)
+
+
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 @given(generators, small_sizes)
 def test_gradients_match_finite_differences(cell, rng, size):

@@ -33,6 +33,11 @@ function inRows(values, width = 5) {
   return range(Math.ceil(values.length / width)).map((row) => values.slice(row * width, (row + 1) * width));
 }
 
+// An input of 1x1 is broadcast: its value stands at every place.
+function oneOfEach(layer, x, place) {
+  return layer.sources.map((_, input) => x(...place, input) ?? x(0, 0, place[2], input));
+}
+
 const RULES = {
   Conv2d(layer, x, place, [, , C]) {
     const [h, w] = layer.window.size, F = layer.shape[2], f = place[2], c = C / layer.settings.groups;
@@ -59,6 +64,10 @@ const RULES = {
   _Activation({ settings }, x, place) {
     const [formula, curve] = CURVES[settings.kind];
     return { lines: [`x = ${shown(x(...place))}`, `y = ${formula}`], result: curve(x(...place), settings.alpha) };
+  },
+  SiLU(layer, x, place) {
+    const value = x(...place);
+    return { lines: [`x = ${shown(value)}`, "y = x / (1 + exp(-x))"], result: value / (1 + Math.exp(-value)) };
   },
   BatchNorm({ arrays, settings }, x, place) {
     const [scale, offset, mean, variance] = ["scale", "offset", "mean", "variance"].map((key) => arrays[key][place[2]]);
@@ -95,11 +104,11 @@ const RULES = {
     return { lines: [`the value of channel ${c}`], result: x(i, j, c) };
   },
   Addition(layer, x, place) {
-    const values = layer.sources.map((_, input) => x(...place, input));
+    const values = oneOfEach(layer, x, place);
     return { lines: [values.map((value) => shown(value)).join(" + ")], result: sum(values) };
   },
   Multiplication(layer, x, place) {
-    const values = layer.sources.map((_, input) => x(...place, input));
+    const values = oneOfEach(layer, x, place);
     return { lines: [values.map((value) => shown(value)).join(" × ")], result: values.reduce((a, b) => a * b) };
   },
   Dropout: (layer, x, place) => ({ lines: ["prediction drops nothing"], result: x(...place) }),

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from deeplearn.ops.activation import ACTIVATIONS, A, B
-from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel
-from deeplearn.ops.cpu.native import inner
+from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel, optional
+from deeplearn.ops.cpu.native import given, inner
 from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, exp, expm1, first, lanes, load, store, where
 from deeplearn.ops.dispatch.memory import empty
 
 LINEAR, SIGMOID, TANH, TANH_OPT, RELU, LEAKY_RELU, ELU = range(len(ACTIVATIONS))
+SIGMOID_IS_ZERO = -80  # below this, to within 2e-35. `exp` never overflows, so `sigmoid` never quite gets there.
 
 
 @inner
@@ -88,3 +89,30 @@ def _activate_backward(
             elif kind != LINEAR:
                 d = d * (outside * inside - v * v * (inside / outside))
             store(dx, i, d, mask)
+
+
+def silu(x: np.ndarray) -> np.ndarray:
+    return silu_backward(x, None)
+
+
+def silu_backward(x: np.ndarray, dy: np.ndarray | None) -> np.ndarray:
+    out, work = empty(x.shape, x.dtype), x.size / 2
+    _silu(x, optional(dy, x.dtype), out, Grid.of(out, work), work=work)
+    return out
+
+
+@kernel
+def _silu(part: int, parts: int, x: Pointer, dy: Pointer, out: Pointer, grid: Grid) -> None:
+    """Write y to `out`, or dx if dy is given."""
+    top, bottom, left, right = block_of(part, parts, grid)
+    for row in range(top, bottom):
+        stop = row * grid.columns + right
+        for i in range(row * grid.columns + left, stop, COLUMNS * lanes(x)):
+            mask = first(stop - i, x)
+            if grid.large:
+                prefetch_ahead(x, i)
+                prefetch_ahead(dy if given(dy) else x, i)
+                prefetch_ahead(out, i)
+            v = load(x, i, mask)
+            s = where(v < SIGMOID_IS_ZERO, 0, sigmoid(v))
+            store(out, i, load(dy, i, mask) * (s + v * s * (1 - s)) if given(dy) else v * s, mask)

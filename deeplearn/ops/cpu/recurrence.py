@@ -1,4 +1,4 @@
-"""What the LSTM's and the GRU's kernels share. The whole loop over time is one launch.
+"""What the kernels of the RNN, LSTM and GRU share. The whole loop over time is one launch.
 
 A part takes one direction of some sequences, so parts never wait for each other. It lists its sequences longest first:
 at any step the real ones are then the first rows of its matrices, and padding costs no arithmetic. Vectors run along

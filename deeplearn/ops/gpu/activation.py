@@ -21,3 +21,12 @@ def activate(x: Array, kind: str, alpha: float = 0) -> Array:
 
 def activate_backward(y: Array, dy: Array, kind: str, alpha: float = 0) -> Array:
     return elementwise(FORMULAS[kind][1], alpha, y=y, dy=dy)
+
+
+def silu(x: Array) -> Array:
+    return elementwise("x / (1 + exp(-x))", x=x)
+
+
+def silu_backward(x: Array, dy: Array) -> Array:
+    s = f"({FORMULAS['sigmoid'][0]})"
+    return elementwise(f"dy * {s} * (1 + x * (1 - {s}))", x=x, dy=dy)

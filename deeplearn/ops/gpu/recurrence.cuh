@@ -1,4 +1,4 @@
-// What the LSTM and the GRU share. One block runs one sequence in one direction through all its steps, so time costs
+// What the recurrent layers share. One block runs one sequence in one direction through all its steps, so time costs
 // no launches. Thread j keeps the state of unit j, and all the THREADS share each product with R, of GATES blocks.
 
 struct Sequence {

@@ -1,4 +1,4 @@
-"""Launching the LSTM's and the GRU's kernels: one block for each sequence and direction. See recurrence.cuh."""
+"""Launching the recurrent layers' kernels: one block for each sequence and direction. See recurrence.cuh."""
 
 import functools
 import inspect

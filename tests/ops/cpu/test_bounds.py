@@ -141,6 +141,8 @@ def wild_indexes(draw):
         yield ops.lstm_backward(found[2], found[3], draw(2, 12, 3), whole(5), None, draw(4, 5, 2, 3), None)
         found = ops.gru(draw(4, 5, 2, 9), draw(2, 9, 3), draw(2, 9), whole(5), None)
         yield ops.gru_backward(found[2], found[3], found[1], draw(2, 9, 3), whole(5), draw(4, 5, 2, 3), None)
+        found = ops.rnn(draw(4, 5, 2, 3), draw(2, 3, 3), draw(2, 3), whole(5), None)
+        yield ops.rnn_backward(found[0], draw(2, 3, 3), whole(5), draw(4, 5, 2, 3), None)
         y, winner = ops.max_pool(draw(2, 4, 4, 3), window := ops.Window((2, 2), (2, 2)))
         yield ops.max_pool_backward(y, np.full_like(winner, wild), (2, 4, 4, 3), window)
     for wild in (np.nan, np.inf, -np.inf, 1e30, -1e30, 3e9):

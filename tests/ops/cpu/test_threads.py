@@ -24,7 +24,7 @@ def trained(_=None):
     net = dl.Network([*layers, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=0)
     images = np.moveaxis(x, -1, 0)
     net = dl.train(net, images, y, solver="adam", epochs=1, seed=0, verbose=False, device="cpu")
-    cells = [L.SequenceInput(28), L.LSTM(40), L.GRU(40, output="last")]
+    cells = [L.SequenceInput(28), L.LSTM(40), L.RNN(40), L.GRU(40, output="last")]
     reader = dl.Network([*cells, L.FullyConnected(10), L.Softmax(), L.Classification()], seed=0)
     rows = [image[: 5 + i % 20] for i, image in enumerate(images[:52])]
     reader = dl.train(reader, rows, y[:52], batch_size=26, epochs=1, seed=0, verbose=False, device="cpu")

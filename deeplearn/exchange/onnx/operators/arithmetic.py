@@ -1,5 +1,7 @@
 """Matrix products, sums and products of branches, and arithmetic with constants."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,7 +43,10 @@ def mat_mul(draft: Draft, x: Tensor, w: Constant) -> Tensor:
 
 def _merged(draft: Draft, kind: Callable[[int], L.Layer], parts: Sequence[Tensor]) -> Tensor:
     if len({x.dims for x in parts}) > 1:
-        raise Unsupported(f"it broadcasts between samples of {' and '.join(str(x.dims) for x in parts)}")
+        dims = max((x.dims for x in parts), key=math.prod)
+        if not all(x.dims in (dims, (*dims[:1], *[1] * (len(dims) - 1))) for x in parts):
+            raise Unsupported(f"it broadcasts between samples of {' and '.join(str(x.dims) for x in parts)}")
+        return draft.add(kind(len(parts)), *map(draft.shaped, parts), dims=dims)  # one number a channel, over a map
     if len(parts) == 1:
         return parts[0]
     alike = [draft.shaped(x, draft.shapes[parts[0].layer]) for x in parts]
@@ -69,6 +74,10 @@ def sub(draft: Draft, a: Any, b: Any) -> Tensor:
 @reads("Mul")
 def mul(draft: Draft, a: Any, b: Any) -> Tensor:
     tensors, constants = _tensors_and_constants([a, b])
+    for x, gate in itertools.permutations(tensors, 2):
+        is_sigmoid_of_x = isinstance(draft.layers[gate.layer], L.Sigmoid) and draft.sources[gate.layer] == [x.layer]
+        if is_sigmoid_of_x and gate.dims == x.dims:
+            return draft.add(L.SiLU(), x, dims=x.dims)  # which ONNX writes as x sigmoid(x)
     product = _merged(draft, L.Multiplication, tensors)
     return draft.affine(product, constants[0], 0) if constants else product
 
