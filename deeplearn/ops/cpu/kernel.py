@@ -87,7 +87,7 @@ class kernel:
     def __call__(self, *args: Any, work: float, parts: int = 0, changes: Sequence[np.ndarray] = ()) -> None:
         """`work` is a rough count of CPU cycles. `changes` lists the arrays, other than new ones, that it writes to."""
         kinds: list[Any] = []
-        words, tables, arrays = [0, parts or part_count(work)], [], []
+        words, tables, arrays, pointers = [0, parts or part_count(work)], [], [], []
         for arg in args:
             kind: Any = type(arg)
             if kind is int:
@@ -95,10 +95,12 @@ class kernel:
             elif isinstance(arg, _ARRAYS):
                 array = arg.array if isinstance(arg, Strided) else _contiguous(arg)
                 kind = array.dtype
+                pointers.append(len(words))
                 words.append(address(array) if array.size else 0)
                 arrays.append(array)
             elif isinstance(arg, Workspace):
                 kind = (Workspace, arg.array.dtype)
+                pointers.append(len(words))
                 words += address(arg.array), arg.array.shape[1]
                 arrays.append(arg.array)
             elif isinstance(arg, float):
@@ -118,7 +120,7 @@ class kernel:
             words += table
 
         words[0] = self._entry(tuple(kinds))
-        launch = Launch(words, work)
+        launch = Launch(words, work, pointers)
         if (recording := current_recording.get()) is not None:
             recording.note(launch, arrays, changes)
         launch.run()

@@ -21,6 +21,7 @@ from deeplearn.ops.dispatch.signals import holding_interrupts
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 SCRATCH = 8192  # the length of the array that `scratch` gives
 _I64 = ir.IntType(64)
+_MAX_AXES = 64  # of a NumPy array
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -28,11 +29,11 @@ def inner(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
-def compile_for_python(function: Any, signature: str) -> Any:
-    """Compile `function`, or load it from the cache. Python can call the result, which releases the GIL."""
+def compile_for_python(function: Any, signature: str, nogil: bool = True) -> Any:
+    """Compile `function`, or load it from the cache. Python can call the result. With `nogil`, it releases the GIL."""
     with holding_interrupts():  # Ctrl-C inside numba or LLVM is swallowed, or leaves them broken
         copy, entry = _with_cache_entry(function, function, signature)
-        compiled = numba.njit(nogil=True, **OPTIONS)(copy)
+        compiled = numba.njit(nogil=nogil, **OPTIONS)(copy)
         compiled._cache = entry
         compiled.compile(signature)
         compiled.disable_compile()
@@ -112,6 +113,26 @@ def pointer_to(array: Any) -> Any:
 
 
 @instruction
+def pointer_at(address: Any) -> Any:
+    """Return the pointer to the int64 at this address."""
+    return types.CPointer(types.int64), lambda builder, value: builder.inttoptr(value, _I64.as_pointer())
+
+
+@instruction
+def address_of_item(list_address: Any, index: Any) -> Any:
+    """Return items[index].ctypes.data for a Python list of arrays, given id(items). The caller must hold the GIL."""
+
+    def emit(builder: Any, where: Any, i: Any) -> Any:
+        python = builder.context.get_python_api(builder)
+        item = python.list_getitem(builder.inttoptr(where, python.pyobj), i)
+        unboxed = builder.context.make_array(types.Array(types.uint8, _MAX_AXES, "A"))(builder.context, builder)
+        python.numba_array_adaptor(item, builder.bitcast(unboxed._getpointer(), python.voidptr))
+        return builder.ptrtoint(unboxed.data, _I64)
+
+    return types.int64, emit
+
+
+@instruction
 def opaque(number: Any) -> Any:
     """Return the number, hidden from the optimiser. That stops it unrolling a loop that has no spare register."""
     kind = ir.FunctionType(_I64, [_I64])
@@ -130,6 +151,14 @@ def atomic_read(counters: Any, at: Any) -> Any:
 
 
 @instruction
+def atomic_write(counters: Any, at: Any, value: Any) -> Any:
+    def emit(builder: Any, p: Any, i: Any, n: Any) -> None:
+        builder.store_atomic(n, builder.gep(p, [i]), "release", 8)
+
+    return types.none, emit
+
+
+@instruction
 def atomic_add(counters: Any, at: Any, amount: Any) -> Any:
     return types.int64, lambda builder, p, i, n: builder.atomic_rmw("add", builder.gep(p, [i]), n, "acq_rel")
 
@@ -139,7 +168,7 @@ def atomic_advance(counters: Any, at: Any, seen: Any) -> Any:
     """Add one to a counter if it still holds `seen`, and tell whether it did."""
 
     def emit(builder: Any, p: Any, i: Any, old: Any) -> Any:
-        result = builder.cmpxchg(builder.gep(p, [i]), old, builder.add(old, _I64(1)), "monotonic", "monotonic")
+        result = builder.cmpxchg(builder.gep(p, [i]), old, builder.add(old, _I64(1)), "acq_rel", "monotonic")
         return builder.extract_value(result, 1)
 
     return types.boolean, emit

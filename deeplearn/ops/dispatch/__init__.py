@@ -1,6 +1,7 @@
 """The runtime behind `ops`. It decides what runs, and where. It holds no maths.
 
 operations.py  checks an operation's arrays, and calls its definition or the kernel that stands in for it
+outlines.py    describes arguments without their values, for the launch plans of cpu/plans.py
 originals.py   tells unedited code from edited code
 devices.py     chooses the back end
 replay.py      repeats a step without its Python

@@ -97,9 +97,9 @@ class Pool:
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         count = math.prod(shape)
-        nbytes = _rounded(count * dtype.itemsize)
-        if nbytes <= TINY and not self.replayed:  # NumPy is quicker, but a replay needs arrays to stay in place
+        if count * dtype.itemsize <= TINY and not self.replayed:  # NumPy is quicker, but moves a replay's arrays
             return np.empty(shape, dtype)
+        nbytes = _rounded(count * dtype.itemsize)
         if shape not in self._chunks and TINY < nbytes <= min(LARGEST_SHAPE, self._room_for_shapes):
             self._chunks[shape], self._room_for_shapes = [], self._room_for_shapes - nbytes
         shared = nbytes >= LARGE and shape not in self._chunks
@@ -127,7 +127,7 @@ _pool: ContextVar[Pool | None] = ContextVar("pool", default=None)
 @contextlib.contextmanager
 def reusing(pool: Pool | None = None) -> Iterator[None]:
     """Take results from `pool` within a block: by default the pool already in use, or else a new one."""
-    token = _pool.set(pool or _current_pool())
+    token = _pool.set(pool or current_pool())
     try:
         yield
     finally:
@@ -136,7 +136,7 @@ def reusing(pool: Pool | None = None) -> Iterator[None]:
 
 def pool_for_steps() -> Pool:
     """The pool of this call's recorded steps. Nothing else may live there, since a replay writes without asking."""
-    pool = _current_pool()
+    pool = current_pool()
     if pool.for_steps is None or pool.for_steps.is_spoiled:
         pool.for_steps = Pool(replayed=True)
     return pool.for_steps
@@ -144,9 +144,9 @@ def pool_for_steps() -> Pool:
 
 def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """A C-ordered array whose values are not set."""
-    return _current_pool().empty(shape, np.dtype(dtype))
+    return current_pool().empty(shape, np.dtype(dtype))
 
 
-def _current_pool() -> Pool:
+def current_pool() -> Pool:
     pool = _pool.get()
     return pool if pool is not None and pool.thread == threading.get_ident() else Pool()

@@ -45,6 +45,10 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
         defaults = plain.__defaults__ or ()
         passed: dict[tuple, bool] = {}  # the outlines of arrays that have passed, and whether they were on the GPU
 
+        @functools.cache
+        def planner() -> Any:
+            return importlib.import_module("deeplearn.ops.cpu.plans").Planner(check_and_run)
+
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
             missing = len(names) - len(args)
@@ -54,6 +58,11 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
                 args = bound.args
             elif missing:
                 args += defaults[-missing:]
+            if current_device() == "cpu" and not is_debugging() and definition.is_original():
+                return planner().call(args)  # which skips check_and_run for arguments like those that it has passed
+            return check_and_run(*args)
+
+        def check_and_run(*args: Any) -> Any:
             outlines = tuple([_outline(args[position]) for position, _, _ in declared])
             if (gpu := passed.get(outlines)) is None:
                 if len(passed) > MAX_REMEMBERED:

@@ -61,22 +61,25 @@ class Definition:
         return self._is_original
 
     def _names_are_unchanged(self) -> bool:
-        return all(namespace.get(name) is value for namespace, name, value in self._names)
+        for namespace, name, value in self._names:  # noqa: SIM110 (every operation asks, and `all` takes twice as long)
+            if namespace.get(name) is not value:
+                return False
+        return True
 
     def digest(self) -> str:
-        names: list[tuple[Mapping[str, Any], str, Any]] = []
+        names = {}
         parts, waiting = [], [self.function]
         for function in waiting:  # the list grows as calls are found
             parts.append(_syntax_of(function.__code__))
             for namespace, name in _names_used_by(function):
-                names.append((namespace, name, namespace[name]))
+                names[id(namespace), name] = namespace, name, namespace[name]
                 value = _unwrapped(namespace[name])
                 if not _is_followed(value):
                     parts.append(f"{name} = {_in_words(value)}")
                 elif isinstance(value, FunctionType):
                     parts.append(f"{name} = {value.__name__}")
                     waiting += [] if value in waiting else [value]
-        self._names = names
+        self._names = list(names.values())
         return _hashed("\n".join(parts))
 
 

@@ -20,6 +20,7 @@ from deeplearn.ops.dispatch import originals
 TRUSTED_PACKAGES = {"numpy", "numba", "llvmlite", "cupy", "cupyx", "cupy_backends"}
 TRUSTED_PACKAGES |= sys.stdlib_module_names - {"unittest"}  # a mock counts its calls
 
+_MONITORING = getattr(sys, "monitoring", None)  # what debuggers may use from Python 3.12 on
 _watch: ContextVar["Watch | None"] = ContextVar("watch", default=None)
 
 
@@ -41,8 +42,7 @@ def is_debugging() -> bool:
         package = getattr(tracer, "__module__", None) or type(tracer).__module__
         if not package.startswith(("coverage", "pydevd", "_pydevd")):
             return True
-    monitoring = getattr(sys, "monitoring", None)  # what debuggers may use from Python 3.12 on
-    if monitoring is not None and monitoring.get_tool(monitoring.DEBUGGER_ID) not in (None, "pydevd"):
+    if _MONITORING is not None and _MONITORING.get_tool(_MONITORING.DEBUGGER_ID) not in (None, "pydevd"):
         return True
     # pydevd serves VS Code and PyCharm. A hosted notebook may keep it attached, so it counts only with a breakpoint.
     debugger = sys.modules["pydevd"].get_global_debugger() if "pydevd" in sys.modules else None

@@ -20,6 +20,7 @@ from deeplearn import ops
 from deeplearn.inspection import back_ends
 from deeplearn.ops import cpu
 from deeplearn.ops.cpu import kernel as launching
+from deeplearn.ops.cpu import plans
 from deeplearn.ops.dispatch import memory
 from tests.reliability.isolation import failures, needs_linux
 
@@ -65,6 +66,7 @@ def run_guarded(case, dtype, side):
         mock.patch.object(memory.Pool, "empty", lambda _, shape, dtype: guarded(shape, dtype, side)),
         mock.patch.object(ops, "to_device", lambda array, copy=False: guarded_copy(array, side)),
         mock.patch.object(launching.kernel, "__call__", guarded_launch),
+        mock.patch.object(plans.Planner, "call", lambda planner, args: planner.function(*args)),
         ops.using("cpu"),
     ):
         for _ in case(back_ends.Draw(dtype)):
