@@ -36,6 +36,7 @@ nav:
   - Layer networks:
       - Layers and graphs: layer-networks.md
       - Training: training.md
+      - Losses: losses.md
       - Your own layers: own-layers.md
       - Sequences: sequences.md
       - Signals: signals.md

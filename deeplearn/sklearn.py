@@ -14,7 +14,7 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.classifiers import Pipeline, deepnet, mlp, nnrbf
 from deeplearn.data.columns import column_names, named
-from deeplearn.data.scores import best_class
+from deeplearn.data.scores import best_class, class_probabilities
 from deeplearn.network import Network, train
 from deeplearn.toolbox import CNN
 from deeplearn.toolbox.cnn.cnntest import collect
@@ -163,7 +163,7 @@ class _NetworkEstimator(_Estimator):
 
 
 class NetworkClassifier(_SoftmaxClassifier, _NetworkEstimator):
-    """dl.train, for a network that ends in L.Classification().
+    """dl.train, for a network that ends in L.Classification() or L.BinaryClassification().
 
     `network` is a Network, a list of layers, or a function of (one sample's shape, the number of outputs) that gives
     either. The default has one hidden layer. `options` holds any further options of dl.train.
@@ -176,6 +176,14 @@ class NetworkClassifier(_SoftmaxClassifier, _NetworkEstimator):
         if net.classes is None:
             raise ValueError("The network must end in L.Classification(). For L.Regression(), use NetworkRegressor.")
         return net
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        rows = _as_input(self.model_, _validated(self, X, reset=False))
+        return self.model_.classify(rows, device=self.device).astype(self.classes_.dtype)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return class_probabilities(self._outputs(X))
 
 
 class NetworkRegressor(RegressorMixin, _NetworkEstimator):

@@ -15,7 +15,7 @@ from deeplearn.data import Preparation
 from deeplearn.data.picture_files import find_pictures
 from deeplearn.data.picture_reader import read_each
 from deeplearn.data.scale import as_floats
-from deeplearn.data.scores import best_class
+from deeplearn.data.scores import best_class, class_probabilities
 from deeplearn.toolbox.cnn.network import CNN
 
 BATCH_SIZE = 64
@@ -100,7 +100,8 @@ def _scores(net: dl.Network | CNN, pictures: np.ndarray, device: str) -> np.ndar
     """Return the scores (N, classes) of uint8 pictures (N, H, W, C)."""
     if isinstance(net, CNN):
         return dl.cnnff(*cnn_and_images(net, pictures), device=device).o.T
-    return net.predict_checked(net[0].read(pictures, net.dtype, training=False, from_files=True), device)
+    x = net[0].read(pictures, net.dtype, training=False, from_files=True)
+    return class_probabilities(net.predict_checked(x, device))
 
 
 def picture_files(paths: list[Path]) -> list[Path]:

@@ -32,12 +32,36 @@ def mean_class_error(true: Any, predicted: Any) -> float:
 
 def best_class(scores: np.ndarray) -> np.ndarray:
     """Return the argmax along the last axis, and refuse NaN. The first of equal scores wins."""
+    refuse_nan(scores)
+    return scores.argmax(axis=-1)
+
+
+def refuse_nan(scores: np.ndarray) -> None:
     if np.isnan(scores).any():
         raise ValueError(
             "The scores are not numbers (NaN), so no class is the best. Either the weights hold NaN, or x holds values "
             "so large that the arithmetic overflows."
         )
-    return scores.argmax(axis=-1)
+
+
+def class_probabilities(p: np.ndarray) -> np.ndarray:
+    """Return a column for each class. A single column is the probability of the second of two classes.
+
+    >>> class_probabilities(np.array([[0.25]]))
+    array([[0.75, 0.25]])
+    """
+    return np.concatenate([1 - p, p], axis=-1) if p.shape[-1] == 1 else p
+
+
+def output_labels(classes: np.ndarray | None, count: int) -> np.ndarray:
+    """Return the class that each of a model's outputs stands for, or else its number.
+
+    >>> output_labels(np.array(["ham", "spam"]), 1), output_labels(None, 2)
+    (array(['spam'], dtype='<U4'), array([0, 1]))
+    """
+    if classes is not None and (len(classes), count) in ((count, count), (2, 1)):
+        return classes[-count:]
+    return np.arange(count)
 
 
 def counts_and_classes(

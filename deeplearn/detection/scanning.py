@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from deeplearn import checks, ops
+from deeplearn.data.scores import output_labels
 from deeplearn.detection import whole_image
 from deeplearn.detection.backbone import image_network
 from deeplearn.detection.boxes import Detections, centres, suppress
@@ -132,7 +133,7 @@ def scan(
             if scaled.shape[0] >= h and scaled.shape[1] >= w:
                 scores = whole.scores(scaled) if whole else each_window(net, scaled, step, chosen)
                 levels.append(Level(scale, scores, np.array([-margin, -margin, w, h]) / factors, step / factors[:2]))
-    return Scan(levels, np.arange(shape[0]) if net.classes is None else net.classes, image.shape[:2])
+    return Scan(levels, output_labels(net.classes, shape[0]), image.shape[:2])
 
 
 def each_window(net: Network, image: np.ndarray, step: int, device: str = "auto") -> np.ndarray:

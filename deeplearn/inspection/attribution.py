@@ -17,6 +17,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.conversion import as_network, converted_layer
 from deeplearn.data.scale import as_floats
+from deeplearn.data.scores import output_labels
 from deeplearn.layers import Context, ImageInput, Softmax
 from deeplearn.layers.activation import _Activation
 from deeplearn.network import Network
@@ -128,7 +129,7 @@ def _prepared(net: Any, x: Any, label: Any) -> tuple[Network, Any, np.ndarray | 
         return net, images, None
     count = images.shape[0]
     classes = getattr(original, "classes", None)  # a toolbox CNN has only numbered outputs
-    known = list(range(outputs)) if classes is None else classes.tolist()
+    known = output_labels(classes, outputs).tolist()
     if np.size(label) not in (1, count):
         raise ValueError(f"Give one label, or one for each of the {count} images, not {np.size(label)}.")
     places = [known.index(checks.one_of("label", each, known)) for each in np.ravel(label).tolist()]

@@ -121,6 +121,11 @@ def losses(draw: Draw, classes: int = 10, samples: int = 37) -> Iterator[Any]:
     yield ops.softmax_cross_entropy(z, labels, weights)
     yield ops.cross_entropy(p, labels)
     yield ops.squared_error(z, p, samples)
+    yield ops.absolute_error(z, p)
+    yield ops.one_hot(labels, classes, draw.dtype)
+    t = ops.softmax(draw(classes, samples))
+    yield *ops.soft_target_loss(p, t), *ops.soft_target_loss_from_logits(z, t, weights, 0.1)
+    yield *ops.binary_cross_entropy(p, t), *ops.binary_cross_entropy_from_logits(z, t)
     yield ops.soft_cross_entropy(z, draw.positive(classes, samples)), ops.sparsity_slope(p[:, 0], 0.05, 3)
 
 

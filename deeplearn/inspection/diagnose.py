@@ -103,7 +103,7 @@ def diagnose(
     x, y = _sample(net, x, y, seed, training=not history)
     data = net.checked_data(x, y)
     layers, loss = measure(net, data, seed)
-    guessing = guessing_loss(data)
+    guessing = guessing_loss(net, data, seed)
     options = _training_options(original, learn_rate, solver)
     for vitals in layers.values():
         if vitals.weight and vitals.gradient is not None and options:
@@ -150,7 +150,7 @@ def _sample(net: Network, x: Any, y: Any, seed: int, training: bool = False) -> 
     if data.length <= count:
         return x, y
     rows = np.sort(np.random.default_rng(seed).choice(data.length, count, replace=False))
-    return picked(x, rows, len(net.graph.inputs)), picked(y, rows, len(net.graph.losses))
+    return picked(x, rows, len(net.graph.inputs)), picked(y, rows, len(net.graph.supervised))
 
 
 def _training_options(net: Any, learn_rate: float | None, solver: str | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from deeplearn import layers as L
 from deeplearn.inspection.explain import explain
 from deeplearn.inspection.explanation import Explanation, array_text
 from deeplearn.network import Network
+from deeplearn.network.data import samples_first
 from deeplearn.toolbox import cnnbp, cnnff, cnnsetup
 
 ATTEMPTS = 20  # at an answer other than 0, which could be guessed
@@ -87,8 +88,8 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     low, high = (0, example.symbols) if example.symbols else (-2, 4)
     x: Any = tuple(rng.integers(low, high, (N, *size)).astype(float) for _ in net.graph.inputs)
     x, targets = x if len(x) > 1 else x[0], None
-    if of != "y" and isinstance(layer, L.Classification):
-        targets = rng.integers(size[0], size=N)
+    if of != "y" and isinstance(layer, L.LabelOutput):
+        targets = _random_labels(layer, net.trace(x)["layer"].y, rng)
     elif of != "y":  # targets that make dy whole
         y = list(net.trace(x, training=True).values())[-1].y
         targets = y - rng.integers(-2, 3, y.shape) * (N * size[0] if y.ndim == 3 else N)
@@ -103,6 +104,11 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     )
 
 
+def _random_labels(layer: L.LabelOutput, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    places = samples_first(layer.random_targets(samples_first(y).shape, rng))
+    return places if layer.classes is None else layer.classes[places.astype(int)]
+
+
 def network_around(layer: L.Layer, size: tuple[int, ...], dtype: Any = np.float64) -> Network:
     """Return the smallest network that holds the layer, under the name "layer", for samples of this size."""
 
@@ -112,7 +118,9 @@ def network_around(layer: L.Layer, size: tuple[int, ...], dtype: Any = np.float6
         return (L.SequenceInput if len(size) == 2 else L.FeatureInput)(size[-1], name=name)
 
     layer.name = "layer"
-    before = [start("in0")] * bool(layer.input_count) + [L.Softmax()] * isinstance(layer, L.Classification)
+    before = [start("in0")] * bool(layer.input_count)
+    if isinstance(layer, L.Output) and layer.activation_type:
+        before.append(layer.activation_type())
     others = [f"in{i}" for i in range(1, layer.input_count)]
     chain = [*before, layer] + [L.Regression()] * (not isinstance(layer, L.Output))
     chains = [chain, *([start(name)] for name in others)]

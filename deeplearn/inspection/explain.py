@@ -55,23 +55,23 @@ def _of_network(
     if (count := Data.of(net.graph, net.dtype, x).length) > MAX_SAMPLES:
         raise ValueError(f"explain keeps every value of up to {MAX_SAMPLES} samples, but x has {count}. Pass a slice.")
     trace, name = net.trace(x, targets), path + mark + call
-    record = trace[name]
+    record, has_loss = trace[name], trace.loss is not None
     arrays = {f"d{parameter}": record.gradients.get(parameter) for parameter in own.parameter_names}
     arrays |= (
         {"dx": record.dx} if not isinstance(record.dx, tuple) else {f"dx[{i}]": d for i, d in enumerate(record.dx)}
     )
     arrays = {"y": record.y} | {key: array for key, array in arrays.items() if array is not None}
-    if targets is None and of not in (None, "y"):
+    if not has_loss and of not in (None, "y"):
         raise ValueError(f"Without targets there are no gradients, so `of` can only be 'y', not {of!r}. Add targets=.")
     of = checks.one_of("of", of or next((key for key in arrays if key != "y"), "y"), arrays)
     index = checked_index(f"{of} of {name!r}", index, unpacked(arrays[of])[0].shape)
     part = int(of[3:-1]) if of.startswith("dx[") else 0
-    at = Question(of.partition("[")[0], index, record, part, targets is not None, trace.lengths)
+    at = Question(of.partition("[")[0], index, record, part, has_loss, trace.lengths)
     if isinstance(own, Block) and of == "y":
         inner = [key for key in trace if key.startswith(path + "/") and np.array_equal(trace[key].y, record.y)]
         if inner:
             return _of_network(net, x, inner[-1], index, targets, "y", converted)
-    if path in net.graph.losses and targets is not None:
+    if path in net.graph.supervised and has_loss:
         with ops.using("numpy"):
             batch = net.checked_data(x, targets).one_batch()
         at.targets = samples_first(batch[1][path])

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn import checks, ops
+from deeplearn import checks
 from deeplearn.classifiers.examples import Examples
 from deeplearn.classifiers.features import values
 from deeplearn.classifiers.mlp import PerceptronLearner
 from deeplearn.classifiers.pipeline import Pipeline
 from deeplearn.finite_differences import Arrays, Differentiable
-from deeplearn.layers import Classification, Context, Layer, Output, Value
+from deeplearn.layers import Context, LabelOutput, Layer, Output, Value
 from deeplearn.network import Network
 from deeplearn.network.forward import forward
 from deeplearn.network.observer import Observation, Observer
@@ -84,7 +84,7 @@ class OfLayer(_OnTape):
         self._build(rng)
         super().__init__(self.layer.walk(), context)
         self.inputs = ["x"] if len(self.x) == 1 else [f"x[{i}]" for i in range(len(self.x))]
-        self.targets = self._targets(targets, rng) if isinstance(layer, Output) else None
+        self.targets = self._targets(self.layer, targets, rng) if isinstance(self.layer, Output) else None
         if symbols := layer.small_example().symbols:  # its inputs are symbols, which have no gradient
             self.x[0] = np.floor(self.x[0]) % symbols
         else:
@@ -117,12 +117,19 @@ class OfLayer(_OnTape):
                 for name in part.parameter_names:
                     getattr(part, name)[...] += rng.normal(0, 0.1, getattr(part, name).shape)
 
-    def _targets(self, given: Any, rng: np.random.Generator) -> np.ndarray:
-        shape = (*self.layer.output_shape([self.x[0].shape[:-1]]), self.x[0].shape[-1])
-        if not isinstance(self.layer, Classification):
-            return np.asarray(rng.normal(size=shape) if given is None else given, np.float64)
-        self.x[0] = ops.softmax(self.x[0]) if self.x[0].min() <= 0 else self.x[0]
-        return np.asarray(rng.integers(shape[0], size=shape[1:]) if given is None else given, np.int32)
+    def _targets(self, layer: Output, given: Any, rng: np.random.Generator) -> np.ndarray:
+        shape = (*layer.output_shape([self.x[0].shape[:-1]]), self.x[0].shape[-1])
+        if layer.activation_type and not 0 < self.x[0].min() <= self.x[0].max() < 1:
+            self.x[0], _ = layer.activation_type().forward(self.x[0], Context())  # the loss takes probabilities
+        example = layer.random_targets(shape, rng)
+        if given is None:
+            return example
+        given = np.asarray(given)
+        if isinstance(layer, LabelOutput) and given.dtype.kind == "U":  # labels that are numbers are taken as indexes
+            given = layer.column(given, shape[:-1], np.dtype(np.float64)).data.T
+        if given.shape == shape or example.dtype.kind == "f":
+            return np.array(given, np.float64, ndmin=len(shape) if isinstance(layer, LabelOutput) else 0)
+        return given.astype(np.int32)
 
 
 class OfNetwork(_OnTape):

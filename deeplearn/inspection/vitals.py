@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import Block, Context, Layer
+from deeplearn.layers import Block, Context, Layer, Value
 from deeplearn.network import Network
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
@@ -45,17 +45,23 @@ def measure(net: Network, data: Data, seed: int) -> tuple[dict[str, Vitals], flo
         return {seen.path: _vitals(seen, ctx, gradients) for seen in calls}, sum(float(r[0]) for r in reports.values())
 
 
-def guessing_loss(data: Data) -> float:
-    """The loss of the best answer that ignores x: the labels' entropy, or half the targets' variance."""
+def guessing_loss(net: Network, data: Data, seed: int) -> float:
+    """The loss of an answer that ignores x, such as the labels' entropy or half the targets' variance."""
     total = 0.0
-    with ops.using("numpy"):
-        for t in data.one_batch()[1].values():
-            if t.dtype.kind == "i":
-                shares = np.unique(t[t >= 0], return_counts=True)[1] / (t >= 0).sum()
-                total -= (shares * np.log(shares)).sum()
+    with ops.using("auto"), np.errstate(all="ignore"):
+        inputs, targets = data.one_batch()
+        tape = Tape(Context(True, seed=seed))
+        outputs, _ = forward(net.graph, tape, inputs, keep=list(targets))
+        for (name, t), output in zip(targets.items(), outputs, strict=True):
+            layer, y = net.graph.losses[name], output.array
+            if y.ndim == 3 and tape.ctx.lengths is not None:
+                is_real = np.arange(y.shape[1])[:, None] < tape.ctx.lengths  # (T, N)
+                answer = layer.guess(y[:, is_real], t[..., is_real])[:, None]
             else:
-                total += (t.reshape(len(t), -1) if data.sequences else t).var(axis=-1, dtype=float).sum() / 2
-    return float(total)
+                answer = layer.guess(y, t)
+            guesses = np.array(np.broadcast_to(answer[..., None], y.shape), y.dtype, order="C")
+            total += float(tape.loss(layer, Value(guesses), t)[0])
+    return total
 
 
 def _vitals(seen: Observation, ctx: Context, gradients: Gradients) -> Vitals:

@@ -1,8 +1,10 @@
 """The layers of a `Network`, a file for each family. Import this as `from deeplearn import layers as L`."""
 
 from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
+from deeplearn.layers.binary_classification import BinaryClassification
 from deeplearn.layers.block import Block, Value
 from deeplearn.layers.bottleneck import BottleneckBlock
+from deeplearn.layers.classification import Classification
 from deeplearn.layers.context import Context
 from deeplearn.layers.conv import Conv2d
 from deeplearn.layers.conv1d import Conv1d, GlobalAveragePool1d
@@ -14,12 +16,14 @@ from deeplearn.layers.fixed import Reshape, Scaling
 from deeplearn.layers.flatten import Flatten
 from deeplearn.layers.input import FeatureInput, ImageInput, Input
 from deeplearn.layers.l2_norm import L2Norm
+from deeplearn.layers.label_output import LabelOutput
 from deeplearn.layers.layer import Layer
 from deeplearn.layers.merge import Addition, Concatenation, Multiplication
 from deeplearn.layers.normalization import BatchNorm, GroupNorm
-from deeplearn.layers.output import Classification, Output, Regression
+from deeplearn.layers.output import Output
 from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
 from deeplearn.layers.recurrent import GRU, LSTM, RNN, BiLSTM
+from deeplearn.layers.regression import AbsoluteError, Regression
 from deeplearn.layers.residual import ResidualBlock
 from deeplearn.layers.sequence_input import SequenceInput
 from deeplearn.layers.slicing import Slice

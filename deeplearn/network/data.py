@@ -12,6 +12,7 @@ from deeplearn.data import as_folder
 from deeplearn.data.scale import read_targets
 from deeplearn.data.sequences import Sequences
 from deeplearn.layers import Classification, ImageInput, Sigmoid
+from deeplearn.layers.layer import Shape
 from deeplearn.network import sequence_data
 from deeplearn.network.graph import Graph
 from deeplearn.network.shapes import Extent
@@ -23,6 +24,7 @@ from deeplearn.training.sequence_samples import Batching, SequenceSamples
 class Data(NamedTuple):
     inputs: dict[str, list[Column]]  # by the layer's name
     targets: dict[str, Column]
+    by_sequence: tuple[str, ...] = ()  # the outputs whose loss counts sequences, even with a target at every step
 
     @classmethod
     def of(cls, graph: Graph, dtype: np.dtype, x: Any, training: bool = False) -> "Data":
@@ -41,35 +43,44 @@ class Data(NamedTuple):
         layers = graph.losses
         if not layers:
             raise ValueError("The network has no loss. End it with L.Softmax(), L.Classification() or L.Regression().")
-        if y is None:
+        if y is None and graph.supervised:
             x = as_folder(x) if len(graph.inputs) == 1 else None
             if x is None or x.labels is None:
                 raise ValueError("There are no labels or targets for x. Give them after it, as (x, labels).")
             y = x.labels
-        data, targets = cls.of(graph, dtype, x, training), {}
-        for name, given in _by_name("targets", y, list(layers)).items():
-            shape = extents[name][0].shape
-            if data.sequences and len(shape) == 2:
-                column = sequence_data.step_targets(graph, layers[name], shape, data.sequences, given, dtype, training)
-                targets[name] = column
-                continue
-            try:
-                if training:
-                    layers[name].adapt(given, shape)
-                column = layers[name].column(given, shape, dtype)
-            except ValueError:
-                if data.sequences:
-                    sequence_data.require_one_each(name, data.sequences, given)
-                raise
-            is_picture = len(shape) == 3 and shape[1:] != (1, 1)
-            is_in_0_to_1 = isinstance(graph.layers[graph.feeding(name)[0].layer], Sigmoid)
-            values = read_targets(column.data, may_be_pixels=is_picture or is_in_0_to_1)
-            targets[name] = dataclasses.replace(column, data=values)
+        data, given = cls.of(graph, dtype, x, training), _targets_by_name(graph, y)
+        targets = {
+            name: data._target_column(graph, name, extents[name][0].shape, given.get(name), dtype, training)
+            for name in layers
+        }
         if training and len(graph.inputs) == len(layers) == 1:
             [(name, start)], [end] = graph.inputs.items(), layers.values()
             if isinstance(start, ImageInput) and isinstance(end, Classification):
                 start.notice_digits(_by_name("x", x, [name])[name], data.inputs[name][0].data, end.classes)
-        return cls(data.inputs, targets)._counted()
+        by_sequence = tuple(name for name, layer in layers.items() if not layer.averages_steps)
+        return cls(data.inputs, targets, by_sequence)._counted()
+
+    def _target_column(
+        self, graph: Graph, name: str, shape: Shape, given: Any, dtype: np.dtype, training: bool
+    ) -> Column:
+        """A layer that takes no targets gets a zero for each sample or step, so that every output has a column."""
+        layer, sequences = graph.losses[name], self.sequences
+        if sequences and len(shape) == 2:
+            return sequence_data.step_targets(graph, layer, shape, sequences, given, dtype, training)
+        if not layer.takes_targets:
+            return Column(np.zeros((self.length, 1), dtype), dtype)
+        try:
+            if training:
+                layer.adapt(given, shape)
+            column = layer.column(given, shape, dtype)
+        except ValueError:
+            if sequences:
+                sequence_data.require_one_each(name, sequences, given)
+            raise
+        is_picture = len(shape) == 3 and shape[1:] != (1, 1)
+        before = graph.layers[graph.feeding(name)[0].layer]
+        is_in_0_to_1 = isinstance(before, Sigmoid) or layer.activation_type is Sigmoid
+        return dataclasses.replace(column, data=read_targets(column.data, may_be_pixels=is_picture or is_in_0_to_1))
 
     @classmethod
     def of_checked(cls, graph: Graph, dtype: np.dtype, x: np.ndarray) -> "Data":
@@ -96,10 +107,12 @@ class Data(NamedTuple):
         return int(self.sequences.lengths.sum()) if self.sequences else self.length
 
     def weights(self, rows: np.ndarray) -> list[int]:
-        """For each output, how many targets these samples have."""
+        """For each output, how many of these samples or of their steps its loss is a mean over."""
         return [
-            int(column.data.lengths[rows].sum()) if isinstance(column.data, Sequences) else len(rows)
-            for column in self.targets.values()
+            int(column.data.lengths[rows].sum())
+            if isinstance(column.data, Sequences) and name not in self.by_sequence
+            else len(rows)
+            for name, column in self.targets.items()
         ]
 
     def samples(self, batching: Batching | None = None) -> Samples:
@@ -162,6 +175,16 @@ def x_and_targets(validation: Any) -> tuple[Any, Any]:
     """Validation data is a pair, or a folder of pictures that brings its own labels."""
     x, targets = validation if isinstance(validation, tuple | list) and len(validation) == 2 else (validation, None)
     return x, targets
+
+
+def _targets_by_name(graph: Graph, y: Any) -> dict[str, Any]:
+    names = graph.supervised
+    others = [name for name in graph.losses if name not in names]
+    has_gaps = isinstance(y, tuple | list) and len(y) == len(graph.losses) and any(item is None for item in y)
+    if others and y is not None and (has_gaps or not names):
+        fix = f"Give targets only for {names}." if names else "Leave the targets out."
+        raise ValueError(f"The output layers {others} take no targets. {fix}")
+    return _by_name("targets", y, names) if names else {}
 
 
 def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.columns import matched_columns
 from deeplearn.data.sequences import read_sequences
-from deeplearn.layers import Classification, Context, SequenceInput
+from deeplearn.layers import Classification, Context, LabelOutput, SequenceInput
 from deeplearn.network import state
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
@@ -27,7 +27,7 @@ def forecast(
 ) -> np.ndarray:
     entry = _only_input(graph, "forecast")
     features, answers = entry.shape[0], extents[graph.ends[0]][0].shape[0]
-    if isinstance(graph.layers[graph.ends[0]], Classification) or entry.vocabulary or answers != features:
+    if isinstance(graph.layers[graph.ends[0]], LabelOutput) or entry.vocabulary or answers != features:
         raise ValueError(
             f"forecast feeds a step's answer back in, so the network must end in L.FullyConnected({features}) and "
             "L.Regression(), and be trained on x = series[:-1] with the targets series[1:]."

@@ -68,6 +68,11 @@ class Graph:
         return {name: layer for name, layer in self.layers.items() if isinstance(layer, Output)}
 
     @property
+    def supervised(self) -> list[str]:
+        """The output layers that take targets."""
+        return [name for name, layer in self.losses.items() if layer.takes_targets]
+
+    @property
     def ends(self) -> list[str]:
         """The layers whose outputs are the prediction."""
         return list(self.losses) or list(self.layers)[-1:]

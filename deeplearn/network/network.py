@@ -11,10 +11,10 @@ from deeplearn import checks, ops
 from deeplearn.data import ImageFolder
 from deeplearn.data.labels import comparable
 from deeplearn.data.scale import Scale
-from deeplearn.data.scores import best_class
-from deeplearn.layers import Classification, Layer, initializers
+from deeplearn.layers import LabelOutput, Layer, initializers
 from deeplearn.layers.layer import shape_text
 from deeplearn.network import feedback, prediction, printing, shapes, state
+from deeplearn.network.classifying import labels_of
 from deeplearn.network.data import Data
 from deeplearn.network.description import Reader, Writer
 from deeplearn.network.graph import Graph
@@ -94,8 +94,8 @@ class Network:
 
     @property
     def classes(self) -> Any:
-        """The label of each column of `predict`. None until the network has been trained."""
-        found = [layer.classes for layer in self.graph.losses.values() if isinstance(layer, Classification)]
+        """The label of each column of `predict`, or the two labels of a single sigmoid. None before training."""
+        found = [layer.classes for layer in self.graph.losses.values() if isinstance(layer, LabelOutput)]
         return packed(found) if found else None
 
     @property
@@ -139,13 +139,19 @@ class Network:
         return packed(self._outputs(x, self.graph.ends, batch_size, device))
 
     def classify(self, x: Any, *, batch_size: int = 128, device: str = "auto") -> Any:
-        """The most probable label for each sample. For a folder whose labels are text, 7 is answered as "7"."""
-        layers = {name: layer for name, layer in self.graph.losses.items() if isinstance(layer, Classification)}
+        """The most probable label for each sample. For a folder whose labels are text, 7 is answered as "7".
+
+        A multi-label network answers 0 or 1 for each of its outputs.
+        """
+        layers = {name: layer for name, layer in self.graph.losses.items() if isinstance(layer, LabelOutput)}
         if not layers:
-            raise ValueError("classify needs a network that ends in L.Classification(). Use predict instead.")
+            raise ValueError(
+                "classify needs a network that ends in L.Classification(), L.BinaryClassification() or an "
+                "L.LabelOutput of your own. Use predict instead."
+            )
         labels = []
         for layer, scores in zip(layers.values(), self._outputs(x, list(layers), batch_size, device), strict=True):
-            if layer.classes is None:
+            if layer.classes is None and layer.needs_classes:
                 warnings.warn(
                     "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
                 )
@@ -154,7 +160,7 @@ class Network:
             classes = layer.classes
             if classes is not None and isinstance(x, ImageFolder) and x.labels is not None:
                 classes, _ = comparable(classes, x.labels)
-            labels.append(_most_probable(scores, classes))
+            labels.append(labels_of(layer, scores, classes))
         return packed(labels)
 
     def activations(
@@ -169,12 +175,14 @@ class Network:
     ) -> Trace:
         """Run x as one batch and keep every value; with targets, every gradient too. The network does not change.
 
-        By default a run with targets is a training step, with dropout and the batch's own statistics.
+        By default a run with targets is a training step, with dropout and the batch's own statistics. So is every run
+        of a network whose losses take no targets.
         """
         self.ready()
-        data = Data.of(self.graph, self.dtype, x) if targets is None else self.checked_data(x, targets)
+        has_loss = targets is not None or (bool(self.graph.losses) and not self.graph.supervised)
+        data = self.checked_data(x, targets) if has_loss else Data.of(self.graph, self.dtype, x)
         with ops.using(device):
-            training = targets is not None if training is None else training
+            training = has_loss if training is None else training
             return trace(self.graph.copy(ops.to_device), data, training, chosen_seed(seed))
 
     # Sequences. A recurrent layer starts from its stored state, which is zero until predict_and_update_state sets it.
@@ -345,12 +353,6 @@ class Network:
         sizes, data = self.ready(), Data.of(self.graph, self.dtype, x)
         batch_size = checks.whole_number("batch_size", batch_size)
         return prediction.outputs(self.graph, data, paths, batch_size, device, sizes.operations)
-
-
-def _most_probable(scores: Any, classes: np.ndarray | None) -> Any:
-    if isinstance(scores, list):  # sequences, with scores at every step
-        return [_most_probable(item, classes) for item in scores]
-    return best_class(scores) if classes is None else classes[best_class(scores)]
 
 
 def _as_rows(y: Any) -> np.ndarray:

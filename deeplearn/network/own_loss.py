@@ -19,32 +19,34 @@ def loss(layer: Output, y: Array, t: Array, ctx: Context) -> list[Array]:
 
 
 def _loss(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:
-    result = layer.loss(y.copy(), t.copy(), ctx)
+    """Call the loss on arrays that it may overwrite. A layer without targets has zeros for them, and gets None."""
+    result = layer.loss(y, t if layer.takes_targets else None, ctx)
     value, dy = layer.checked_pair(result[:2] if isinstance(result, tuple) else result, "loss", "loss, dy")
-    method = f"{type(layer).__name__}.loss"
-    value, *reported = (checked(method, "a loss", number, (), y.dtype) for number in (value, *result[2:]))
-    return [value, checked(method, "dy", dy, y.shape, y.dtype), *reported]
+    method, measures = f"{type(layer).__name__}.loss", result[2:]
+    if len(measures) != layer.reports or any(isinstance(measure, dict) for measure in measures):
+        names = tuple(layer.measure_names)
+        raise TypeError(
+            f"{method} must return loss, dy and then one number for each of its measure_names, which are {names}. "
+            'To report the accuracy, set measure_names = ("accuracy",) in the class, and `return loss, dy, accuracy`.'
+        )
+    return [
+        checked(method, "a loss", value, (), y.dtype),
+        checked(method, "dy", dy, y.shape, y.dtype),
+        *(checked(method, "a measure", measure, (), y.dtype) for measure in measures),
+    ]
 
 
 def _loss_without_padding(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:
-    """Return the results of a loss on padded sequences, with the padding left out.
+    """Call the loss on the sequences of each length apart, with their padding cut off, and average the results.
 
-    A loss that is not changed by other padding masks it itself, and gets the whole batch. Any other gets the sequences
-    of each length apart, with their padding cut off, and its results are averaged over the sequences.
+    Each group counts by its number of sequences, or by its number of steps if the layer `averages_steps`.
     """
-    lengths, (_, T, N) = np.asarray(ctx.lengths), y.shape
-    is_real = np.arange(T + 1)[:, None] < lengths  # (T + 1, N)
-    longer_y, longer_t = (np.concatenate([a, a[..., -1:, :]], axis=-2) for a in (y, t))
-    with np.errstate(all="ignore"):
-        value, dy, *reported = _loss(layer, y, t, ctx)
-        other_value, other_dy, *_ = _loss(layer, np.where(is_real, longer_y, longer_y / 2 + 0.3), longer_t, ctx)
-    if np.isclose(value, other_value, rtol=1e-6, atol=0) and not other_dy[:, ~is_real].any():
-        return [value, np.where(is_real[:T], dy, 0), *reported]
-
-    dy, totals = np.zeros_like(y), np.zeros(1 + len(reported))
+    lengths = np.asarray(ctx.lengths)
+    counts = lengths if layer.averages_steps else np.ones_like(lengths)
+    dy, totals = np.zeros_like(y), np.zeros(1 + layer.reports)
     for length in np.unique(lengths):
         group, part_ctx = lengths == length, copy.copy(ctx)
-        part_ctx.lengths, share = lengths[group], group.sum() / N
+        part_ctx.lengths, share = lengths[group], counts[group].sum() / counts.sum()
         value, part_dy, *reported = _loss(layer, y[:, :length, group], t[..., :length, group], part_ctx)
         totals += share * np.array([value, *reported])
         dy[:, :length, group] = share * part_dy

@@ -8,8 +8,10 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.data import Vocabulary
 from deeplearn.data.labels import label_array
+from deeplearn.data.scale import as_floats
 from deeplearn.data.sequences import Sequences, read_sequences
-from deeplearn.layers import Classification, Embedding, Output, SequenceInput
+from deeplearn.data.soft_targets import are_rows
+from deeplearn.layers import Embedding, LabelOutput, Output, SequenceInput
 from deeplearn.layers.layer import Shape
 from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
@@ -45,8 +47,10 @@ def step_targets(
     graph: Graph, layer: Output, shape: Shape, x: Sequences, y: Any, dtype: np.dtype, training: bool
 ) -> Column:
     """A target for every step of x. With `training`, the layer learns its classes."""
+    if not layer.takes_targets:
+        return Column(dataclasses.replace(x, steps=np.zeros((len(x.steps), 1), dtype)), dtype)
     items = _one_for_each(x, y)
-    if not isinstance(layer, Classification):
+    if not isinstance(layer, LabelOutput):
         targets = read_sequences("the targets", [_as_array(item) for item in items], shape[0], dtype)
         _require_same_lengths(x, targets.lengths, "the targets")
         return Column(targets, dtype)
@@ -54,13 +58,15 @@ def step_targets(
     vocabulary = vocabulary_of(graph)
     if vocabulary and any(isinstance(item, str) for item in items):
         items = [np.array(vocabulary.split(item)) for item in items]
-        if training and layer.classes is None and shape[0] == len(vocabulary):
+        if training and layer.classes is None and layer.needs_classes and shape[0] == len(vocabulary):
             layer.classes = vocabulary.symbols  # also those that these targets lack
     _require_same_lengths(x, np.array([len(np.atleast_1d(item)) for item in items]), "the targets")
-    labels = np.concatenate([_labels(n, item) for n, item in enumerate(items)])
+    labels = _joined([_labels(n, item) for n, item in enumerate(items)])
     if training:
         layer.adapt(labels, shape[:1])
-    return Column(dataclasses.replace(x, steps=layer.column(labels, shape[:1], dtype).data[:, None]), np.int32)
+    column = layer.column(labels, shape[:1], dtype)
+    steps = column.data[:, None] if column.data.ndim == 1 else as_floats(column.data, dtype)
+    return Column(dataclasses.replace(x, steps=np.ascontiguousarray(steps)), column.dtype)
 
 
 def vocabulary_of(graph: Graph) -> Vocabulary | None:
@@ -92,10 +98,21 @@ def _as_array(targets: Any) -> np.ndarray:
 
 
 def _labels(n: int, item: Any) -> np.ndarray:
+    """Return one sequence's targets: a label for each step, or a row of numbers."""
     try:
-        return label_array(item)
+        return np.asarray(item) if are_rows(item) else label_array(item)
     except ValueError as error:
         raise ValueError(f"In the targets of sequence {n}: {error}") from None
+
+
+def _joined(targets: list[np.ndarray]) -> np.ndarray:
+    for n, item in enumerate(targets):
+        if item.shape[1:] != targets[0].shape[1:]:
+            raise ValueError(
+                f"The targets of sequence 0 have the shape {targets[0].shape}, but those of sequence {n} have "
+                f"{item.shape}. Give labels for every sequence, or rows of one width for every sequence."
+            )
+    return np.concatenate(targets)
 
 
 def _require_steps(graph: Graph, lengths: np.ndarray) -> None:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Block, Classification, Context, Layer, SequenceInput, Value
+from deeplearn.layers import Block, Context, Layer, Output, SequenceInput, Value
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network import over_time
-from deeplearn.network.graph import Graph, Port
+from deeplearn.network.graph import Graph
 from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed
 
 PROBES = ((0, 1), (1, 0.1), (-1, 0.1), (0, 0.001), (0, 30))  # (mean, spread) of the inputs that try a block's branches
@@ -35,8 +35,8 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
         count = len(builder.build(name, layer, [builder.extents[port.layer][port.place] for port in sources]))
         if count != layer.output_count:
             raise ShapeError(f"Layer {name!r} gives {count} outputs, so its class needs `output_count = {count}`.")
-        if isinstance(layer, Classification):
-            _require_probabilities(graph, name, sources[0])
+        if isinstance(layer, Output) and layer.activation_type:
+            _require_probabilities(layer, layer.activation_type, graph.layers[sources[0].layer])
     _refuse_repeated_weights(graph)
     graph.on_sequences = list(builder.on_sequences.values())
     return builder.extents
@@ -153,7 +153,9 @@ def _refuse_repeated_weights(graph: Graph) -> None:
             )
 
 
-def _require_probabilities(graph: Graph, name: str, source: Port) -> None:
-    before = graph.layers[source.layer]
-    if before.is_built_in and not before.gives_probabilities:
-        raise ShapeError(f"Layer {name!r} takes probabilities, but it follows {before!r}. Put L.Softmax() before it.")
+def _require_probabilities(layer: Output, activation_type: type[Layer], before: Layer) -> None:
+    if before.is_built_in and not layer.may_follow(before):
+        raise ShapeError(
+            f"Layer {layer.name!r} takes probabilities, but it follows {before!r}. "
+            f"Put L.{activation_type.__name__}() before it."
+        )

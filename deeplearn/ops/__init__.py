@@ -46,6 +46,7 @@ from deeplearn.ops.dispatch.operations import may_be_skipped, with_stand_in
 from deeplearn.ops.dispatch.originals import is_original
 from deeplearn.ops.dispatch.replay import Replay
 from deeplearn.ops.dispatch.watching import not_replayable
+from deeplearn.ops.elementwise_loss import absolute_error, binary_cross_entropy, binary_cross_entropy_from_logits
 from deeplearn.ops.embedding import embed, embed_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.gru import gru, gru_backward
@@ -65,6 +66,7 @@ from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
 from deeplearn.ops.rnn import rnn, rnn_backward
 from deeplearn.ops.roi_pool import roi_pool, roi_pool_backward
+from deeplearn.ops.soft_targets import one_hot, soft_target_loss, soft_target_loss_from_logits
 from deeplearn.ops.sparsity import sparsity_slope
 from deeplearn.ops.update import Rule, Slot, clip_gradients, update
 from deeplearn.ops.warp import warp

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from deeplearn import checks
 from deeplearn.data.columns import column_names, named
-from deeplearn.data.labels import comparable
+from deeplearn.data.labels import comparable, places_among
 from deeplearn.data.scale import Scale, as_floats
-from deeplearn.data.scores import best_class
+from deeplearn.data.scores import best_class, output_labels
 from deeplearn.plot.curves import COLORS
 from deeplearn.plot.figures import INK, LITERAL, File, add_legend, array_of, finished, label_list, new_figure, short
 
@@ -70,10 +70,14 @@ def scatter(
         low, high = (0, 1) if known is not None else (min(0, y[..., chosen].min()), y[..., chosen].max())
         for axes, k in zip(panels, chosen, strict=True):
             shades = axes.imshow(y[..., k], cmap="Greys", vmin=low, vmax=high, alpha=0.5, **placing)
-            axes.set_title(f"Output {k}" if known is None else short(known[k]), fontsize=10, **LITERAL)
+            axes.set_title(
+                f"Output {k}" if known is None else short(output_labels(known, y.shape[-1])[k]), fontsize=10, **LITERAL
+            )
         figure.colorbar(shades, ax=panels, shrink=0.8, aspect=20 * rows)
     elif y is not None:
-        panels[0].imshow(0.78 + 0.22 * colors[np.searchsorted(classes, decided)[best_class(y)]], **placing)
+        answers = best_class(y) if known is None else places_among(known, classifier.classify(points), "its classes")
+        regions = np.searchsorted(classes, decided)[answers].reshape(GRID, GRID)
+        panels[0].imshow(0.78 + 0.22 * colors[regions], **placing)
 
     for axes in panels:
         dots = _draw_samples(axes, x, np.searchsorted(classes, labels), colors, size=side**2)

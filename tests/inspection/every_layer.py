@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from deeplearn import layers as L
 from deeplearn.inspection.layer_cases import LAYER_CASES
 
-ABSTRACT = {"Layer", "Block", "Input", "Output"}
+ABSTRACT = {"Layer", "Block", "Input", "Output", "LabelOutput"}
 BUILT_IN = {name for name, kind in vars(L).items() if isinstance(kind, type) and issubclass(kind, L.Layer)} - ABSTRACT
 
 

@@ -31,7 +31,8 @@ def around(layer, shape, rng):
         for i in range(layer.input_count)
     ]
     classifies = isinstance(layer, L.Classification)
-    chain = [*starts[:1], *[L.Softmax()] * classifies, layer, *[L.Regression()] * (not isinstance(layer, L.Output))]
+    activation = [layer.activation_type()] if getattr(layer, "activation_type", None) else []
+    chain = [*starts[:1], *activation, layer, *[L.Regression()] * (not isinstance(layer, L.Output))]
     extra = [(start.name, "it") for start in starts[1:]]
     net = dl.Network([chain, *([start] for start in starts[1:])], extra, seed=0, dtype=np.float64)
     for _, part in net.graph.walk():
@@ -45,7 +46,8 @@ def around(layer, shape, rng):
     x = tuple(values((2, *size)) for _ in net.graph.inputs)
     x = x if len(x) > 1 else x[0]
     y = net.predict(x, device="numpy")
-    targets = [rng.normal(size=part.shape) for part in y] if isinstance(y, list) else rng.normal(size=y.shape)
+    draw = rng.uniform if isinstance(layer, L.BinaryClassification) else rng.normal
+    targets = [draw(size=part.shape) for part in y] if isinstance(y, list) else draw(size=y.shape)
     return net, x, rng.integers(3, size=2) if classifies else targets
 
 

@@ -125,8 +125,8 @@ def test_a_layer_without_memory_or_with_carried_state_goes_on_from_a_state(layer
     np.testing.assert_allclose(advanced.predict(x[:, 6:]), net.predict(x)[:, 6:], atol=1e-5)
 
 
-def traced(loss, x):
-    output = type("Loss", (L.Output,), {"loss": lambda self, y, t, ctx: loss(y - t, ctx)})(name="out")
+def traced(loss, x, **traits):
+    output = type("Loss", (L.Output,), {"loss": lambda self, y, t, ctx: loss(y - t, ctx), **traits})(name="out")
     net = dl.Network([L.SequenceInput(1), L.FullyConnected(1, name="fc"), output], seed=0, dtype=np.float64)
     net["fc"].bias = [3]
     return net.trace(x, [np.cos(sequence) for sequence in x])
@@ -146,11 +146,13 @@ def test_an_own_loss_is_the_mean_of_what_each_sequence_gives_alone(loss):
     assert together["fc"].gradients["bias"] == pytest.approx(np.mean([t["fc"].gradients["bias"] for t in alone]))
 
 
-def test_a_loss_that_masks_the_padding_itself_keeps_its_own_weighting():
+def test_a_loss_that_averages_steps_counts_each_step_alike():
     def by_step(e, ctx):
         return (masked(e, ctx) ** 2).sum() / ctx.lengths.sum(), 2 * masked(e, ctx) / ctx.lengths.sum()
 
-    assert traced(by_step, RAGGED).loss == pytest.approx(traced(by_step, [np.concatenate(RAGGED)]).loss)
+    apart, joined = traced(by_step, RAGGED, averages_steps=True), traced(by_step, [np.concatenate(RAGGED)])
+    assert apart.loss == pytest.approx(joined.loss)
+    assert apart["fc"].gradients["bias"] == pytest.approx(joined["fc"].gradients["bias"])
 
 
 def test_training_with_an_own_loss_does_not_count_padding(device):

@@ -213,7 +213,7 @@ def test_labels_come_back_as_they_were_given(labels):
         (LABELS, {"validation": X}, "no labels"),
         (None, {}, "no labels"),
         (LABELS[:-1], {}, "24 samples for 'in' but 23 targets"),
-        (np.eye(3)[np.arange(24) % 3], {}, "argmax"),
+        (np.eye(3)[np.arange(24) % 3].T, {}, "argmax"),
         ([0, 1, np.nan] * 8, {}, "finite"),
         (["a", "b", None] * 8, {}, "missing"),
         (LABELS, {"solver": "Adam"}, "Did you mean 'adam'"),

@@ -80,14 +80,24 @@ def describe_input(net: Network, layer: L.Input, pixels: Pixels, notes: dict[str
         layer.input_scale = Scale(255.0, "numbers")  # no picture in 0..1 has such a mean
 
 
-def add_loss(draft: Draft, y: Tensor, classes: Any) -> str:
-    """Add an output layer after y and return its name. It classifies if there are classes or a softmax."""
+def add_loss(draft: Draft, y: Tensor, classes: Any, noted_loss: str | None = None) -> str:
+    """Add an output layer after y and return its name. It classifies if there are classes or a softmax.
+
+    `noted_loss` is what a file of our own says about the loss that it was trained with.
+    """
     draft.title = "output"
     K, *plane = layer_shape(y.dims)
     is_row = plane in ([], [1, 1])
     if not (is_row and draft.shapes[y.layer][0] == K):
         y = draft.shaped(y)
     has_softmax = isinstance(draft.layers[y.layer], L.Softmax)
+    has_sigmoid = isinstance(draft.layers[y.layer], L.Sigmoid)
+    if has_sigmoid and (noted_loss == "binary cross-entropy" or (is_row and K == 1 and classes is not None)):
+        binary = L.BinaryClassification()
+        binary.classes = classes  # as if learnt, so that a new head can drop them
+        return draft.add(binary, y).layer
+    if classes is None and noted_loss == "absolute error":
+        return draft.add(L.AbsoluteError(), y).layer
     if classes is None and not (has_softmax and is_row and K > 1):
         return draft.add(L.Regression(), y).layer
     if classes is not None and not (is_row and np.shape(classes) == (K,)):

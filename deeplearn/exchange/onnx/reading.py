@@ -32,10 +32,7 @@ def read_network(path: str | os.PathLike, classes: Any, size: Any, pixels: Pixel
             reader.read_node(node)
         if classes is not None and len(model.graph.output) > 1:
             raise ValueError("It has several outputs, so classes= is ambiguous. Set net[name].classes afterwards.")
-        ends = [
-            reader.read_output(output.name, notes.get(f"{output.name}.classes") if classes is None else classes)
-            for output in model.graph.output
-        ]
+        ends = [reader.read_output(output.name, classes, notes) for output in model.graph.output]
         net = reader.draft.network(ends, reader.dtype)
         for layer in net.graph.inputs.values():
             describe_input(net, layer, pixels, notes)
@@ -72,10 +69,11 @@ class GraphReader:
                 error, f"The {node.op_type} node {self.draft.title!r}: {str(error).rstrip('.')}."
             ) from error
 
-    def read_output(self, name: str, classes: Any) -> str:
+    def read_output(self, name: str, classes: Any, notes: dict[str, Any]) -> str:
         if not isinstance(self.values[name], Tensor):
             raise Unsupported(f"Its output {name!r} is a constant.")
-        return add_loss(self.draft, self.values[name], classes)
+        classes = notes.get(f"{name}.classes") if classes is None else classes
+        return add_loss(self.draft, self.values[name], classes, notes.get(f"{name}.loss"))
 
     def _result(self, node: onnx.NodeProto) -> Any:
         inputs: list[Any] = [self.values[name] if name else None for name in node.input]

@@ -51,7 +51,18 @@ def _network(nodes: Nodes, net: Network) -> None:
             nodes.output(name, nodes.add("Transpose", nodes.masked(y), perm=(0, 2, 1)), ["N", "T", y.sample[0]])
         else:
             nodes.output(name, y, ["N", *y.sample])
-        nodes.notes[f"{name}.classes"] = getattr(net.graph.losses.get(name), "classes", None)
+        _note_loss(nodes, name, net.graph.losses.get(name), y.sample[0])
+
+
+def _note_loss(nodes: Nodes, name: str, layer: L.Output | None, outputs: int) -> None:
+    """Note what reading the file needs to end the network in the same layer."""
+    if isinstance(layer, L.BinaryClassification):
+        nodes.notes[f"{name}.loss"] = "binary cross-entropy"
+    elif isinstance(layer, L.AbsoluteError):
+        nodes.notes[f"{name}.loss"] = "absolute error"
+    classes = getattr(layer, "classes", None)
+    if classes is not None and (len(classes) == outputs or isinstance(layer, L.BinaryClassification)):
+        nodes.notes[f"{name}.classes"] = classes
 
 
 def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Tensor:

@@ -12,6 +12,7 @@ from deeplearn.conversion import as_network
 from deeplearn.conversion.pipeline import PipelineLike
 from deeplearn.inspection.sampling import picked
 from deeplearn.network import Network
+from deeplearn.network.classifying import labels_of
 from deeplearn.network.data import Data
 from deeplearn.network.tape import unpacked
 from deeplearn.network.trace import Trace
@@ -33,15 +34,19 @@ def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, 
     count = min(data.length, most or int(np.clip(USUAL_VALUES // values, 1, USUAL_SAMPLES)))
     if count * values > MAX_VALUES:
         raise ValueError(f"A page holds up to {MAX_VALUES:,} values, but {count} samples make {count * values:,}.")
-    trace = net.trace(x if count == data.length else picked(x, np.arange(count), len(net.graph.inputs)), device="auto")
+    shown = x if count == data.length else picked(x, np.arange(count), len(net.graph.inputs))
+    trace = net.trace(shown, training=False, device="auto")
     names = [name for name in trace if not isinstance(_layer(net, name), L.Block | L.Output)]
     classes = original.classes if isinstance(original, PipelineLike) else net.classes
     classes = classes if isinstance(classes, np.ndarray) else None
     scores = unpacked(trace[net.graph.ends[0]].y)[0].reshape(count, -1)
-    if classes is None:
-        answers = [f"{row[0]:.3g}" if len(row) == 1 else str(row.argmax()) for row in scores]
-    else:
+    end = net[net.graph.ends[0]]
+    if isinstance(end, L.LabelOutput) and classes is not None and len(classes) == 2 and scores.shape[1] == 1:
+        answers = list(map(str, labels_of(end, scores, classes)))
+    elif classes is not None and len(classes) == scores.shape[1]:
         answers = list(map(str, classes[scores.argmax(axis=1)]))
+    else:
+        answers = [f"{row[0]:.3g}" if len(row) == 1 else str(row.argmax()) for row in scores]
     truths = _truths(getattr(x, "labels", None) if labels is None else labels, isinstance(original, CNN), data.length)
     return {
         "layers": [_described(net, trace, name, names) for name in names],

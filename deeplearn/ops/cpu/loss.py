@@ -13,7 +13,7 @@ from deeplearn.ops.loss import MIN_PROBABILITY
 
 
 @inner
-def _softmax_columns(z: Pointer, p: Pointer, at: int, mask: Any, classes: int, columns: int) -> tuple[Any, Any]:
+def softmax_columns(z: Pointer, p: Pointer, at: int, mask: Any, classes: int, columns: int) -> tuple[Any, Any]:
     """Write p for one vector of samples. Returns their largest z, and their sum of e^(z - largest)."""
     largest = load(z, at, mask)
     for k in range(1, classes):
@@ -39,7 +39,7 @@ def softmax(z: np.ndarray) -> np.ndarray:
 def _softmax(part: int, parts: int, z: Pointer, p: Pointer, classes: int, columns: int) -> None:
     _, _, left, right = block(part, parts, parts, 1, columns, 64)
     for n in range(left, right, COLUMNS * lanes(z)):
-        _softmax_columns(z, p, n, first(right - n, z), classes, columns)
+        softmax_columns(z, p, n, first(right - n, z), classes, columns)
 
 
 def softmax_backward(p: np.ndarray, dp: np.ndarray) -> np.ndarray:
@@ -99,7 +99,7 @@ def _softmax_cross_entropy(
     loss, correct, width, kept = 0.0, 0, COLUMNS * lanes(z), scratch(z)
     for start in range(left, right, width):
         mask = first(right - start, z)
-        largest, added = _softmax_columns(z, dz, start, mask, classes, columns)
+        largest, added = softmax_columns(z, dz, start, mask, classes, columns)
         best = full(0, z, mask)
         for k in range(classes - 1, -1, -1):
             best = where(load(z, k * columns + start, mask) == largest, k, best)

@@ -42,6 +42,7 @@ FOR_BOTH_FLOATS(expm1)
 FOR_BOTH_FLOATS(fabs)
 FOR_BOTH_FLOATS(floor)
 FOR_BOTH_FLOATS(log)
+FOR_BOTH_FLOATS(log1p)
 FOR_BOTH_FLOATS(sqrt)
 FOR_BOTH_FLOATS(tanh)
 inline float pow(float x, float y) { return __builtin_powf(x, y); }
