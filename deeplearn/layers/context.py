@@ -1,8 +1,10 @@
 """The context of a forward pass: its mode, random numbers, sequence lengths and state."""
 
+import copy
 import functools
 from collections import Counter
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,8 @@ from deeplearn.ops import Array
 from deeplearn.training import Progress, Tick
 
 
-class Wanted(NamedTuple):
+@dataclass
+class Wanted:
     """The gradients that backward will be asked for. A layer may skip the others, but it need not."""
 
     dx: bool = True
@@ -38,6 +41,8 @@ class Context:
         self.first_state, self.writes = dict(self.state), Counter[tuple[int, str]]()
         self.wanted = Wanted()
         self.moments: list[tuple[Any, Array, Array, int]] | None = None
+        self.generators: list[np.random.Generator] = []  # holds `rng` once it is used. Copies share this list.
+        self.own_calls = 0  # how often a user's layer or loss has run in this pass
 
     @property
     def updates_weights(self) -> bool:
@@ -46,11 +51,13 @@ class Context:
 
     @property
     def rng(self) -> np.random.Generator:
-        return self._tick.rng
+        if not self.generators:
+            self.generators.append(self.tick.new_rng())
+        return self.generators[0]
 
     def uniform(self, like: Array) -> Array:
         """Random numbers in [0, 1), shaped like an array. They are drawn on the device."""
-        step, key = self._tick.noise()
+        step, key = self.tick.noise()
         return ops.uniform(
             step if ops.on_gpu(step) == ops.on_gpu(like) else ops.to_numpy(step), key, like.shape, like.dtype
         )
@@ -71,6 +78,13 @@ class Context:
         self.state.update({(id(layer), name): value for name, value in state.items()})
         self.writes.update((id(layer), name) for name in state)
 
+    def copy(self) -> "Context":
+        """Return a context for the same pass, in which state can be written without changing this one."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), state=dict(self.state), first_state=dict(self.first_state))
+        other.writes, other.moments = self.writes.copy(), copy.copy(self.moments)
+        return other
+
     @functools.cached_property
-    def _tick(self) -> Tick:
+    def tick(self) -> Tick:
         return self._given_tick or Tick(Progress(self._seed, epochs=1), ops.to_device(np.zeros(1, np.int64)))

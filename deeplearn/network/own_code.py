@@ -4,15 +4,15 @@ It gets NumPy copies on any device, so it cannot overwrite other layers' arrays.
 What it returns is checked before a kernel sees it.
 """
 
-import contextlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.layers import Context, Layer
 from deeplearn.layers.context import Wanted
+from deeplearn.network import own_call
 from deeplearn.ops import Array
 
 
@@ -24,24 +24,51 @@ class WrongShape(ValueError):
     wanted: tuple[int, ...]
 
 
-def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Any]:
+class Noted(NamedTuple):
+    """What the tape keeps of a call of `forward`."""
+
+    answer: ops.Answer
+    x_shapes: list[tuple[int, ...]]
+    y_shapes: list[tuple[int, ...]]
+    dtype: np.dtype
+    learnt: list[str]  # the parameters that must get a gradient
+
+    @property
+    def saved(self) -> Any:
+        return self.answer.private.saved
+
+
+def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Noted]:
     inputs = x if isinstance(x, tuple) else (x,)
-    ctx.wanted = Wanted()  # so that a built-in backward, called through super(), leaves nothing out
-    with on_host(layer, ctx):
-        y, saved = layer.checked_pair(layer.forward(to_host(x), ctx), "forward", "y, saved")
     dtype = inputs[0].dtype
-    outputs = tuple(ops.to_device(np.asarray(part, dtype), copy=True) for part in (y if isinstance(y, tuple) else [y]))
-    if ctx.lengths is not None:
-        _require_every_step(layer, inputs, outputs)
+    ctx.wanted = Wanted()  # so that a built-in backward, called through super(), leaves nothing out
+
+    def checked_forward(ctx: Context, *x: np.ndarray) -> tuple[list[np.ndarray], Any]:
+        y, saved = layer.checked_pair(layer.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
+        outputs = [np.asarray(part, dtype) for part in (y if isinstance(y, tuple) else [y])]
+        if ctx.lengths is not None:
+            _require_every_step(layer, x, outputs)
+        return outputs, saved
+
+    outputs, answer = own_call.call(layer, ctx, checked_forward, *inputs)
     learnt = [name for name in layer.parameter_names if ctx.updates_weights and layer.factors_of(name)[0] > 0]
-    return outputs, (saved, [part.shape for part in inputs], [part.shape for part in outputs], dtype, learnt)
+    return tuple(outputs), Noted(answer, [x.shape for x in inputs], [y.shape for y in outputs], dtype, learnt)
 
 
-def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dict[str, Array]]:
-    saved, x_shapes, y_shapes, dtype, learnt = noted
-    given = [np.zeros(shape, dtype) if d is None else to_host(d) for d, shape in zip(dy, y_shapes, strict=True)]
-    with on_host(layer):
-        result = layer.backward(saved, tuple(given) if len(given) > 1 else given[0])
+def backward(layer: Layer, noted: Noted, dy: list[Array | None]) -> tuple[Any, dict[str, Array]]:
+    def checked_backward(*dy: np.ndarray | None) -> ops.Answer:
+        given = [np.zeros(shape, noted.dtype) if d is None else d for d, shape in zip(dy, noted.y_shapes, strict=True)]
+        with own_call.on_host(layer):
+            result = layer.backward(noted.saved, tuple(given) if len(given) > 1 else given[0])
+        dx, gradients = _checked_gradients(layer, noted, result)
+        return ops.Answer([*dx, *gradients.values()], facts=tuple(gradients))
+
+    answer, inputs = ops.call_python(checked_backward, *dy), len(noted.x_shapes)
+    return tuple(answer.arrays[:inputs]), dict(zip(answer.facts, answer.arrays[inputs:], strict=True))
+
+
+def _checked_gradients(layer: Layer, noted: Noted, result: Any) -> tuple[Any, dict[str, np.ndarray]]:
+    _, x_shapes, _, dtype, learnt = noted
     dx, gradients = layer.checked_pair(result, "backward", "dx, {name: gradient}")
     method = f"{type(layer).__name__}.backward"
     parts = dx if isinstance(dx, tuple | list) else [dx]
@@ -71,7 +98,7 @@ def backward(layer: Layer, noted: Any, dy: list[Array | None]) -> tuple[Any, dic
     }
 
 
-def _require_every_step(layer: Layer, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+def _require_every_step(layer: Layer, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """Building probes this too, but a layer may drop steps only from longer sequences than those of the probe."""
     T = next((x.shape[1] for x in inputs if x.ndim == 3), None)
     for y in outputs:
@@ -90,32 +117,4 @@ def checked(method: str, what: str, array: Any, shape: tuple[int, ...], dtype: n
         )
         error.name, error.given, error.wanted = name or what, np.asarray(array), shape
         raise error
-    return ops.to_device(np.asarray(array, dtype).reshape(shape), copy=True)
-
-
-def to_host(x: Any) -> Any:
-    return tuple(map(to_host, x)) if isinstance(x, tuple) else ops.to_numpy(x, copy=True)
-
-
-@contextlib.contextmanager
-def on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
-    """Within the block, the layer's arrays and the context's are NumPy's."""
-    if ops.current_device() != "gpu":
-        yield
-        return
-    on_device = layer.arrays()
-    vars(layer).update({name: ops.to_numpy(array) for name, array in on_device.items()})
-    _move_context(ctx, layer, ops.to_numpy)
-    try:
-        with ops.using("cpu"):
-            yield
-    finally:
-        vars(layer).update(on_device)
-        _move_context(ctx, layer, ops.to_device)
-
-
-def _move_context(ctx: Context | None, layer: Layer, move: Any) -> None:
-    if ctx is not None:
-        ctx.lengths = None if ctx.lengths is None else move(ops.to_numpy(ctx.lengths))
-        for state in (ctx.state, ctx.first_state):
-            state.update({key: move(ops.to_numpy(array)) for key, array in state.items() if key[0] == id(layer)})
+    return np.asarray(array, dtype).reshape(shape)

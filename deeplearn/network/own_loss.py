@@ -4,18 +4,21 @@ import copy
 
 import numpy as np
 
-from deeplearn import ops
 from deeplearn.layers import Context, Output
-from deeplearn.network.own_code import checked, on_host, to_host
+from deeplearn.network import own_call
+from deeplearn.network.own_code import checked
 from deeplearn.ops import Array
 
 
 def loss(layer: Output, y: Array, t: Array, ctx: Context) -> list[Array]:
     """Return the loss, dy, and whatever else the layer reports."""
-    with on_host(layer, ctx):
+
+    def checked_loss(ctx: Context, y: np.ndarray, t: np.ndarray) -> tuple[list[np.ndarray], None]:
         is_padded = y.ndim == 3 and ctx.lengths is not None and ctx.lengths.min() < y.shape[1]
-        results = (_loss_without_padding if is_padded else _loss)(layer, to_host(y), to_host(t), ctx)
-    return [ops.to_device(np.asarray(result, y.dtype), copy=True) for result in results]
+        results = (_loss_without_padding if is_padded else _loss)(layer, y, t, ctx)
+        return [np.asarray(result, y.dtype) for result in results], None
+
+    return own_call.call(layer, ctx, checked_loss, y, t)[0]
 
 
 def _loss(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Context) -> list[np.ndarray]:

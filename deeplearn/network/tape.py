@@ -31,6 +31,7 @@ class Call(NamedTuple):
     saved: Any
     inputs: list[int | None]  # None where no gradient is wanted
     outputs: list[int]
+    wanted: Wanted
     is_own_code: bool
 
 
@@ -60,10 +61,11 @@ class Tape:
             y, saved = own_code.forward(layer, arrays, self.ctx)
         else:
             y, saved = layer.forward(arrays, self.ctx, **options)
-        outputs = tuple(Value(array, tracked=any(wanted)) for array in unpacked(y))
-        if any(wanted):
+        tracked = wanted.dx or wanted.parameters
+        outputs = tuple(Value(array, tracked) for array in unpacked(y))
+        if tracked:
             keys = [value.key if value.tracked else None for value in x]
-            self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], is_own_code))
+            self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], wanted, is_own_code))
         return outputs, saved
 
     def loss(self, layer: Output, y: Value, t: Array, from_logits: bool = False) -> list[Array]:

@@ -106,7 +106,7 @@ def _forward_records(observations: Sequence[Observation]) -> dict[str, Record]:
         for values in (seen.inner_x, seen.y):
             made_by.update({value.key: (name, place) for place, value in enumerate(values)})
         if seen.saved is not None and (seen.y[0].tracked or isinstance(seen.layer, Recurrent)):
-            record.saved = _copied(seen.saved[0] if seen.layer.is_own_code else seen.saved)
+            record.saved = _copied(seen.saved.saved if seen.layer.is_own_code else seen.saved)
         if isinstance(seen.layer, Recurrent):
             record.by_step = seen.layer.by_step(record.saved)
     return records

@@ -20,17 +20,20 @@ class Tick:
     """The step count and the random-number source of one training step."""
 
     def __init__(self, progress: Progress, steps: Array) -> None:
-        self._progress, self._draws = progress, 0
+        self._progress, self.draws = progress, 0
         self.steps = steps  # int64 (1,): the number of steps before this one
 
     def noise(self) -> ops.Noise:
         """Random numbers that differ from every other draw, also when the step is replayed."""
-        self._draws += 1
-        return ops.Noise.of(self._progress.seed, self._draws, self.steps)
+        self.draws += 1
+        return ops.Noise.of(self._progress.seed, self.draws, self.steps)
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
-        """A NumPy generator, seeded by the run and the step."""
+        return self.new_rng()
+
+    def new_rng(self) -> np.random.Generator:
+        """Return a NumPy generator, seeded by the run and the step."""
         ops.not_replayable("the step draws random numbers with NumPy")
         return np.random.default_rng([self._progress.seed, 1, int(self.steps[0])])
 

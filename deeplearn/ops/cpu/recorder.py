@@ -1,30 +1,48 @@
 """Replaying a step on the CPU: the launches that it made, as one native program.
 
+A step that calls users' Python becomes several programs, with those calls between them.
+
 As a last safeguard, the step is recorded twice. It is replayed only if both runs used the same arrays, and the first
 run's program gives exactly the second run's results.
 """
 
 import contextlib
+import contextvars
 from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 
 from deeplearn.ops.cpu.team import Launch, Program
-from deeplearn.ops.dispatch import memory
+from deeplearn.ops.dispatch import memory, python_calls
+from deeplearn.ops.dispatch.python_calls import Answer, Deviation, Function
 from deeplearn.ops.dispatch.watching import Watch
 
 LONG_LAUNCH = 5e6  # cycles. If launches average more, their Python costs less than checking a replay would.
 
-current_recording: ContextVar["Recording | None"] = ContextVar("recording", default=None)
+current_recording: contextvars.ContextVar["Recording | None"] = contextvars.ContextVar("recording", default=None)
+
+
+class PythonCall(NamedTuple):
+    launches_before: int
+    function: Function
+    inputs: Sequence[np.ndarray | None]
+    answer: Answer  # whose arrays are the ones that later launches read
+
+    def fill(self, arrays: Sequence[np.ndarray | None]) -> None:
+        for place, array in zip(self.answer.arrays, arrays, strict=True):
+            if place is not None:
+                place[...] = array
 
 
 class Recording:
-    """The launches of one run of a step."""
+    """The launches and the Python calls of one run of a step."""
 
-    def __init__(self, pool: memory.Pool) -> None:
-        self.pool = pool
+    def __init__(self, pool: memory.Pool, watch: Watch) -> None:
+        self.pool, self.watch = pool, watch
+        self.surroundings = contextvars.copy_context()  # in which nothing is recorded
         self.launches: list[Launch] = []
+        self.calls: list[PythonCall] = []
         self.outside: list[np.ndarray] = []  # the arrays that the step did not make. They must outlive the program.
         self.changed: dict[int, np.ndarray] = {}
 
@@ -33,28 +51,61 @@ class Recording:
         self.outside += [array for array in arrays if array.size and not self.pool.owns(array)]
         self.changed |= {id(array): array for array in changes if not self.pool.owns(array)}
 
-    def addresses(self) -> list[int]:
-        return [memory.address(array) for array in self.outside]
+    def call(self, function: Function, inputs: Sequence[np.ndarray | None]) -> Answer:
+        """Make a Python call, and keep its answer in arrays that stay in place."""
+        if self.changed:  # such a step could not start again after a deviation
+            self.watch.reason = self.watch.reason or "the step changes an array before it calls your code"
+        with self.watch.paused():
+            given = self.surroundings.run(python_calls.on_copies, function, inputs)
+        places = [None if array is None else memory.empty(array.shape, array.dtype) for array in given.arrays]
+        call = PythonCall(len(self.launches), function, inputs, Answer(places, given.facts, given.private))
+        call.fill(given.arrays)
+        self.calls.append(call)
+        self.outside += [array for array in inputs if array is not None and not self.pool.owns(array)]
+        return call.answer
+
+    def programs(self) -> list[Program]:
+        """Return the program before each Python call, and then the one that ends the step."""
+        ends = [*(call.launches_before for call in self.calls), len(self.launches)]
+        return [Program(self.launches[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+
+    def outline(self) -> list[object]:
+        return [*map(memory.address, self.outside), *(call.answer.outline() for call in self.calls)]
 
     def state(self) -> list[np.ndarray]:
         return [array.copy() for array in self.changed.values()]
 
-    def rehearse(self) -> list[np.ndarray]:
-        """Return the state that a replay would leave. The real state is put back."""
-        before = self.state()
+    def call_inputs(self) -> list[np.ndarray]:
+        return [array.copy() for call in self.calls for array in call.inputs if array is not None]
+
+    def rehearse(self, start: list[np.ndarray], answers: Sequence[Answer] = ()) -> list[np.ndarray]:
+        """Return the results of a replay from the state `start`, in which the Python calls give these answers.
+
+        The real state is put back.
+        """
+        real_state, (*programs, last) = self.state(), self.programs()
+        answers = [python_calls.sent_to_device(answer) for answer in answers]  # the replay may overwrite the originals
         try:
-            Program(self.launches).run()
-            return self.state()
+            self._set_state(start)
+            for program, call, answer in zip(programs, self.calls, answers, strict=True):
+                program.run()
+                call.fill(answer.arrays)
+            last.run()
+            return self.state() + self.call_inputs()
         finally:
-            for array, values in zip(self.changed.values(), before, strict=True):
-                array[...] = values
+            self._set_state(real_state)
+
+    def _set_state(self, state: list[np.ndarray]) -> None:
+        for array, values in zip(self.changed.values(), state, strict=True):
+            array[...] = values
 
 
 class Recorder:
     took_step = True
 
-    def __init__(self) -> None:
-        self.pool = memory.pool_for_steps()
+    def __init__(self, keeps_results: bool) -> None:
+        self.keeps_results = keeps_results
+        self.pool = memory.Pool(replayed=True) if keeps_results else memory.pool_for_steps()
         self.latest: Recording | None = None
         self.is_ready = False
 
@@ -64,11 +115,15 @@ class Recorder:
 
     @contextlib.contextmanager
     def recording(self, watch: Watch) -> Iterator[None]:
-        earlier, latest = self.latest, Recording(self.pool)
-        rehearsed = earlier.rehearse() if earlier else []
+        earlier = self.latest
+        if earlier and self.keeps_results:  # the rehearsal must not overwrite this run's results
+            self.pool = memory.Pool(replayed=True)
+        latest = Recording(self.pool, watch)
+        start = earlier.state() if earlier else []
+        rehearsed = earlier.rehearse(start) if earlier and not earlier.calls else []
         token = current_recording.set(latest)
         try:
-            with memory.reusing(self.pool):
+            with memory.reusing(self.pool), python_calls.calling_with(latest.call):
                 yield
         finally:
             current_recording.reset(token)
@@ -78,13 +133,27 @@ class Recorder:
             return
         if sum(launch.work for launch in latest.launches) >= LONG_LAUNCH * len(latest.launches):
             watch.reason = "their kernels take so long that Python adds next to nothing"
+        elif earlier and earlier.outline() != latest.outline():
+            watch.reason = "the step used other arrays each time"
         elif earlier:
-            same_results = all(a.tobytes() == b.tobytes() for a, b in zip(rehearsed, earlier.state(), strict=True))
-            if same_results and earlier.addresses() == latest.addresses():
-                self.program, self.is_ready = Program(latest.launches), True
+            results = earlier.state() + latest.call_inputs()
+            if earlier.calls:  # a rehearsal needs the answers of this run, so it could not come first
+                rehearsed = earlier.rehearse(start, [call.answer for call in latest.calls])
+            if all(a.tobytes() == b.tobytes() for a, b in zip(rehearsed, results, strict=True)):
+                self.programs, self.calls, self.is_ready = latest.programs(), latest.calls, True
             else:
                 watch.reason = "a trial replay gave other results than the step itself"
         self.latest = latest
 
     def repeat(self, times: int) -> None:
-        self.program.run(times)
+        if not self.calls:
+            return self.programs[0].run(times)
+        for steps_done in range(times):
+            for place, call in enumerate(self.calls):
+                self.programs[place].run()
+                answer = python_calls.on_copies(call.function, call.inputs)
+                if answer.outline() != call.answer.outline():
+                    raise Deviation(steps_done, [*(earlier.answer for earlier in self.calls[:place]), answer])
+                call.fill(answer.arrays)
+                call.answer.private = answer.private
+            self.programs[-1].run()

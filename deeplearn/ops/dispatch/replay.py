@@ -6,8 +6,9 @@ On a small network, a step's Python takes longer than its arithmetic. So a loop 
         ...  # one step
 
 runs its body only a few times. The first run warms up, the next few are watched and recorded, and the back end then
-repeats the recorded kernels for the remaining times. If the step ran any code that a user wrote or edited, or did
-anything outside kernels, the body runs all 100 times.
+repeats the recorded kernels for the remaining times. Users' layers and losses still run each time, between the kernels:
+see python_calls.py. If the step ran any other code that a user wrote or edited, or did anything outside kernels, the
+body runs all 100 times.
 
 For the library's own steps, this means:
 
@@ -25,6 +26,7 @@ from types import FrameType
 from typing import Any, Protocol
 
 from deeplearn.ops.dispatch.devices import current_device
+from deeplearn.ops.dispatch.python_calls import Deviation, answering_with
 from deeplearn.ops.dispatch.watching import Snapshot, Watch, is_debugging, is_watching, not_replayable
 
 MAX_SHAPES = 64  # that are recorded for one loop
@@ -40,14 +42,19 @@ class Recorder(Protocol):
     def recording(self, watch: Watch) -> AbstractContextManager[None]:
         """Surrounds one run of the step. It sets `watch.reason` if the step turns out to be unfit."""
 
-    def repeat(self, times: int) -> None: ...
+    def repeat(self, times: int) -> None:
+        """Take these steps, or raise a `Deviation`."""
 
 
 class Replay:
-    """The recordings of one loop's body: one for each shape of batch. Use it inside `ops.using`."""
+    """The recordings of one loop's body: one for each shape of batch. Use it inside `ops.using`.
 
-    def __init__(self) -> None:
-        self._device = current_device()
+    With `keeps_results`, each recording has memory of its own. The arrays that the body's last run has made then stay
+    valid, and every replay fills them anew.
+    """
+
+    def __init__(self, keeps_results: bool = False) -> None:
+        self._device, self._keeps_results = current_device(), keeps_results
         self._start_again()
 
     def _start_again(self) -> None:
@@ -73,9 +80,17 @@ class Replay:
                     self._recorders[shape] = self._new_recorder()
                 yield
             elif recorder.is_ready:
-                recorder.repeat(times)
                 self._has_replayed = True
-                return
+                try:
+                    return recorder.repeat(times)
+                except Deviation as deviation:
+                    times, answers = times - deviation.steps_done, deviation.answers
+                self._recorders[shape], self._reason = (
+                    None,
+                    "the results of your own code vary in their shapes or kinds",
+                )
+                with answering_with(answers):
+                    yield
             else:
                 watch = Watch()
                 with recorder.recording(watch), watch.watching(_frames_of_loop()):
@@ -95,7 +110,7 @@ class Replay:
         return "The steps were replayed."
 
     def _new_recorder(self) -> Recorder:
-        return importlib.import_module(f"deeplearn.ops.{self._device}.recorder").Recorder()
+        return importlib.import_module(f"deeplearn.ops.{self._device}.recorder").Recorder(self._keeps_results)
 
     def _obstacle(self) -> str:
         if self._runs_users_code:

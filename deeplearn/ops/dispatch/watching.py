@@ -52,6 +52,8 @@ def is_debugging() -> bool:
 class Watch:
     """What was seen of one run of a step."""
 
+    _set_hook: Any
+
     def __init__(self) -> None:
         self.reason = ""  # why the step cannot be replayed, if anything says so
         self.ran_users_code = False
@@ -64,19 +66,28 @@ class Watch:
         for frame in running:
             self._see(frame, "call", None)
         # Python has two hooks that report calls. The first is quicker, but an idle debugger may be using it.
-        set_hook: Any
         is_taken = sys.gettrace() is not None and sys.getprofile() is None
-        set_hook, earlier_hook = (sys.setprofile, None) if is_taken else (sys.settrace, sys.gettrace())
+        self._set_hook, self._earlier_hook = (sys.setprofile, None) if is_taken else (sys.settrace, sys.gettrace())
         token, collects = _watch.set(self), gc.isenabled()
         try:
             gc.disable()  # collecting garbage could run anybody's __del__ in the middle of the step
-            set_hook(self._see)
+            self._set_hook(self._see)
             yield
         finally:
-            set_hook(earlier_hook)
+            self._set_hook(self._earlier_hook)
             _watch.reset(token)
             if collects:
                 gc.enable()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Look away during a block that a replay will run too."""
+        self._set_hook(self._earlier_hook)
+        try:
+            yield
+        finally:
+            self._earlier_hook = sys.gettrace() if self._set_hook is sys.settrace else None  # after a breakpoint()
+            self._set_hook(self._see)
 
     def _see(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code

@@ -23,7 +23,8 @@ KERNELS_IN_A_GRAPH = 200  # a short step is repeated within one graph, so that i
 class Recorder:
     is_spoiled = False
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_results: bool) -> None:
+        """A graph always has memory of its own, so its results are kept in any case."""
         self.launches: list[Launch] = []
         self.memory: list[Any] = []  # the graphs hold bare addresses, so this keeps what they point to
         self.graphs: dict[int, driver.Graph] = {}
