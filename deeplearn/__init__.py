@@ -24,6 +24,7 @@ from deeplearn.inspection.explorer import explore
 from deeplearn.inspection.gradcheck import gradcheck
 from deeplearn.inspection.sweep import sweep
 from deeplearn.network import Network, train
+from deeplearn.own_loop import Learner, batches
 from deeplearn.toolbox import *  # noqa: F403 (the names in its __all__)
 from deeplearn.training import Diverged, interrupted, replay_status
 from deeplearn.training.schedules import ByStep, Cosine, Piecewise

@@ -9,6 +9,7 @@ from deeplearn.detection import RCNN, DigitDetector, FasterRCNN, FastRCNN
 from deeplearn.io import store
 from deeplearn.layers import Layer
 from deeplearn.network import Network
+from deeplearn.own_loop import Learner
 from deeplearn.toolbox import CAE, CNN, DBN, NN, RBM, SAE, SCAE
 from deeplearn.training.forgotten import warn_if_left_behind
 
@@ -20,6 +21,7 @@ def _without_layers(kind: Any) -> Callable[[dict[str, Any], list[type[Layer]]], 
 # For each kind of description, the function that builds the object from it and from the caller's layer classes.
 KINDS: dict[str, Callable[[dict[str, Any], list[type[Layer]]], Any]] = {
     "network": Network.from_description,
+    "learner": Learner.from_description,
     **{kind.KIND: _without_layers(kind) for kind in (CNN, NN, SAE, RBM, DBN, CAE, SCAE)},
     **{kind.KIND: kind.from_description for kind in (RCNN, FastRCNN, FasterRCNN)},
     "digit detector": _without_layers(DigitDetector),

@@ -137,8 +137,9 @@ class Input(Layer):
 
     @property
     def has_yet_to_measure(self) -> bool:
-        untouched = not (self.statistics_are_given or self.mean.any() or (self.std != 1).any())
-        return self.largest is None and untouched and self.normalization != "none"
+        if self.largest is not None or self.normalization == "none":
+            return False
+        return not (self.statistics_are_given or self.mean.any() or (self.std != 1).any())
 
     def measured_from_origin(self, x: np.ndarray) -> np.ndarray:
         """The subtraction is made in float64, before the data is rounded to the network's type."""

@@ -30,7 +30,7 @@ class Data(NamedTuple):
     def of(cls, graph: Graph, dtype: np.dtype, x: Any, training: bool = False) -> "Data":
         """With `training`, the input layers learn their statistics."""
         layers = graph.inputs
-        given = _by_name("x", x, list(layers))
+        given = by_name("x", x, list(layers))
         inputs = {name: layers[name].columns(given[name], dtype, training) for name in layers}
         sequence_data.check_inputs(graph, inputs)
         return cls(inputs, {})._counted()
@@ -56,7 +56,7 @@ class Data(NamedTuple):
         if training and len(graph.inputs) == len(layers) == 1:
             [(name, start)], [end] = graph.inputs.items(), layers.values()
             if isinstance(start, ImageInput) and isinstance(end, Classification):
-                start.notice_digits(_by_name("x", x, [name])[name], data.inputs[name][0].data, end.classes)
+                start.notice_digits(by_name("x", x, [name])[name], data.inputs[name][0].data, end.classes)
         by_sequence = tuple(name for name, layer in layers.items() if not layer.averages_steps)
         return cls(data.inputs, targets, by_sequence)._counted()
 
@@ -184,10 +184,10 @@ def _targets_by_name(graph: Graph, y: Any) -> dict[str, Any]:
     if others and y is not None and (has_gaps or not names):
         fix = f"Give targets only for {names}." if names else "Leave the targets out."
         raise ValueError(f"The output layers {others} take no targets. {fix}")
-    return _by_name("targets", y, names) if names else {}
+    return by_name("targets", y, names) if names else {}
 
 
-def _by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
+def by_name(what: str, given: Any, names: list[str]) -> dict[str, Any]:
     if isinstance(given, Mapping) and set(given) == set(names):
         return {name: given[name] for name in names}
     if len(names) == 1 and not isinstance(given, Mapping):

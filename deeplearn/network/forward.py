@@ -37,8 +37,8 @@ def forward(
         name = names.pop(0)
         layer = graph.layers[name]
         if isinstance(layer, Input):
-            tracked = tape.everything and tape.record
-            x = [Value(array, tracked) for array in layer.receive(inputs[name], tape.ctx)]
+            x = [Value(array, tape.track_inputs) for array in layer.receive(inputs[name], tape.ctx)]
+            tape.inputs[name] = x[0].key
         else:
             x = [read(port) for port in graph.feeding(name)]
         # Two layers may run as one: a softmax or sigmoid with its loss, or a batch normalisation with its ReLU.

@@ -1,27 +1,26 @@
-"""A network while it is trained: a working copy on the device, with its forward and backward passes."""
+"""A network while `dl.train` trains it: a working copy, with its data, its losses and its history."""
 
-import copy
 import functools
-import math
 import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import BatchNorm, Context
+from deeplearn.layers import Context
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
 from deeplearn.network.network import Network
 from deeplearn.network.state import Carrier
 from deeplearn.network.statistics import Statistics
 from deeplearn.network.tape import Tape
+from deeplearn.network.working_copy import WorkingCopy
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator, Tick
 from deeplearn.training.history import Series
 from deeplearn.training.learner import Learner
 from deeplearn.training.sequence_samples import Batching
-from deeplearn.training.solvers import Parameter, Solver
+from deeplearn.training.solvers import Solver
 
 
 class NetworkLearner(Learner):
@@ -31,17 +30,12 @@ class NetworkLearner(Learner):
         self, net: Network, data: Data, solver: Solver, batch_size: int, seed: int, run: dict, in_pieces: bool = False
     ) -> None:
         self.net, self.data, self.batch_size = net, data, batch_size
-        self.graph = net.graph.copy(ops.to_device)
-        self.carrier = Carrier(self.graph, min(batch_size, data.length)) if in_pieces else None
-        self.layers = {id(layer): (path, layer) for path, layer in self.graph.walk()}
-        self.learnt = self.graph.learnt()
-        if not self.learnt:
+        self.working = WorkingCopy(net, solver, run.get("solver"))
+        self.graph, self.layers = self.working.graph, self.working.layers
+        if not self.working.learnt:
             raise ValueError("The network has nothing to learn: its layers are frozen, or have no parameters.")
-        _refuse_single_values(net, min(batch_size, data.length))
-        parameters = {
-            f"{p}/{name}": Parameter(getattr(layer, name), *layer.factors_of(name)) for p, layer, name in self.learnt
-        }
-        solver.start(parameters, run.get("solver"))
+        self.working.refuse_single_values(min(batch_size, data.length))
+        self.carrier = Carrier(self.graph, min(batch_size, data.length)) if in_pieces else None
         self.state = [getattr(layer, name) for _, layer in self.layers.values() for name in layer.state_names]
         values = 1 + sum(1 + layer.reports for layer in self.graph.losses.values())
         super().__init__(solver, values, functools.partial(_named, net), net.history.series if run else None)
@@ -55,15 +49,13 @@ class NetworkLearner(Learner):
         _, reports = forward(self.graph, tape, *self.data.split(batch))
         return _log_line(reports), tape
 
-    def backward(self, tape: Tape) -> list[Array | None]:
+    def backward(self, tape: Tape) -> Sequence[Array | None]:
         """Backpropagate. The layers' new state is stored only afterwards, since their backward may read the old one."""
         gradients = tape.backward()
-        for (owner, name), value in tape.ctx.state.items():
-            if owner in self.layers and name in self.layers[owner][1].state_names:
-                _store(getattr(self.layers[owner][1], name), value)
+        self.working.store_state(tape.ctx)
         if self.carrier:
             self.carrier.keep(tape.ctx)
-        return [gradients.get((id(layer), name)) for _, layer, name in self.learnt]
+        return self.working.in_solver_order(gradients)
 
     def loss(self, batch: Sequence[Array], tick: Tick) -> Array:
         """Pieces of sequences start afresh here, because the carried state belongs to the latest step alone."""
@@ -117,31 +109,9 @@ class NetworkLearner(Learner):
 
     def snapshot(self) -> Network:
         self.update_statistics()
-        net = copy.copy(self.net)
-        net.graph = self.graph.copy(ops.to_numpy)
+        net = self.working.network()
         net.history, net.trained = self.recorder.history(), True
         return net
-
-
-def _refuse_single_values(net: Network, batch_size: int) -> None:
-    """Refuse batch normalisation of a single value. That gives 0, so later layers would see nothing of the input."""
-    extents = net.ready().extents
-    for path, layer in net.graph.walk():
-        learns = isinstance(layer, BatchNorm) and not layer.frozen and path in extents
-        if learns and batch_size * math.prod(extents[path][0].shape[1:]) == 1:
-            raise ValueError(
-                f"Layer {path!r} (BatchNorm) needs at least two values of each feature for its mean and variance, "
-                "but a batch of one sample has only one. Use a larger batch size and more than one sample, or "
-                "replace the layer by L.GroupNorm(1), which normalises each sample on its own."
-            )
-
-
-def _store(state: Array, value: Array) -> None:
-    if not ops.on_gpu(value):  # plain NumPy code may have written a number, or another float type
-        value = np.asarray(value, state.dtype)
-    value = value if value.dtype == state.dtype else value.astype(state.dtype)
-    if value is not state:
-        ops.assign(state, value.reshape(state.shape))
 
 
 def _log_line(reports: dict[str, list[Array]]) -> list[Array]:

@@ -296,6 +296,7 @@ class Network:
             "connections": self.connections,
             "dtype": self.dtype.name,
             "seed": self._seed,
+            "trained": self.trained,
             "history": self.history.description(),
         }
 
@@ -308,7 +309,7 @@ class Network:
         for source, destination in tree["connections"]:
             net.graph.connect(source, destination)
         net.history, net._seed = History.from_description(tree["history"]), chosen_seed(tree["seed"])
-        net.trained = bool(net.history or net.credit)
+        net.trained = bool(net.history or net.credit or tree.get("trained"))
         net.graph.sort()
         with initializers.weights_from_a_file(reader.largest_array()):
             net.ready()

@@ -27,12 +27,16 @@ MIN_BATCH = 32  # the layers of a smaller batch would see inputs unlike those of
 MAX_VALUES = 2**25  # in all the outputs for those samples. Large pictures give enough values in smaller batches.
 
 
+def are_needed(graph: Graph) -> bool:
+    return any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
+
+
 class Statistics:
     """Measures a graph's batch normalisation. Use it inside `ops.using`, with the graph on the device."""
 
     def __init__(self, graph: Graph, data: Data, batch_size: int, seed: int, values: float) -> None:
         """`values` counts the outputs of all the layers for one sample."""
-        self.needed = any(isinstance(layer, BatchNorm) and layer.is_measured for _, layer in graph.walk())
+        self.needed = are_needed(graph)
         if not self.needed:
             return
         chosen = np.random.default_rng([seed, 2]).permutation(data.length)[:MAX_SAMPLES]

@@ -40,13 +40,21 @@ class Tape:
 
     record        find the gradients of the parameters that are not frozen
     everything    also find those of frozen parameters and of the inputs, and never fuse two layers
+    track_inputs  also find those of the inputs
     observer      is shown each call
     """
 
     def __init__(
-        self, ctx: Context, record: bool = False, everything: bool = False, observer: Observer | None = None
+        self,
+        ctx: Context,
+        record: bool = False,
+        everything: bool = False,
+        track_inputs: bool = False,
+        observer: Observer | None = None,
     ) -> None:
         self.ctx, self.record, self.everything, self.observer = ctx, record, everything, observer
+        self.track_inputs = record and (everything or track_inputs)
+        self.inputs: dict[str, int] = {}  # the key of the value that each input layer was given
         self.calls: list[Call] = []
         self.d: dict[int, Array] = {}  # the loss's gradient with respect to each value, by the value's key
 
@@ -86,6 +94,28 @@ class Tape:
         while self.calls:
             self.call_backward(self.calls.pop(), gradients)  # and what that call saved is freed
         return gradients
+
+    def backward_from(
+        self, dys: Sequence[tuple[int, Array]], wants_dx: bool, wants_parameters: bool
+    ) -> tuple[dict[str, Array], Gradients]:
+        """Play the tape from the gradients of some values, and keep it, so that it can be played again.
+
+        Return the gradients with respect to the inputs and the parameters. Calls that lead to neither are skipped.
+        """
+        tracked, calls = set(self.inputs.values() if wants_dx else ()), []
+        for call in self.calls:
+            call.wanted.dx = any(key in tracked for key in call.inputs)
+            call.wanted.parameters = wants_parameters and bool(call.layer.parameter_names) and not call.layer.frozen
+            if call.wanted.dx or call.wanted.parameters:
+                tracked.update(call.outputs)
+                calls.append(call)
+        self.d, gradients = {}, Gradients()
+        for key, dy in dys:
+            _add_to(self.d, key, dy)
+        for call in reversed(calls):
+            self.call_backward(call, gradients)
+        d, self.d = self.d, {}
+        return {name: d[key] for name, key in self.inputs.items() if key in d and wants_dx}, gradients
 
     def call_backward(self, call: Call, gradients: Gradients) -> None:
         """Hand a layer the gradient of its outputs, and add what it returns to `d` and to `gradients`."""

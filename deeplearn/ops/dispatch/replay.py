@@ -20,14 +20,16 @@ For the library's own steps, this means:
 import importlib
 import inspect
 import sys
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from deeplearn.ops.dispatch.devices import current_device
 from deeplearn.ops.dispatch.python_calls import Deviation, answering_with
 from deeplearn.ops.dispatch.watching import Snapshot, Watch, is_debugging, is_watching, not_replayable
+
+T = TypeVar("T")
 
 MAX_SHAPES = 64  # that are recorded for one loop
 
@@ -59,6 +61,7 @@ class Replay:
 
     def _start_again(self) -> None:
         self._recorders: dict[Hashable, Recorder | None] = {}  # None for a shape that is not replayed
+        self._results: dict[Hashable, Any] = {}  # of the recorded runs of `call`
         self._namespaces: dict[int, dict[str, Any]] = {}  # of the modules that the steps have used
         self._snapshot: Snapshot | None = None
         self._reason, self._has_replayed, self._runs_users_code = "", False, False
@@ -68,17 +71,33 @@ class Replay:
         if self._snapshot and not self._snapshot.is_current():
             self._start_again()
 
-    def steps(self, times: int, shape: Hashable = None) -> Iterator[None]:
-        """Take this many steps. Yield for each of them that has to run as Python."""
+    def call(self, step: Callable[[], T], shape: Hashable) -> T:
+        """Take one step and return its results. Those of a replayed step are the recorded ones, filled anew."""
+        results = []
+        for is_recorded in self.steps(1, shape):
+            results.append(step())
+            if is_recorded:
+                self._results[shape] = results[-1]
+        if self._recorders.get(shape) is None:
+            self._results.pop(shape, None)
+        return results[-1] if results else self._results[shape]
+
+    def refills(self, results: Any, shape: Hashable) -> bool:
+        """Whether these results of `call` are the ones that later steps of this shape will fill anew."""
+        recorder = self._recorders.get(shape)
+        return recorder is not None and recorder.is_ready and self._results.get(shape) is results
+
+    def steps(self, times: int, shape: Hashable = None) -> Iterator[bool]:
+        """Take this many steps. Yield for each of them that has to run as Python, and say whether it is recorded."""
         while times:
             recorder = self._recorders.get(shape)
             if obstacle := self._obstacle():
                 self._reason = self._reason or obstacle
-                yield
+                yield False
             elif recorder is None or recorder.is_spoiled:
                 if recorder or (shape not in self._recorders and len(self._recorders) < MAX_SHAPES):
                     self._recorders[shape] = self._new_recorder()
-                yield
+                yield False
             elif recorder.is_ready:
                 self._has_replayed = True
                 try:
@@ -90,11 +109,11 @@ class Replay:
                     "the results of your own code vary in their shapes or kinds",
                 )
                 with answering_with(answers):
-                    yield
+                    yield False
             else:
                 watch = Watch()
                 with recorder.recording(watch), watch.watching(_frames_of_loop()):
-                    yield
+                    yield True
                 self._note(watch, shape, recorder.is_ready)
                 if not recorder.took_step:
                     continue

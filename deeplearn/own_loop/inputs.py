@@ -1,0 +1,174 @@
+"""Reading the batches that a learner is given, and giving results back in the same form."""
+
+import collections
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deeplearn import checks
+from deeplearn.data.scale import Scale, as_floats
+from deeplearn.data.sequences import Sequences, read_sequences
+from deeplearn.layers import Input
+from deeplearn.network import statistics
+from deeplearn.network.data import Data, by_name
+from deeplearn.network.graph import Graph
+from deeplearn.training import Column
+from deeplearn.training.sequence_samples import rounded_up
+
+MAX_RECENT_BYTES = 2**26
+
+
+class Batch(NamedTuple):
+    """Checked inputs, with the samples first. Sequences are padded to (N, T, F)."""
+
+    arrays: dict[str, np.ndarray]  # by the input layer's name
+    sequences: Sequences | None  # the first input that holds sequences
+
+    @classmethod
+    def of(cls, data: Data) -> "Batch":
+        return cls({name: _as_array(column.data) for name, (column,) in data.inputs.items()}, data.sequences)
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.arrays.values())))
+
+    def unpadded(self, array: np.ndarray) -> Any:
+        """Return a result in the form that the sequences came in. Any other result stays as it is."""
+        if self.sequences is None or array.ndim != 3 or self.sequences.form == "array":
+            return array
+        return self.sequences.as_given([item[:T] for item, T in zip(array, self.sequences.lengths, strict=True)])
+
+    def read_dy(self, name: str, dy: Any, shape: tuple[int, ...]) -> np.ndarray:
+        """Check a gradient that a user gives for an output of this padded shape, and pad it alike."""
+        if self.sequences is not None and len(shape) == 3 and not (hasattr(dy, "shape") and dy.shape == shape):
+            steps = read_sequences(name, dy, shape[2], np.float64)
+            if not np.array_equal(steps.lengths, self.sequences.lengths):
+                raise ValueError(
+                    f"{name} must hold one sequence for each of y, with the lengths {self.sequences.lengths.tolist()}, "
+                    f"but its lengths are {steps.lengths.tolist()}."
+                )
+            return _as_array(steps)
+        array = checks.numeric_array(name, dy)
+        if array.shape != shape and (*array.shape, 1) != shape:
+            raise ValueError(
+                f"{name} must have the shape of y, {shape}, but it has {array.shape}. {_likely_fix(array.shape, shape)}"
+            )
+        if not np.isfinite(array).all():
+            raise ValueError(
+                f"{name} must be finite, but it holds NaN or infinity. The weights are unchanged. Look for a logarithm "
+                "of 0 or a division by 0 in your loss. If y itself is huge or NaN, start again with a lower learn_rate."
+            )
+        if self.sequences is not None and len(shape) == 3:
+            array = array * _real_steps(self.sequences, shape[1])[:, :, None]
+        return array.reshape(shape)
+
+
+def _likely_fix(given: tuple[int, ...], shape: tuple[int, ...]) -> str:
+    if given == ():
+        return "Pass the gradient of the loss with respect to y, not the loss itself."
+    if given == (shape[0], shape[0]) and shape[1:] == (1,):
+        return "Targets of shape (N,) were probably broadcast against y. Use t[:, None]."
+    if given == shape[::-1]:
+        return "The samples come first here, so transpose it."
+    return "It holds the derivative of the loss with respect to each number in y."
+
+
+def _as_array(data: Any) -> np.ndarray:
+    if not isinstance(data, Sequences):
+        return data if isinstance(data, np.ndarray) else data[np.arange(data.shape[0])]
+    longest = int(data.lengths.max())
+    if data.lengths.min() == longest:
+        return data.steps.reshape(len(data.lengths), longest, -1)
+    T = int(rounded_up(longest, 4))  # so that there are few different shapes of batch
+    padded = np.zeros((len(data.lengths), T, data.steps.shape[1]), data.steps.dtype)
+    padded[_real_steps(data, T)] = data.steps
+    return padded
+
+
+def _real_steps(sequences: Sequences, T: int) -> np.ndarray:
+    return np.arange(T) < sequences.lengths[:, None]  # (N, T)
+
+
+def shaped_like(dx: Any, x: Any) -> Any:
+    """Give dx the shape of x, which may lack an axis of length 1, so that x + dx means what it should."""
+    if isinstance(dx, list) and isinstance(x, list | tuple):
+        return list(map(shaped_like, dx, x))
+    if isinstance(dx, np.ndarray) and np.size(x) == dx.size and not isinstance(x, str):
+        return dx.reshape(np.shape(x))
+    return dx
+
+
+class BatchReader:
+    """Checks each batch as `dl.train` checks its data, and lets the input layers note the scale of the values.
+
+    One learner's outputs may be another's inputs, and grow a lot during training. So a batch of floats is compared only
+    with the data that the network was trained on before, or with earlier pixels in uint8.
+    """
+
+    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
+        self.graph, self.dtype, self.layers = graph, dtype, graph.inputs
+        self.first_largest = {name: layer.largest or 0 for name, layer in self.layers.items()}
+
+    @property
+    def has_yet_to_measure(self) -> bool:
+        return any(layer.has_yet_to_measure for layer in self.layers.values())
+
+    def read(self, x: Any, training: bool) -> Data:
+        if not training:
+            return Data.of(self.graph, self.dtype, x)
+        scales = {name: layer.input_scale for name, layer in self.layers.items()}
+        for name, given in by_name("x", x, list(self.layers)).items():
+            may_drift = scales[name].kind != "bytes" and getattr(given, "dtype", None) != np.uint8
+            if may_drift and scales[name].largest:
+                self.layers[name].largest = self.first_largest[name]
+        try:
+            return Data.of(self.graph, self.dtype, x, training=True)
+        finally:
+            for name, layer in self.layers.items():
+                _widen_scale(layer, scales[name])
+
+
+def _widen_scale(layer: Input, earlier: Scale) -> None:
+    if earlier.largest and earlier.largest > (layer.largest or 0):
+        layer.largest = earlier.largest
+
+
+class RecentSamples:
+    """The inputs of the latest training batches, on which batch normalisation's statistics are measured."""
+
+    def __init__(self, batches: list[dict[str, Any]]) -> None:
+        self.batches = collections.deque(batches)  # each holds the "arrays", and the "lengths" of any sequences
+        self.count, self.nbytes = sum(map(_count, batches)), sum(map(_nbytes, batches))
+
+    def add(self, batch: Batch) -> None:
+        lengths = None if batch.sequences is None else batch.sequences.lengths
+        self.batches.append({"arrays": batch.arrays, "lengths": lengths})
+        self.count, self.nbytes = self.count + batch.size, self.nbytes + _nbytes(self.batches[-1])
+        while len(self.batches) > 1 and (self.count > statistics.MAX_SAMPLES or self.nbytes > MAX_RECENT_BYTES):
+            oldest = self.batches.popleft()
+            self.count, self.nbytes = self.count - _count(oldest), self.nbytes - _nbytes(oldest)
+
+    def data(self, graph: Graph, dtype: np.dtype) -> Data:
+        inputs = {}
+        for name, layer in graph.inputs.items():
+            parts = [batch["arrays"][name] for batch in self.batches]
+            if len(layer.shape) == 2:
+                lengths = np.concatenate([batch["lengths"] for batch in self.batches])
+                items = [item for part in parts for item in part]
+                steps = [item[:T] for item, T in zip(items, lengths, strict=True)]
+                inputs[name] = [Column(Sequences.joining(steps, dtype), dtype)]
+            else:
+                inputs[name] = [layer.column_of(np.concatenate([as_floats(part, dtype) for part in parts]), dtype)]
+        return Data(inputs, {})
+
+    @property
+    def batch_size(self) -> int:
+        return max(map(_count, self.batches))
+
+
+def _count(batch: dict[str, Any]) -> int:
+    return len(next(iter(batch["arrays"].values())))
+
+
+def _nbytes(batch: dict[str, Any]) -> int:
+    return sum(array.nbytes for array in batch["arrays"].values())
