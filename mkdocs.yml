@@ -38,6 +38,7 @@ nav:
       - Training: training.md
       - Losses: losses.md
       - Your own layers: own-layers.md
+      - Your own loop: own-loops.md
       - Sequences: sequences.md
       - Signals: signals.md
       - Pretrained networks: pretrained.md

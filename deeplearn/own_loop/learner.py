@@ -72,12 +72,10 @@ class Learner:
         **options: Any,
     ) -> None:
         if not isinstance(net, Network):
-            raise TypeError(
-                f"dl.Learner takes a dl.Network, but it got a {type(net).__name__}. Use dl.Network(layers)."
-            )
+            raise TypeError(f"dl.Learner takes a dl.Network, not a {type(net).__name__}. Use dl.Network(layers).")
         for name in options:
             checks.one_of("An option of dl.Learner", name, stored.SOLVER_OPTIONS)
-        self._options = {"solver": solver} | options
+        self._options: dict[str, Any] = {"solver": solver} | options
         self._solver = Solver.of(**self._options)
         self._solver.rate_at(0)  # so that an unsuitable schedule is refused now
         self._seed, self._steps, self._training_passes = chosen_seed(seed), 0, 0
@@ -219,9 +217,7 @@ class Learner:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not (name.startswith("_") or hasattr(type(self), name)):
-            raise AttributeError(
-                f"A learner has no {name!r} to set. {checks.suggestion(name, ['learn_rate', 'schedule'])}"
-            )
+            raise AttributeError(f"A learner's learn_rate and schedule can be set, but it has no {name!r}.")
         super().__setattr__(name, value)
 
     # Storing

@@ -64,6 +64,14 @@ def forecaster():
     return dl.Network([L.SequenceInput(1), L.GRU(2), L.FullyConnected(1), L.Regression()], seed=0)
 
 
+def learner_step(x, dy):
+    learner = dl.Learner(stored("table_network"))
+    y, saved = learner.forward(x)
+    dx, gradients = learner.backward(saved, dy)
+    learner.update(gradients)
+    return y, dx, learner.network()
+
+
 def through_mat(x):
     with tempfile.TemporaryDirectory() as folder:
         dl.save_mat(Path(folder, "x.mat"), {"x": np.asarray(x)})
@@ -158,6 +166,8 @@ CALLS = {
     ),
     "Network.predict": (of("image_network", dl.Network.predict), IMAGES),
     "Network.predict ragged": (lambda *x: stored("sequence_network").predict(list(x)), STEPS[0], STEPS[1, :2]),
+    "Learner": (learner_step, ROWS, ONE_HOT),
+    "batches": (lambda x, y: [learner_step(*batch) for batch in dl.batches(x, y, batch_size=6, seed=0)], ROWS, ONE_HOT),
     "Network.classify": (of("table_network", dl.Network.classify), ROWS),
     "Network.activations": (of("image_network", dl.Network.activations, 0), IMAGES),
     "Network.trace": (lambda x, y: stored("table_network").trace(x, y)["fc1"].dx, ROWS, LABELS),

@@ -107,6 +107,7 @@ class Recorder:
         self.keeps_results = keeps_results
         self.pool = memory.Pool(replayed=True) if keeps_results else memory.pool_for_steps()
         self.latest: Recording | None = None
+        self.calls: list[PythonCall] = []
         self.is_ready = False
 
     @property

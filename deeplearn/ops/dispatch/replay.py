@@ -20,7 +20,7 @@ For the library's own steps, this means:
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from types import FrameType
 from typing import Any, Protocol, TypeVar
@@ -39,6 +39,7 @@ class Recorder(Protocol):
 
     is_ready: bool  # whether `repeat` can be called
     is_spoiled: bool  # whether the recording has become unsafe, and must start again
+    calls: Sequence[Any]  # of users' Python, which a replay makes too
     took_step: bool  # whether the latest recorded run also took effect
 
     def recording(self, watch: Watch) -> AbstractContextManager[None]:
@@ -126,6 +127,8 @@ class Replay:
             return f"{which} not replayed, because {self._reason}."
         if not self._has_replayed:
             return "The steps were not replayed, because there were too few with the same shape of batch."
+        if any(recorder and recorder.calls for recorder in self._recorders.values()):
+            return "The steps were replayed around your own layers and losses, which ran each time."
         return "The steps were replayed."
 
     def _new_recorder(self) -> Recorder:

@@ -53,6 +53,7 @@ class Watch:
     """What was seen of one run of a step."""
 
     _set_hook: Any
+    _earlier_hook: Any
 
     def __init__(self) -> None:
         self.reason = ""  # why the step cannot be replayed, if anything says so
