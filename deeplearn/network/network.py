@@ -151,7 +151,7 @@ class Network:
             )
         labels = []
         for layer, scores in zip(layers.values(), self._outputs(x, list(layers), batch_size, device), strict=True):
-            if layer.classes is None and layer.needs_classes:
+            if layer.classes is None and layer.needs_classes and not self.trained:
                 warnings.warn(
                     "This network has never been trained. Did you forget `net = dl.train(...)`?", stacklevel=2
                 )
