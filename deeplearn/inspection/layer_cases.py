@@ -59,6 +59,7 @@ LAYER_CASES = [
     LayerCase(L.Slice, [(4, 1, 2), (4,), (4, 2)], start=[1, None, -3], stop=[3, -2, None]),
     LayerCase(L.ResidualBlock, [(1, 2, 2)], filters=1, stride=[1, 2]),
     LayerCase(L.BottleneckBlock, [(1, 2, 2)], filters=1),
+    LayerCase(L.Subnetwork, ANY, layers={"fc": L.FullyConnected(2), "tanh": L.Tanh()}),
     LayerCase(L.ImageInput, [(2, 3, 3)], size=(3, 3, 2), mean=(1, 2), std=(2, 4)),
     LayerCase(L.FeatureInput, [(3,)], features=3, mean=[1, None]),
     LayerCase(L.SequenceInput, SEQUENCE, features=2, std=[2, None]),

@@ -27,3 +27,4 @@ from deeplearn.layers.regression import AbsoluteError, Regression
 from deeplearn.layers.residual import ResidualBlock
 from deeplearn.layers.sequence_input import SequenceInput
 from deeplearn.layers.slicing import Slice
+from deeplearn.layers.subnetwork import Subnetwork

@@ -1,7 +1,7 @@
 """A layer made of layers. It has no backward: each call of `run` is noted on a tape, and the tape runs backward."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -18,30 +18,49 @@ class Block(Layer):
 
     `run(layer, x)` gives that layer's output, `run(layer, a, b)` feeds it two inputs, and `run([first, second], x)`
     runs a chain. A layer that runs twice shares its weights. `if`, `for` and `while` are allowed.
+    A dl.Network may stand wherever a layer does.
     """
 
     def forward(self, x: Any, run: Run) -> Any:  # type: ignore[override]
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x, run) that returns y.")
 
     def children(self) -> dict[str, Layer]:
-        found: dict[str, Layer] = {}
+        return self._held(lambda value: isinstance(value, Layer))
 
-        def look(name: str, value: Any) -> None:
-            if isinstance(value, Layer) and not any(value is layer for layer in found.values()):
-                found[name] = value
-            elif isinstance(value, list | tuple | dict):
-                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                    look(f"{name}.{key}", item)
+    def networks(self) -> dict[str, Any]:
+        """The networks among its attributes that have yet to become layers."""
+        return self._held(is_network)
 
-        for name, value in vars(self).items():
-            if name != "_arguments":
-                look(name, value)
-        return found
+    def adopt_networks(self) -> None:
+        """Replace each network in this block, or in a block inside it, by one layer that holds a copy of it."""
+        holders = [layer for _, layer in self.walk() if isinstance(layer, Block) and layer.networks()]
+        networks = {id(network): network for block in holders for network in block.networks().values()}
+        layers = {key: network.as_layer() for key, network in networks.items()}
+
+        def replaced(value: Any) -> Any:
+            if not any(is_network(item) for _, item in _contents("", value)):
+                return value
+            if isinstance(value, dict):
+                return {key: replaced(item) for key, item in value.items()}
+            return [replaced(item) for item in value] if isinstance(value, list | tuple) else layers[id(value)]
+
+        for block in holders:
+            vars(block).update({name: replaced(value) for name, value in vars(block).items() if name != "_arguments"})
+
+    def _held(self, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
+        """The wanted items of the attributes, each under its first name."""
+        found: dict[int, tuple[str, Any]] = {}
+        for attribute, value in vars(self).items():
+            for name, item in _contents(attribute, value) if attribute != "_arguments" else ():
+                if is_wanted(item):
+                    found.setdefault(id(item), (name, item))
+        return dict(found.values())
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A block has no parameters of its own, so its factors go to the layers inside it."""
         if name not in ("learn_rate_factor", "l2_factor"):
             return super().__setattr__(name, value)
+        self.adopt_networks()
         for child in self.children().values():
             if isinstance(value, dict) and child.parameter_names:
                 setattr(child, name, {key: value[key] for key in value if key in child.parameter_names})
@@ -50,6 +69,20 @@ class Block(Layer):
 
     def small_example(self) -> Example:
         return Example((4, 4, 1))
+
+
+def is_network(value: Any) -> bool:
+    """Whether this is a dl.Network. That class is built on the layers, so it cannot be imported here."""
+    return hasattr(type(value), "as_layer")
+
+
+def _contents(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the value, or else the items of its lists and dictionaries, with names such as "heads.0"."""
+    if isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _contents(f"{name}.{key}", item)
+    else:
+        yield name, value
 
 
 def _refuse(what: str, remedy: str) -> Callable[..., NoReturn]:

@@ -56,6 +56,7 @@ class Input(Layer):
     largest: float | None = None  # the largest magnitude in the training data
     origin: np.ndarray | None  # what x and `mean` are measured from, if float32 is too coarse for the data as it is
     credit = ""  # the source and licence of pretrained weights. Kept here, it goes wherever net.layers[:k] goes.
+    relies_on: "Input | None" = None  # inside another network, the input layer that normalises in its place
     checked: ClassVar[Checks] = {
         "normalization": lambda name, value: checks.one_of(name, value, NORMALIZATIONS),
         "shape": _check_shape,

@@ -78,7 +78,7 @@ class Data(NamedTuple):
                 sequence_data.require_one_each(name, sequences, given)
             raise
         is_picture = len(shape) == 3 and shape[1:] != (1, 1)
-        before = graph.layers[graph.feeding(name)[0].layer]
+        before = graph.layer_before(name)
         is_in_0_to_1 = isinstance(before, Sigmoid) or layer.activation_type is Sigmoid
         return dataclasses.replace(column, data=read_targets(column.data, may_be_pixels=is_picture or is_in_0_to_1))
 

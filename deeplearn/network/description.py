@@ -6,7 +6,7 @@ constructor and then puts the attributes back. Only classes that the reader alre
 
 import contextlib
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from deeplearn.data import Preparation, Vocabulary
 from deeplearn.data.scale import checked_kind
 from deeplearn.io.store import StoreError
 from deeplearn.layers import Layer
+from deeplearn.layers.block import is_network
 from deeplearn.layers.layer import constructor_signature
 
 PLAIN = (str, int, float, np.generic, np.ndarray)
@@ -28,20 +29,25 @@ class Writer:
         self.entries: list[dict[str, Any]] = []  # a layer comes after those inside it
         self._places: dict[int, int] = {}
 
-    def plain(self, value: Any) -> Any:
-        """Return `value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}."""
+    def plain(self, value: Any, networks: bool = False) -> Any:
+        """Return `value` as a tree. What JSON lacks becomes a dictionary of one item, such as {"tuple": [3, 3]}.
+
+        `networks` admits those too. A constructor that was given a network has to get one again when the file is read.
+        """
         if value is None or isinstance(value, PLAIN):
             return value
         if isinstance(value, Layer):
             return {"layer": self._place(value)}
+        if networks and is_network(value):
+            return {"network": value.description()}
         if isinstance(value, Preparation):
             return {"preparation": value.description()}
         if isinstance(value, Vocabulary):
             return {"vocabulary": value.description()}
         if isinstance(value, dict):
-            return {"dict": [[self.plain(key), self.plain(item)] for key, item in value.items()]}
+            return {"dict": [[self.plain(key), self.plain(item, networks)] for key, item in value.items()]}
         if isinstance(value, tuple | list | range):
-            items = [self.plain(item) for item in value]
+            items = [self.plain(item, networks) for item in value]
             return {"tuple": items} if isinstance(value, tuple) else items
         raise TypeError(repr(value))
 
@@ -49,7 +55,7 @@ class Writer:
         if id(layer) not in self._places:
             kind = type(layer).__name__
             try:
-                config = {name: self.plain(value) for name, value in layer.config().items()}
+                config = {name: self.plain(value, networks=True) for name, value in layer.config().items()}
             except TypeError as error:
                 raise ValueError(
                     f"Cannot store {kind}: it was made with {error}, but a file holds only numbers, text, arrays and "
@@ -67,8 +73,11 @@ class Writer:
 
 
 class Reader:
-    def __init__(self, entries: Sequence[dict[str, Any]], classes: Iterable[type[Layer]]) -> None:
+    def __init__(
+        self, entries: Sequence[dict[str, Any]], classes: Iterable[type[Layer]], read_network: Callable[..., Any]
+    ) -> None:
         self.own = {kind.__name__: kind for kind in classes}
+        self.read_network = read_network
         self.layers: list[Layer] = []
         self.attributes: list[dict[str, Any]] = []
         counts: dict[int, int] = {}
@@ -107,6 +116,8 @@ class Reader:
         match tree:
             case {"layer": place}:
                 return self.layers[place]
+            case {"network": description}:
+                return self.read_network(description, self.own.values())
             case {"preparation": description}:
                 return Preparation.from_description(description)
             case {"vocabulary": description}:

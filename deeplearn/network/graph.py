@@ -4,10 +4,11 @@ import copy
 import graphlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deeplearn import checks
-from deeplearn.layers import Input, Layer, Output
+from deeplearn.layers import Block, Input, Layer, Output, Subnetwork
+from deeplearn.layers.block import is_network
 from deeplearn.network.over_time import Use
 from deeplearn.ops import Array
 
@@ -80,24 +81,45 @@ class Graph:
     def feeding(self, name: str) -> list[Port]:
         return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]
 
-    def add(self, chains: Sequence[Sequence[Layer]], connections: Iterable[tuple[str, str]] = ()) -> list[list[str]]:
+    def layer_before(self, name: str) -> Layer:
+        """The layer that computes this one's first input. It may lie inside a network that is used as a layer."""
+        source, place = self.sources[Port(name)]
+        layer = self.layers[source]
+        while isinstance(layer, Subnetwork):
+            source, place = layer.outputs[place]
+            layer = layer.layers[source]
+        return layer
+
+    def as_layer(self, name: str | None = None) -> Subnetwork:
+        """A copy of a finished graph as one layer. Its outputs are what the output layers were given."""
+        layers = copy.deepcopy({key: layer for key, layer in self.layers.items() if key not in self.losses})
+        feeding = {key: [(port.layer, port.place) for port in self.feeding(key)] for key in self.layers}
+        if self.losses:
+            outputs = [source for key in self.losses for source in feeding[key]]
+        else:
+            outputs = [(key, place) for key in self.ends for place in range(self.layers[key].output_count)]
+        return Subnetwork(layers, {key: feeding[key] for key in layers if feeding[key]}, outputs, name=name)
+
+    def add(self, chains: Sequence[Sequence[Any]], connections: Iterable[tuple[str, str]] = ()) -> list[list[str]]:
         """Add a copy of each layer, fed by the one before it in its chain, and `connections`. Return their names."""
         for layer in (layer for chain in chains for layer in chain):
-            if not isinstance(layer, Layer):
+            if not (isinstance(layer, Layer) or is_network(layer)):
                 fix = f" Write {layer.__name__}(), with brackets." if isinstance(layer, type) else ""
                 raise TypeError(f"A network is made of layers, such as L.ReLU(), but one of them is {layer!r}.{fix}")
-        given = {layer.name for chain in chains for layer in chain}
+        given = {layer.name for chain in chains for layer in chain if isinstance(layer, Layer)}
         names: list[list[str]] = []
         first_paths: dict[int, str] = {}
         for chain in chains:
             names.append([])
             for original in chain:
-                layer = copy.deepcopy(original)
+                layer = original.as_layer() if is_network(original) else copy.deepcopy(original)
+                if isinstance(layer, Block):
+                    layer.adopt_networks()
                 name = layer.name = layer.name or self._new_name(layer, given)
                 if name in self.layers:
                     raise ValueError(f"Two layers are called {name!r}. Rename one, or leave its name out.")
                 self.layers[name] = layer
-                paths = {id(part): path for path, part in original.walk(name)}
+                paths = {id(part): path for path, part in _all_layers(original, name)}
                 self.repeats += [(first_paths[key], path) for key, path in paths.items() if key in first_paths]
                 first_paths = paths | first_paths
                 if names[-1] and layer.input_count:
@@ -112,12 +134,14 @@ class Graph:
         self.repeats = [pair for pair in self.repeats if name not in (path.partition("/")[0] for path in pair)]
         self.sources = {to: source for to, source in self.sources.items() if name not in (to.layer, source.layer)}
 
-    def replace(self, name: str, chain: Sequence[Layer]) -> None:
+    def replace(self, name: str, chain: Sequence[Any]) -> None:
         """Replace a layer by a chain, which takes over its place and connections."""
         places, sources = list(self.layers), self.sources
         self.remove(name)
         if not chain:
             raise ValueError(f"Give at least one layer to replace {name!r}, or use remove_layers.")
+        if len(chain) == 1 and is_network(chain[0]):
+            chain = [chain[0].as_layer()]
         if len(chain) == 1 and isinstance(chain[0], Layer) and chain[0].name is None:
             chain = [copy.copy(chain[0])]
             chain[0].name = name
@@ -221,3 +245,14 @@ class Graph:
         while f"{stem}{number}" in given or f"{stem}{number}" in self.layers:
             number += 1
         return f"{stem}{number}"
+
+
+def _all_layers(item: Any, path: str) -> Iterator[tuple[str, Layer]]:
+    """Like `walk`, but it also goes into networks that have yet to become layers."""
+    if is_network(item):
+        yield from ((f"{path}/{inner}", layer) for inner, layer in item.graph.walk() if not isinstance(layer, Output))
+        return
+    for inner, layer in item.walk(path):
+        yield inner, layer
+        for name, network in layer.networks().items() if isinstance(layer, Block) else ():
+            yield from _all_layers(network, f"{inner}/{name}")

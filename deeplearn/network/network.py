@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from deeplearn import checks, ops
 from deeplearn.data import ImageFolder
 from deeplearn.data.labels import comparable
 from deeplearn.data.scale import Scale
-from deeplearn.layers import LabelOutput, Layer, initializers
+from deeplearn.layers import Input, LabelOutput, Layer, Subnetwork, initializers
 from deeplearn.layers.layer import shape_text
 from deeplearn.network import feedback, prediction, printing, shapes, state
 from deeplearn.network.classifying import labels_of
@@ -25,7 +25,7 @@ from deeplearn.training import chosen_seed
 from deeplearn.training.forgotten import warn_if_left_behind
 from deeplearn.training.history import History
 
-Layers = Layer | Sequence[Layer]
+Layers: TypeAlias = "Layer | Network | Sequence[Layer | Network]"
 
 
 class _LayerList(list[Layer]):
@@ -47,7 +47,7 @@ class Network:
     """Layers in a chain or a graph. The network holds copies of them, and keeps any weights that they already have.
 
     `layers` is a list, in which each layer feeds the next, or a list of such chains. `connections` adds further
-    (source, destination) pairs, by name.
+    (source, destination) pairs, by name. Another network may stand in the place of a layer; see `as_layer`.
 
     >>> from deeplearn import layers as L
     >>> net = Network([L.FeatureInput(2), L.FullyConnected(1, name="fc"), L.Regression()], seed=0)
@@ -60,7 +60,7 @@ class Network:
     @checks.suggests_brackets("dl.Network([first, second, ...])")
     def __init__(
         self,
-        layers: Sequence[Layer] | Sequence[Sequence[Layer]],
+        layers: "Sequence[Layer | Network] | Sequence[Sequence[Layer | Network]]",
         connections: Iterable[tuple[str, str]] = (),
         *,
         seed: int | None = None,
@@ -101,7 +101,8 @@ class Network:
     @property
     def credit(self) -> str:
         """The source and licence of any pretrained weights."""
-        return " ".join(layer.credit for layer in self.graph.inputs.values() if layer.credit)
+        credits = [layer.credit for _, layer in self.graph.walk() if isinstance(layer, Input) and layer.credit]
+        return " ".join(dict.fromkeys(credits))
 
     @property
     def input_scale(self) -> Scale:
@@ -277,6 +278,14 @@ class Network:
                 net[name].l2_factor = l2
         return net
 
+    def as_layer(self, name: str | None = None) -> Subnetwork:
+        """A copy of the network as a layer for another, with its weights and normalisation but no output layers.
+
+        A network that is listed among layers, or held by a block, becomes one by itself. Call this to name it.
+        """
+        self.ready()
+        return self.graph.as_layer(name)
+
     def copy(self) -> "Network":
         return copy.deepcopy(self)
 
@@ -302,7 +311,7 @@ class Network:
 
     @classmethod
     def from_description(cls, tree: dict[str, Any], layers: Iterable[type[Layer]] = ()) -> "Network":
-        reader = Reader(tree["layers"], layers)
+        reader = Reader(tree["layers"], layers, cls.from_description)
         net = cls.__new__(cls)
         net.graph, net.dtype, net._sizes = Graph(), checks.float_dtype(tree["dtype"]), None
         net.graph.layers = {layer.name: layer for layer in reader.value(tree["top"])}

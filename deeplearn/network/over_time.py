@@ -24,6 +24,7 @@ class Use(NamedTuple):
     path: str
     layer: Layer
     shapes: list[Shape]
+    source: str | None = None  # the network's input layer, if that feeds it directly
 
     @property
     def title(self) -> str:

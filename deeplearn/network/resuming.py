@@ -127,8 +127,8 @@ def _has_default(layer: Layer, name: str) -> bool:
 
 
 def _equal(first: Any, second: Any) -> bool:
-    if isinstance(first, Layer):  # a layer inside a block, which is compared in its own turn
-        return isinstance(second, Layer)
+    if isinstance(first, Layer | Network):  # a part of a block, which is compared in its own turn
+        return isinstance(second, Layer | Network)
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_equal(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple | range) and isinstance(second, list | tuple | range):

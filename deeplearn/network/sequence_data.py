@@ -32,8 +32,8 @@ def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
             "padding. Make its forward read only the first ctx.lengths[n] steps of sequence n, or give sequences "
             "of one length."
         )
-    for name, layer in graph.layers.items():
-        if isinstance(layer, Embedding) and (source := graph.feeding(name)[0].layer) in given:
+    for name, layer, _, source in graph.on_sequences:
+        if isinstance(layer, Embedding) and source is not None and source in given:
             entry: Any = graph.layers[source]
             if entry.normalization != "none":
                 raise ValueError(f"{name!r} looks up whole numbers, so {source!r} must have no normalization.")

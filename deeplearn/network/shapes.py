@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Block, Context, Layer, Output, SequenceInput, Value
+from deeplearn.layers import Block, Context, Input, Layer, Output, SequenceInput, Value
+from deeplearn.layers.block import is_network
 from deeplearn.layers.layer import Shape, shape_text
-from deeplearn.network import over_time
+from deeplearn.network import nesting, over_time
 from deeplearn.network.graph import Graph
-from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed
+from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed, unpacked
 
 PROBES = ((0, 1), (1, 0.1), (-1, 0.1), (0, 0.001), (0, 30))  # (mean, spread) of the inputs that try a block's branches
 
@@ -25,6 +26,7 @@ class Extent(NamedTuple):
     shape: Shape
     field: tuple[int, ...] | None = (1, 1)  # the rows and columns of the input that one position depends on
     jump: tuple[int, ...] = (1, 1)  # how far apart in the input two neighbouring positions are
+    feed: nesting.Feed = nesting.Feed()  # which is followed only while the network is built
 
 
 def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, list[Extent]]:
@@ -36,10 +38,12 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
         if count != layer.output_count:
             raise ShapeError(f"Layer {name!r} gives {count} outputs, so its class needs `output_count = {count}`.")
         if isinstance(layer, Output) and layer.activation_type:
-            _require_probabilities(layer, layer.activation_type, graph.layers[sources[0].layer])
+            _require_probabilities(layer, layer.activation_type, graph.layer_before(name))
     _refuse_repeated_weights(graph)
+    for layer, (path, feeds) in builder.inner_inputs.items():
+        nesting.normalize_once(path, layer, feeds, graph.inputs)
     graph.on_sequences = list(builder.on_sequences.values())
-    return builder.extents
+    return {path: [Extent(e.shape, e.field, e.jump) for e in extents] for path, extents in builder.extents.items()}
 
 
 class Builder:
@@ -47,23 +51,51 @@ class Builder:
         self.rng, self.dtype, self.has_sequences = rng, dtype, has_sequences
         self.on_sequences: dict[tuple[str, int], over_time.Use] = {}
         self.extents: dict[str, list[Extent]] = {}
+        self.input_layers: set[Input] = set()  # those that have been built so far, the inner ones too
+        self.inner_inputs: dict[Input, tuple[str, list[nesting.Feed]]] = {}  # of the networks that are used as layers
 
     def build(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
         shapes = [extent.shape for extent in inputs]
         try:
-            if not (layer.is_own_code or isinstance(layer, Block)) and len(inputs) != layer.input_count:
-                raise ValueError(f"it takes {layer.input_count} at a time.")
-            layer.build(shapes, self.rng, self.dtype)
-            outputs = self._through_block(path, layer, inputs) if isinstance(layer, Block) else _through(layer, inputs)
+            if isinstance(layer, Input) and len(inputs) == 1:
+                outputs = [self._through_inner_input(path, layer, inputs[0])]
+            else:
+                outputs = self._through_any(path, layer, inputs)
         except ShapeError:
             raise
         except ValueError as error:
             given = f" cannot take {' and '.join(map(shape_text, shapes))}" if shapes else ""
             raise ShapeError(f"Layer {path!r} ({type(layer).__name__}){given}: {error}") from error
         if self.has_sequences and not isinstance(layer, Block):
-            self._check_time(over_time.Use(path, layer, shapes or [outputs[0].shape]), outputs)
+            source = inputs[0].feed.direct if inputs else None
+            self._check_time(over_time.Use(path, layer, shapes or [outputs[0].shape], source), outputs)
         self.extents[path] = outputs
         return outputs
+
+    def _through_any(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
+        if not layer.is_own_code and len(inputs) != layer.input_count:
+            raise ValueError(f"it takes {layer.input_count} at a time.")
+        layer.build([extent.shape for extent in inputs], self.rng, self.dtype)
+        if isinstance(layer, Block):
+            return self._through_block(path, layer, inputs)
+        if isinstance(layer, Input):
+            self.input_layers.add(layer)
+            feed = nesting.Feed((path,), direct=path, nearest=layer)
+        else:
+            names = {name: None for extent in inputs for name in extent.feed.inputs if not layer.parameter_names}
+            feed = nesting.Feed(tuple(names))
+        return [extent._replace(feed=feed) for extent in _through(layer, inputs)]
+
+    def _through_inner_input(self, path: str, layer: Input, given: Extent) -> Extent:
+        nesting.require_same_shape(layer, given.shape)
+        layer.build([], self.rng, self.dtype)
+        if layer.relies_on is not None and layer.relies_on not in self.input_layers:
+            nesting.recover_statistics(layer)
+        self.input_layers.add(layer)
+        self.inner_inputs.setdefault(layer, (path, []))[1].append(given.feed)
+        if given.feed.direct and not nesting.changes_values(layer):
+            return given._replace(feed=given.feed._replace(nearest=layer))
+        return given._replace(feed=nesting.Feed(given.feed.inputs))
 
     def _check_time(self, use: over_time.Use, outputs: Sequence[Extent]) -> None:
         if any(len(shape) == 2 for shape in use.shapes):
@@ -75,6 +107,7 @@ class Builder:
         """Run the block with a `run` that builds each layer as it is reached."""
         if block.parameter_names:
             raise ValueError("a Block has no backward, so its parameters must belong to the layers inside it.")
+        block.adopt_networks()
         paths = {id(layer): inner for inner, layer in block.walk(path)}
         known: dict[int, Extent] = {}
         probe_rng = np.random.default_rng(0)
@@ -87,12 +120,15 @@ class Builder:
             return value
 
         def run(layers: Any, *x: Any) -> Any:
+            if any(map(is_network, unpacked(layers))):
+                raise ValueError("it runs a network that it does not hold. Keep that in an attribute, in __init__.")
             chain, values = chain_and_values(layers, x)
             for layer in chain:
                 inner = paths.get(id(layer), f"{path}/{type(layer).__name__.lower()}")
                 extents = self.build(inner, layer, [known[value.key] for value in values])
-                unseen = [part for _, part in layer.walk() if id(part) not in paths]
-                if any(part.arrays() for part in unseen):
+                if id(layer) in paths:  # its setup may have added layers to it
+                    paths.update({id(part): name for name, part in layer.walk(inner) if id(part) not in paths})
+                if any(part.arrays() for _, part in layer.walk() if id(part) not in paths):
                     raise ValueError(f"it makes {layer!r} anew at each call. Make it in __init__, as an attribute.")
                 takes_one_step = not any(part.required_steps for _, part in layer.walk())  # which is all a probe has
                 if block.is_own_code and takes_one_step:

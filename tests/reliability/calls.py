@@ -28,6 +28,7 @@ WITHOUT_ARRAYS = set(
     dbnunfoldtonn saeunfoldtonn from_onnx to_onnx load save load_mat interrupted read_digit read_table read_wav sweep
     exercise most_exciting replay_status
     ByStep Cosine
+    Network.as_layer
     Network.add_layers Network.connect Network.copy Network.description Network.disconnect Network.freeze
     Network.from_description Network.generate Network.graph_description Network.ready Network.remove_layers
     Network.predict_checked Network.replace_layer Network.reset_state Network.unfreeze Network.with_factors
