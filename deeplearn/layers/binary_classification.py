@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from deeplearn import ops
+from deeplearn import checks, ops
 from deeplearn.data.labels import comparable, label_array, listed, places_among
 from deeplearn.data.scale import read_targets
 from deeplearn.layers.activation import Sigmoid
@@ -32,6 +32,10 @@ class BinaryClassification(LabelOutput):
     averages_steps = True
     activation_type = Sigmoid
     fused_operations = "activate", "activate_backward", "binary_cross_entropy"
+
+    @checks.suggests_options
+    def __init__(self, *, classes: Any = None, name: str | None = None) -> None:
+        super().__init__(classes=classes, name=name)
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> None:
         shape = self.output_shape(input_shapes)

@@ -113,6 +113,8 @@ def test_a_network_that_does_not_fit_is_refused_with_the_fix():
         network(classes=[1, 2, 3])
     with pytest.raises(ValueError, match="two answers of a single output"):
         network(2, classes=["a", "b"])
+    with pytest.raises(TypeError, match="BinaryClassification has no option 'class_weights'"):
+        network(class_weights=[1, 2])
 
 
 def test_a_new_head_forgets_the_learnt_classes():
