@@ -37,12 +37,12 @@ class Vitals:
 def measure(net: Network, data: Data, seed: int) -> tuple[dict[str, Vitals], float]:
     """Return the statistics of each layer by its path, and the loss."""
     with ops.using("auto"), np.errstate(all="ignore"):  # with no work declared, this stays off the GPU
-        observer, ctx = Observer(net.graph.walk()), Context(True, seed=seed)
-        tape = Tape(ctx, record=True, observer=observer)
+        observer = Observer(net.graph.walk())
+        tape = Tape(Context(True, seed=seed), record=True, observer=observer)
         _, reports = forward(net.graph, tape, *data.one_batch())
         gradients = tape.backward()
         calls = [seen for seen in observer.observations if not (isinstance(seen.layer, Block) or seen.path in reports)]
-        return {seen.path: _vitals(seen, ctx, gradients) for seen in calls}, sum(float(r[0]) for r in reports.values())
+        return {seen.path: _vitals(seen, gradients) for seen in calls}, sum(float(r[0]) for r in reports.values())
 
 
 def guessing_loss(net: Network, data: Data, seed: int) -> float:
@@ -54,20 +54,20 @@ def guessing_loss(net: Network, data: Data, seed: int) -> float:
         outputs, _ = forward(net.graph, tape, inputs, keep=list(targets))
         for (name, t), output in zip(targets.items(), outputs, strict=True):
             layer, y = net.graph.losses[name], output.array
-            if y.ndim == 3 and tape.ctx.lengths is not None:
-                is_real = np.arange(y.shape[1])[:, None] < tape.ctx.lengths  # (T, N)
+            if output.lengths is not None:
+                is_real = np.arange(y.shape[1])[:, None] < output.lengths  # (T, N)
                 answer = layer.guess(y[:, is_real], t[..., is_real])[:, None]
             else:
                 answer = layer.guess(y, t)
             guesses = np.array(np.broadcast_to(answer[..., None], y.shape), y.dtype, order="C")
-            total += float(tape.loss(layer, Value(guesses), t)[0])
+            total += float(tape.loss(layer, Value(guesses, lengths=output.lengths), t)[0])
     return total
 
 
-def _vitals(seen: Observation, ctx: Context, gradients: Gradients) -> Vitals:
+def _vitals(seen: Observation, gradients: Gradients) -> Vitals:
     layer, y = seen.layer, seen.y[0].array
-    if y.ndim == 3 and ctx.lengths is not None:
-        y = y[:, np.arange(y.shape[1])[:, None] < ctx.lengths]  # without the padding
+    if (lengths := seen.y[0].lengths) is not None:
+        y = y[:, np.arange(y.shape[1])[:, None] < lengths]  # without the padding
     rows, kind = y.reshape(len(y), -1), getattr(layer, "kind", None)
     means, squares = rows.mean(axis=1, dtype=float), np.einsum("cm,cm->c", rows, rows, dtype=float) / rows.shape[1]
     vitals = Vitals(layer, float(means.mean()), float(np.sqrt(np.maximum(squares.mean() - means.mean() ** 2, 0))))

@@ -103,8 +103,9 @@ class Value:
 
     _keys = itertools.count()
 
-    def __init__(self, array: Array, tracked: bool = False) -> None:
+    def __init__(self, array: Array, tracked: bool = False, lengths: Array | None = None) -> None:
         self.array, self.key = array, next(self._keys)
+        self.lengths = lengths  # int32 (N,), if the array holds padded sequences
         self.tracked = tracked  # whether backward must find this value's gradient
 
     @property

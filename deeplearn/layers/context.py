@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,15 +22,24 @@ class Wanted:
     parameters: bool = True
 
 
+class InputLengths(tuple):
+    """The lengths of each input of a layer. A layer that is run on its own has been told none, and reads None."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return super().__getitem__(index) if self else None
+
+
 class Context:
     """The `ctx` of `forward(x, ctx)`. One context serves every layer of one pass over one batch.
 
-    training    True in a training step, False in prediction
-    rng         a NumPy generator, seeded by the run and the step
-    lengths     int32 (N,): the true length of each padded sequence, set by the input layer; else None
-    state       what layers have written, in this pass or in the one whose `state` this context was given
-    wanted      the gradients that the layer now running will be asked for (all, for a user's own layer)
-    moments     a list while batch normalisation's statistics are being measured; else None
+    training        True in a training step, False in prediction
+    rng             a NumPy generator, seeded by the run and the step
+    lengths         int32 (N,): the true length of each sequence in the running layer's first sequence input.
+                    It is None if nothing is known of any padding. The layer's outputs have these lengths too.
+    input_lengths   the same for each of the layer's inputs, and None for one that is not a sequence
+    state           what layers have written, in this pass or in the one whose `state` this context was given
+    wanted          the gradients that the layer now running will be asked for (all, for a user's own layer)
+    moments         a list while batch normalisation's statistics are being measured; else None
     """
 
     def __init__(
@@ -37,6 +47,7 @@ class Context:
     ) -> None:
         self.training, self._seed, self._given_tick = training, seed, tick
         self.lengths: Array | None = None
+        self.input_lengths = InputLengths()
         self.state: dict[tuple[int, str], Array] = dict(state or {})
         self.first_state, self.writes = dict(self.state), Counter[tuple[int, str]]()
         self.wanted = Wanted()
@@ -54,6 +65,14 @@ class Context:
         if not self.generators:
             self.generators.append(self.tick.new_rng())
         return self.generators[0]
+
+    def set_lengths(self, x: Sequence[Any], lengths: Sequence[Array | None]) -> None:
+        """Note the lengths of the next layer's inputs x. If none of them is a sequence, `lengths` stays as it is."""
+        are_sequences = [len(part.shape) == 3 for part in x]
+        pairs = zip(lengths, are_sequences, strict=True)
+        self.input_lengths = InputLengths([part if is_sequence else None for part, is_sequence in pairs])
+        if any(are_sequences):
+            self.lengths = lengths[are_sequences.index(True)]
 
     def uniform(self, like: Array) -> Array:
         """Random numbers in [0, 1), shaped like an array. They are drawn on the device."""

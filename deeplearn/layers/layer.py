@@ -89,7 +89,7 @@ class Layer:
         dtype = self._built_for[1] if self._built_for else np.float64
         x = tuple(np.ones((*shape, 2), dtype) for shape in input_shapes)
         ctx = self.fresh_context()
-        ctx.lengths = next((np.full(2, shape[1], np.int32) for shape in input_shapes if len(shape) == 2), None)
+        ctx.set_lengths(x, [np.full(2, shape[-1], np.int32) for shape in input_shapes])
         with ops.using("numpy"), np.errstate(all="ignore"):
             y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
         shapes = [np.shape(part) for part in (y if isinstance(y, tuple) else [y])]

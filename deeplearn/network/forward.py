@@ -37,7 +37,8 @@ def forward(
         name = names.pop(0)
         layer = graph.layers[name]
         if isinstance(layer, Input):
-            x = [Value(array, tape.track_inputs) for array in layer.receive(inputs[name], tape.ctx)]
+            arrays = layer.receive(inputs[name], tape.ctx)  # which sets ctx.lengths, if they are sequences
+            x = [Value(array, tape.track_inputs, tape.ctx.lengths if array.ndim == 3 else None) for array in arrays]
             tape.inputs[name] = x[0].key
         else:
             x = [read(port) for port in graph.feeding(name)]

@@ -73,9 +73,9 @@ class Observer:
             x[0].tracked = True
         if isinstance(layer, Block):
             self._running_blocks.append(self.paths.get(id(layer), seen.path))
-            seen.inner_x, _ = apply(_Identity(), x)
+            seen.inner_x = _passed_on(x, apply)
             inner_y, _ = apply(layer, seen.inner_x)
-            seen.y, _ = apply(_Identity(), inner_y)
+            seen.y = _passed_on(inner_y, apply)
             self._running_blocks.pop()
         else:
             seen.y, seen.saved = apply(layer, x)
@@ -91,6 +91,14 @@ class Observer:
             seen.dy = dy
         if seen := self._wants_dx.get(key):
             seen.dx, seen.gradients = dx, gradients
+
+
+def _passed_on(x: Sequence[Value], apply: Apply) -> tuple[Value, ...]:
+    """Run an `_Identity`, after which each value still has its own lengths."""
+    y, _ = apply(_Identity(), x)
+    for before, after in zip(x, y, strict=True):
+        after.lengths = before.lengths
+    return y
 
 
 class _Identity(Layer):

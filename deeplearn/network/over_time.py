@@ -121,7 +121,7 @@ class Probe:
     def _run(self, x: list[np.ndarray], ctx: Context | None = None, lengths: Any = None) -> list[np.ndarray]:
         ctx = ctx or self.layer.fresh_context()
         T = next(part.shape[1] for part in x if part.ndim == 3)
-        ctx.lengths = np.full(SEQUENCES, T if lengths is None else lengths, np.int32)
+        ctx.set_lengths(x, [np.full(SEQUENCES, T if lengths is None else lengths, np.int32)] * len(x))
         copies = tuple(part.copy() for part in x)
         with ops.using("numpy"), np.errstate(all="ignore"):
             y, _ = self.layer.forward(copies if len(copies) > 1 else copies[0], ctx)

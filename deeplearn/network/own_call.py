@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.layers import Context, Layer
+from deeplearn.layers.context import InputLengths
 from deeplearn.ops import Array
 
 Method = Callable[..., tuple[Sequence[np.ndarray], Any]]  # (ctx, *arrays) -> results, saved
@@ -32,20 +33,20 @@ def call(layer: Layer, ctx: Context, method: Method, *arrays: Array | None) -> t
         ops.not_replayable(f"{type(layer).__name__} holds another layer, whose settings it may change")
     tick, draws, generators = ctx.tick, ctx.tick.draws, list(ctx.generators)
     ctx.own_calls += 1
-    before = ctx.copy()
+    before, count = ctx.copy(), len(ctx.input_lengths)
 
     def with_fresh_context(lengths: np.ndarray | None, *copies: np.ndarray | None) -> ops.Answer:
         own = before.copy()
-        own.lengths, tick.draws = lengths, draws
+        own.lengths, own.input_lengths, tick.draws = lengths, InputLengths(copies[:count]), draws
         if own.own_calls == 1:  # a new pass has begun, so the generator of the last one must go
             own.generators[:] = generators
         with on_host(layer, own):
-            results, saved = method(own, *copies)
+            results, saved = method(own, *copies[count:])
         effects = _effects(before, own)
         state = [own.state[key] for key in effects.written] if effects.is_usual else []
         return ops.Answer([*results, *state], effects, Private(saved, own))
 
-    answer = ops.call_python(with_fresh_context, ctx.lengths, *arrays)
+    answer = ops.call_python(with_fresh_context, ctx.lengths, *ctx.input_lengths, *arrays)
     return _take_over(answer, ctx, layer), answer
 
 

@@ -49,7 +49,8 @@ def _loss_without_padding(layer: Output, y: np.ndarray, t: np.ndarray, ctx: Cont
     dy, totals = np.zeros_like(y), np.zeros(1 + layer.reports)
     for length in np.unique(lengths):
         group, part_ctx = lengths == length, copy.copy(ctx)
-        part_ctx.lengths, share = lengths[group], counts[group].sum() / counts.sum()
+        part_ctx.set_lengths([y], [lengths[group]])
+        share = counts[group].sum() / counts.sum()
         value, part_dy, *reported = _loss(layer, y[:, :length, group], t[..., :length, group], part_ctx)
         totals += share * np.array([value, *reported])
         dy[:, :length, group] = share * part_dy

@@ -9,6 +9,8 @@ Chains, graphs, blocks, branches and loops all come down to a list of calls, so 
 
 Every call that read y came later than the call that made it, so d[y] is complete by the time it is needed. A value that
 several layers read gets the sum of their dx, and a layer that runs several times gets the sum of its gradients.
+
+Padded sequences travel with their true lengths. A layer's outputs have the lengths of its first sequence input.
 """
 
 from collections.abc import Sequence
@@ -64,13 +66,15 @@ class Tape:
             return block_outputs(layer, layer.forward(packed(x), self.run)), None
         learns = self.record and bool(layer.parameter_names) and (self.everything or not layer.frozen)
         self.ctx.wanted = wanted = Wanted(dx=any(value.tracked for value in x), parameters=learns)
+        self.ctx.set_lengths(x, [value.lengths for value in x])
         arrays = packed([value.array for value in x])
         if is_own_code := layer.is_own_code:
             y, saved = own_code.forward(layer, arrays, self.ctx)
         else:
             y, saved = layer.forward(arrays, self.ctx, **options)
         tracked = wanted.dx or wanted.parameters
-        outputs = tuple(Value(array, tracked) for array in unpacked(y))
+        lengths = self.ctx.lengths if any(len(value.shape) == 3 for value in x) else None
+        outputs = tuple(Value(array, tracked, lengths if array.ndim == 3 else None) for array in unpacked(y))
         if tracked:
             keys = [value.key if value.tracked else None for value in x]
             self.calls.append(Call(layer, saved, keys, [value.key for value in outputs], wanted, is_own_code))
@@ -78,6 +82,7 @@ class Tape:
 
     def loss(self, layer: Output, y: Value, t: Array, from_logits: bool = False) -> list[Array]:
         """Return the loss and the layer's other measures. The loss's gradient is where `backward` starts."""
+        self.ctx.set_lengths([y], [y.lengths])
         if from_logits:
             loss, dy, *reported = layer.loss_from_logits(y.array, t, self.ctx)
         elif layer.is_own_code:
