@@ -6,7 +6,8 @@ The batch axis is last: images are (C, H, W, N), features (F, N) and sequences (
 W columns, F features or filters, T time steps and N samples. Kernels have h rows and w columns, and an output has
 Ho rows and Wo columns. `dx` is the gradient of the loss with respect to x.
 
-An operation returns new arrays and leaves its arguments alone, except for `assign`, `update` and `tally`.
+An operation returns new arrays and leaves its arguments alone. Only these write in place:
+`assign`, `update`, `tally` and `write_steps`.
 """
 
 from deeplearn.ops.activation import ACTIVATIONS, activate, activate_backward, silu, silu_backward
@@ -25,6 +26,14 @@ from deeplearn.ops.arithmetic import (
     row_sums,
     scale,
     subtract,
+)
+from deeplearn.ops.attention import (
+    attention,
+    attention_backward,
+    attention_scores,
+    attention_weights,
+    self_attention_backward,
+    write_steps,
 )
 from deeplearn.ops.batch import Rows, take, tally
 from deeplearn.ops.batch_norm import batch_norm, batch_norm_backward, moments
@@ -49,9 +58,11 @@ from deeplearn.ops.dispatch.replay import Replay
 from deeplearn.ops.dispatch.watching import not_replayable
 from deeplearn.ops.elementwise_loss import absolute_error, binary_cross_entropy, binary_cross_entropy_from_logits
 from deeplearn.ops.embedding import embed, embed_backward
+from deeplearn.ops.gelu import gelu, gelu_backward
 from deeplearn.ops.group_norm import group_norm, group_norm_backward
 from deeplearn.ops.gru import gru, gru_backward
 from deeplearn.ops.l2_norm import l2_norm, l2_norm_backward
+from deeplearn.ops.layer_norm import layer_norm, layer_norm_backward
 from deeplearn.ops.loss import (
     cross_entropy,
     soft_cross_entropy,
@@ -65,6 +76,7 @@ from deeplearn.ops.noise import Noise, exceeds, keep_mask, uniform
 from deeplearn.ops.overlap import nms, overlap
 from deeplearn.ops.padding import mask_steps, take_steps
 from deeplearn.ops.pool import max_pool, max_pool_backward, mean_pool, mean_pool_backward
+from deeplearn.ops.positions import add_positions, add_positions_backward
 from deeplearn.ops.rnn import rnn, rnn_backward
 from deeplearn.ops.roi_pool import roi_pool, roi_pool_backward
 from deeplearn.ops.soft_targets import one_hot, soft_target_loss, soft_target_loss_from_logits
