@@ -16,11 +16,16 @@ def contestants(build: Callable[..., Trial], settings: tuple[str, ...] = SETTING
 
 
 def row(
-    name: str, build: Callable[..., Trial], settings: tuple[str, ...] = SETTINGS[:2], tolerance: float = 3e-3, **sizes
+    name: str,
+    build: Callable[..., Trial],
+    settings: tuple[str, ...] = SETTINGS[:2],
+    tolerance: float = 3e-3,
+    goal: float = 0.8,
+    **sizes,
 ) -> Workload:
-    """A workload that must be about level with PyTorch. `build(None, **sizes)` is our side."""
+    """A workload that by default must be about level with PyTorch. `build(None, **sizes)` is our side."""
     build = functools.partial(build, **sizes)
-    return Workload(name, functools.partial(build, None), contestants(build, settings), 0.8, tolerance)
+    return Workload(name, functools.partial(build, None), contestants(build, settings), goal, tolerance)
 
 
 def tuned(setting: str, model: Any, x: Any) -> tuple[Any, Any]:

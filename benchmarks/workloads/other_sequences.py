@@ -127,6 +127,9 @@ WORKLOADS = [
         for kind in (L.LSTM, L.GRU)
         for count in (1, 1000)
     ),
-    *(pytorch.row(f"sequences: 100 x predict_and_update_state, LSTM {n}", stepping, CELLS, units=n) for n in (37, 500)),
+    *(
+        pytorch.row(f"sequences: 100 x predict_and_update_state, LSTM {n}", stepping, CELLS, goal=0.5, units=n)
+        for n in (37, 500)
+    ),
     pytorch.row("sequences: forecast 100 steps, LSTM 37", stepping, CELLS, units=37, closed=True),
 ]

@@ -190,10 +190,13 @@ class Network:
 
     def predict_and_update_state(self, x: Any, *, device: str = "auto") -> tuple["Network", Any]:
         """A network whose state is that after x, and the prediction for x. The next x goes on where this one ends."""
-        state.require_stepwise(self.graph, "predict_and_update_state")
         sizes, net = self.ready(), self.copy()
+        if not sizes.is_stepwise:
+            state.require_stepwise(self.graph, "predict_and_update_state")
+            sizes.is_stepwise = True
         data = Data.of(net.graph, net.dtype, x)
         outputs = prediction.advance(net.graph, data, device, sizes.operations * data.steps)
+        net._sizes = sizes.for_copy(net.graph)
         return net, packed(outputs)
 
     def reset_state(self) -> "Network":
@@ -287,7 +290,9 @@ class Network:
         return self.graph.as_layer(name)
 
     def copy(self) -> "Network":
-        return copy.deepcopy(self)
+        ports = [*self.graph.sources, *self.graph.sources.values()]
+        never_changed = [*ports, *(layer._built_for for layer in self.graph.layers.values())]
+        return copy.deepcopy(self, {id(item): item for item in never_changed})
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sizes": None}

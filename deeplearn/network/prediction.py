@@ -14,7 +14,7 @@ from deeplearn.network.observer import Observer
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
 from deeplearn.training import Evaluator
-from deeplearn.training.sequence_samples import Batching
+from deeplearn.training.sequence_samples import Batching, Steps
 
 MAX_STEPS = 2**13  # in a batch of several sequences. More would take memory and be no faster.
 
@@ -29,10 +29,12 @@ def outputs(
         def batch_outputs(batch: Sequence[Array]) -> list[Array]:
             return _layer_outputs(graph, data.split(batch)[0], paths, Context())
 
+        if not data.sequences and data.length <= batch_size:
+            return [samples_first(ops.to_numpy(y, copy=True)) for y in batch_outputs(data.whole_batch())]
         if not data.sequences:
             return [samples_first(y) for y in Evaluator(batch_outputs, data.samples(), batch_size).joined()]
         if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
-            return _in_order(data, batch_outputs(data.whole_batch()))
+            return _in_order(data, batch_outputs(_all_sequences(data)))
         samples = data.samples(Batching(by_length=True, most_steps=MAX_STEPS))
         rows, results = zip(*Evaluator(batch_outputs, samples, batch_size).batches(), strict=True)
         return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
@@ -43,11 +45,19 @@ def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
     with ops.using(device, work) as chosen:
         running = graph.copy(ops.to_device) if chosen == "gpu" else graph
         ctx = Context()
-        ys = _layer_outputs(running, data.one_batch()[0], graph.ends, ctx)
+        ys = _layer_outputs(running, data.split(_all_sequences(data))[0], graph.ends, ctx)
         paths = {id(layer): path for path, layer in running.walk()}
         for (owner, name), value in state.written(running, ctx).items():
             setattr(graph.find(paths[owner])[1], name, ops.to_numpy(value, copy=True))
         return _in_order(data, ys)
+
+
+def _all_sequences(data: Data) -> Sequence[Array]:
+    """All the sequences as one batch. A lone one needs no padding: (T, F) just becomes (F, T, 1)."""
+    [sequence, *others] = [column.data for column in data.columns]
+    if others or data.length > 1:
+        return data.whole_batch()
+    return ops.to_device(sequence.steps.T[:, :, None], copy=True), Steps(ops.to_device(sequence.lengths), False)
 
 
 def _layer_outputs(graph: Graph, inputs: dict[str, Sequence[Array]], paths: Sequence[str], ctx: Context) -> list[Array]:

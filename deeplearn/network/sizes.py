@@ -1,8 +1,8 @@
 """The shapes and the cost of a network's layers. Finding them runs users' layers on trial inputs, so they are kept."""
 
+import copy
 import math
 import operator
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ class NetworkSizes:
     extents       the shape and the receptive field of each layer's outputs, by the layer's path
     operations    roughly, the floating-point operations of one sample's forward pass
     values        how many values that pass makes
+    is_stepwise   whether the graph has passed `state.require_stepwise`, which also runs users' layers
     """
 
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
@@ -27,21 +28,27 @@ class NetworkSizes:
             for extent in self.extents.get(path, []):
                 self.operations += 2 * parameters * math.prod(extent.shape[1:]) + math.prod(extent.shape)
                 self.values += math.prod(extent.shape)
-        self._layers = [layer for _, layer in graph.walk()]
-        self._attributes = self._current_attributes()
+        self.is_stepwise = False
+        self._note_attributes(graph)
+
+    def for_copy(self, graph: Graph) -> "NetworkSizes":
+        """The same sizes for a copy of the graph, in which only the recurrent state may differ."""
+        sizes = copy.copy(self)
+        sizes._note_attributes(graph)
+        return sizes
 
     def is_current(self) -> bool:
-        """Whether no attribute of any layer has been assigned since the sizes were found."""
+        """Whether no attribute of any layer has been assigned, and no `forward` patched, since the sizes were found."""
         now = self._current_attributes()
         return len(now) == len(self._attributes) and all(map(operator.is_, now, self._attributes))
 
+    def _note_attributes(self, graph: Graph) -> None:
+        self._layers = [layer for _, layer in graph.walk()]
+        self._attributes = self._current_attributes()
+
     def _current_attributes(self) -> list[Any]:
-        return [item for layer in self._layers for item in _with_contents(vars(layer).values())]
-
-
-def _with_contents(items: Iterable[Any]) -> Iterator[Any]:
-    """The items, and those of any list or dictionary among them."""
-    for item in items:
-        yield item
-        if isinstance(item, dict | list):
-            yield from _with_contents(item.values() if isinstance(item, dict) else item)
+        items = [item for layer in self._layers for item in (type(layer).forward, *vars(layer).values())]
+        for item in items:  # the list grows by the contents of any list or dictionary in it
+            if isinstance(item, (dict, list)):
+                items += item.values() if isinstance(item, dict) else item
+        return items

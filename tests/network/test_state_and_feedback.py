@@ -166,3 +166,16 @@ def test_the_network_that_remembers_shares_nothing_with_the_one_before():
     stateful[1].bias = stateful[1].bias + 1
     np.testing.assert_array_equal(net.predict(x), before)
     np.testing.assert_array_equal(stateful.predict(x), stateful.copy().predict(x))
+
+
+def test_a_network_that_is_edited_between_two_steps_is_checked_again(monkeypatch):
+    net, [x] = network(L.LSTM(4), L.Tanh()), sequences([3])
+    for _ in range(2):
+        net, _ = net.predict_and_update_state(x)
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="needs the steps around each step"):
+        patch.setattr(L.Tanh, "forward", lambda self, x, ctx: (x - x.mean(axis=1, keepdims=True), None))
+        net.predict_and_update_state(x)
+    net, _ = net.predict_and_update_state(x)
+    net[1].units = 5
+    with pytest.raises(ValueError, match="Put a new layer in its place"):
+        net.predict_and_update_state(x)
