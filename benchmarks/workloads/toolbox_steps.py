@@ -172,7 +172,8 @@ def belief_network(setting, sizes, batch, count):
 
 
 WORKLOADS = [
-    *(pytorch.row(f"steps: cnnff, cnnbp, cnnapplygrads, batch {n}", cnn_steps, batch=n) for n in (1, 50, 1000)),
+    *(pytorch.row(f"steps: cnnff, cnnbp, cnnapplygrads, batch {n}", cnn_steps, batch=n) for n in (1, 1000)),
+    pytorch.row("steps: cnnff, cnnbp, cnnapplygrads, batch 50", cnn_steps, goal=1.5, batch=50),
     *(pytorch.row(f"steps: nnff, nnbp, nnapplygrads, batch {n}", nn_steps, EAGER, batch=n) for n in (7, 1000)),
     *(pytorch.row(f"steps: caeup to caeapplygrads, batch {n}", cae_steps, batch=n) for n in (1, 101)),
     pytorch.row("cnnpredict, one", cnn_prediction, count=1),

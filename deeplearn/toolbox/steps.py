@@ -19,17 +19,22 @@ from deeplearn.toolbox.model import Model
 M = TypeVar("M", bound=Model)
 
 
-def step(kind: type[M], read: Callable[..., tuple]) -> Callable[[Callable[..., M]], Callable[..., M]]:
+def step(
+    kind: type[M], read: Callable[..., tuple], unused: tuple[str, ...] = ()
+) -> Callable[[Callable[..., M]], Callable[..., M]]:
     """Turn a function of a working copy into a public call, which also takes `device=`.
 
     `read(net, *arguments)` checks a user's arguments, prepares the network, and returns the arguments for the function.
-    The public call has the signature of `read`.
+    The public call has the signature of `read`. `unused` names results that the function neither reads nor returns.
+    They are left out of the working copy, unless the function has been edited.
     """
 
     def declare(body: Callable[..., M]) -> Callable[..., M]:
         def for_user(net: M, *args: Any, device: str = "auto", **options: Any) -> M:
             net = kind.checked(net)
             arguments = read(net, *args, **options)
+            if unused and ops.may_be_skipped(body):
+                net.drop_results(unused)
             with ops.using(device):
                 return body(net.working_copy(), *(on_device(value, net.dtype) for value in arguments)).finished()
 

@@ -1,7 +1,7 @@
 """MATLAB's struct, with named fields only: a mistyped name, or a field that is not filled yet, is a clear error."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +10,9 @@ from deeplearn import checks, ops
 
 S = TypeVar("S", bound="Struct")
 Convert = Callable[[Any], Any]
+
+_ARRAYS = (np.ndarray, np.generic)
+_SETTINGS = (str, int, type(None), np.dtype)
 
 
 class Field(NamedTuple):
@@ -97,20 +100,16 @@ class Struct:
 
     def mapped(self: S, convert: Convert | None, *, results: bool = True, working: np.dtype | None = None) -> S:
         """A new struct that holds convert(array) in place of each array, at any depth. None keeps the arrays."""
-
-        def visit(value: Any) -> Any:
-            if isinstance(value, list):
-                return [visit(item) for item in value]
-            if isinstance(value, Struct):
-                return value.mapped(convert, results=results, working=working)
-            is_array = isinstance(value, np.ndarray | np.generic) or ops.on_gpu(value)
-            return convert(value) if convert and is_array else value
-
         new = object.__new__(type(self))
-        for name, value in vars(self).items():
-            if results or not self._is_result(name):
-                vars(new)[name] = visit(value)
-        new._working = working
+        values = vars(new)
+        values.update(vars(self), _working=working)
+        if not results:
+            new.clear_results()
+        for name, value in values.items():
+            if isinstance(value, np.ndarray):
+                values[name] = convert(value) if convert else value
+            elif not isinstance(value, _SETTINGS):
+                values[name] = _mapped(value, convert, results, working)
         return new
 
     def copy(self: S) -> S:
@@ -121,14 +120,23 @@ class Struct:
         return self.mapped(None, results=False, working=self._working)
 
     def has_results(self) -> bool:
-        return any(map(self._is_result, vars(self)))
+        return bool(self._results())
 
     def clear_results(self) -> None:
-        for name in list(filter(self._is_result, vars(self))):
+        for name in self._results():
             delattr(self, name)
 
-    def _is_result(self, name: str) -> bool:
-        return any(name in fields and fields[name].is_result for fields in (self.FIELDS, self._added))
+    def drop_results(self, names: Collection[str]) -> None:
+        """Clear only these results, here and in the parts."""
+        for name in set(names).intersection(self._results()):
+            delattr(self, name)
+        for name in self.PARTS.keys() & vars(self).keys():
+            _each(getattr(self, name), lambda part: part.drop_results(names))
+
+    def _results(self) -> list[str]:
+        """The names of the activations and gradients that are filled."""
+        fields = self.FIELDS | self._added
+        return [name for name in vars(self) if name in fields and fields[name].is_result]
 
     def description(self) -> dict[str, Any]:
         """The settings and weights as plain values, which is what `dl.save` stores."""
@@ -143,6 +151,16 @@ class Struct:
         for name in cls.PARTS.keys() & values.keys():
             values[name] = _each(values[name], cls.PARTS[name].from_description)
         return cls(**values)
+
+
+def _mapped(value: Any, convert: Convert | None, results: bool, working: np.dtype | None) -> Any:
+    if isinstance(value, _ARRAYS):
+        return convert(value) if convert else value
+    if isinstance(value, Struct):
+        return value.mapped(convert, results=results, working=working)
+    if isinstance(value, list):
+        return [_mapped(item, convert, results, working) for item in value]
+    return convert(value) if convert and ops.on_gpu(value) else value
 
 
 def _each(value: Any, convert: Callable[[Any], Any]) -> Any:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import deeplearn as dl
+from deeplearn.toolbox.steps import step
 from tests.toolbox.recorded import arrays_of, assert_replayed
 
 rng = np.random.default_rng(0)
@@ -178,3 +179,13 @@ def test_each_picture_is_drawn(tmp_path):
 def test_a_file_name_is_pointed_to_a_reader(x):
     with pytest.raises(TypeError, match=r"dl\.read_digit"):
         dl.cnnpredict(trained(), x)
+
+
+def test_an_edited_step_gets_the_results_that_the_original_has_no_use_for():
+    @step(type(NET), lambda net: (), unused=("a",))
+    def scale_by_activity(net):
+        net.ffb = net.ffb + net.layers[1].a.mean()
+        return net.without_results()
+
+    net = dl.cnnff(NET, X)
+    np.testing.assert_allclose(scale_by_activity(net).ffb, net.ffb + net.layers[1].a.mean())

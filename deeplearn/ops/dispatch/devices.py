@@ -70,7 +70,7 @@ def to_numpy(array: Array, *, copy: bool = False) -> np.ndarray:
 
 
 def on_gpu(array: object) -> bool:
-    return hasattr(type(array), "__cuda_array_interface__")
+    return type(array) is not np.ndarray and hasattr(type(array), "__cuda_array_interface__")
 
 
 @functools.cache

@@ -106,11 +106,15 @@ class Pool:
         chunks = self._chunks.setdefault(shape if shape in self._chunks else min(nbytes, LARGE), [])
         for chunk in chunks:
             if (array := chunk.place(count, dtype, nbytes)) is not None:
-                if self.replayed:
-                    self._results[id(array)] = array
-                return array.reshape(shape)
-        chunks.append(_Chunk(max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes, shared))
-        return self.empty(shape, dtype)
+                break
+        else:
+            room = max(4 * nbytes, sum(len(chunk.memory) for chunk in chunks)) if shared else nbytes
+            chunks.append(_Chunk(room, shared))
+            array = chunks[-1].place(count, dtype, nbytes)
+            assert array is not None
+        if self.replayed:
+            self._results[id(array)] = array
+        return array.reshape(shape)
 
     def owns(self, array: np.ndarray) -> bool:
         """Whether the array is, or is a view of, a result in this pool of recorded steps."""

@@ -44,10 +44,7 @@ def operation(check: Callable[..., None] | None = None, **axes: str) -> Callable
         optional = {name for name in axes if type(None) in get_args(signature.parameters[name].annotation)}
         defaults = plain.__defaults__ or ()
         passed: dict[tuple, bool] = {}  # the outlines of arrays that have passed, and whether they were on the GPU
-
-        @functools.cache
-        def planner() -> Any:
-            return importlib.import_module("deeplearn.ops.cpu.plans").Planner(check_and_run)
+        planner = functools.cache(lambda: _new_planner(check_and_run))
 
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
@@ -96,14 +93,16 @@ def with_stand_in(fast: Callable[..., Any]) -> Callable[[Callable[P, T]], Callab
 
     def declare(plain: Callable[P, T]) -> Callable[P, T]:
         definition, stand_in = originals.Definition(plain), originals.Definition(fast)
+        planner = functools.cache(lambda: _new_planner(fast))
 
         @functools.wraps(plain)
         def run(*args: Any, **options: Any) -> Any:
-            if current_device() != "numpy" and _may_stand_in(definition) and _may_stand_in(stand_in):
-                return fast(*args, **options)
+            device = current_device()
+            if device != "numpy" and _may_stand_in(definition, stand_in):
+                return planner().call(args) if device == "cpu" and not options else fast(*args, **options)
             not_replayable(f"{plain.__name__} runs as plain NumPy")
             on_host = {name: _to_host(value) for name, value in options.items()}
-            with using("cpu" if current_device() == "gpu" else current_device()):
+            with using("cpu" if device == "gpu" else device):
                 results = definition.function(*map(_to_host, args), **on_host)
             return _converted(results, like=next(iter([*args, *options.values()])))
 
@@ -118,14 +117,19 @@ def may_be_skipped(*functions: Callable[..., Any]) -> bool:
     return all(map(originals.is_original, functions)) and not is_debugging()
 
 
-def _may_stand_in(definition: originals.Definition) -> bool:
+def _may_stand_in(*definitions: originals.Definition) -> bool:
     if is_debugging():
         _say_once("a debugger is attached")
-    elif not definition.is_original():
-        _say_once(f"{definition.function.__name__} or something that it uses has been edited")
-    else:
-        return True
-    return False
+        return False
+    for definition in definitions:
+        if not definition.is_original():
+            _say_once(f"{definition.function.__name__} or something that it uses has been edited")
+            return False
+    return True
+
+
+def _new_planner(function: Callable[..., Any]) -> Any:
+    return importlib.import_module("deeplearn.ops.cpu.plans").Planner(function)  # this import needs numba
 
 
 @functools.cache

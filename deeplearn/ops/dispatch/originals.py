@@ -56,8 +56,9 @@ class Definition:
     def is_original(self) -> bool:
         """The digest is computed again whenever a name that the definition uses has been given another value."""
         if self._code is not self.function.__code__ or not self._names_are_unchanged():
-            self._is_original = self.digest() in _recorded_digests()
-            self._code = self.function.__code__
+            digest, names = self._digest_and_names()
+            self._is_original = digest in _recorded_digests()
+            self._code, self._names = self.function.__code__, names
         return self._is_original
 
     def _names_are_unchanged(self) -> bool:
@@ -67,6 +68,9 @@ class Definition:
         return True
 
     def digest(self) -> str:
+        return self._digest_and_names()[0]
+
+    def _digest_and_names(self) -> tuple[str, list[tuple[Mapping[str, Any], str, Any]]]:
         names = {}
         parts, waiting = [], [self.function]
         for function in waiting:  # the list grows as calls are found
@@ -79,8 +83,7 @@ class Definition:
                 elif isinstance(value, FunctionType):
                     parts.append(f"{name} = {value.__name__}")
                     waiting += [] if value in waiting else [value]
-        self._names = list(names.values())
-        return _hashed("\n".join(parts))
+        return _hashed("\n".join(parts)), list(names.values())
 
 
 def present_record() -> str:

@@ -17,7 +17,7 @@ def prepare_descent(net: CNN, alpha: Any = 1, momentum: Any = 0) -> tuple[np.nda
     return np.array([checks.number("alpha", alpha)]), float(momentum)
 
 
-@step(CNN, prepare_descent)
+@step(CNN, prepare_descent, unused=("a", "d", "winner"))
 def cnnapplygrads(net: CNN, alpha: Any = 1, momentum: float = 0) -> CNN:
     """After cnnbp, return a network with new weights. Each of k, b, ffW and ffb changes as w does here:
 

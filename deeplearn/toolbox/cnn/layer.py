@@ -88,7 +88,7 @@ class Layer(Struct):
                     f"{label} has a {self.kernelsize}x{self.kernelsize} kernel, but its input is only {H}x{W}. "
                     f"Use a kernelsize of at most {min(H, W)}, less pooling, or larger images."
                 )
-            return self.outputmaps, *self.window.output_size(H, W)
+            return self.outputmaps, H - self.kernelsize + 1, W - self.kernelsize + 1
         if H % self.scale or W % self.scale:
             raise ValueError(
                 f"{label} pools blocks of {self.scale}x{self.scale}, which do not divide its input of {H}x{W}. "

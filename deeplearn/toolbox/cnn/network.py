@@ -91,7 +91,9 @@ class CNN(Model):
         shapes = self.map_shapes(size)
         for i, (below, layer) in enumerate(zip(shapes, self.layers[1:], strict=False), 1):
             if layer.type == "c":
-                require_shape(f"layers[{i}].k", layer.k, (below[0], layer.outputmaps, *layer.window.size))
+                require_shape(
+                    f"layers[{i}].k", layer.k, (below[0], layer.outputmaps, layer.kernelsize, layer.kernelsize)
+                )
                 require_shape(f"layers[{i}].b", layer.b, (layer.outputmaps,))
         if len(shapes) == len(self.layers) and math.prod(shapes[-1]) != self.ffW.shape[1]:
             raise ValueError(

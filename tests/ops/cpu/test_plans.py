@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+import deeplearn as dl
 from deeplearn import ops
 from deeplearn.inspection import back_ends
 from deeplearn.ops.cpu import dense as cpu_dense
 from deeplearn.ops.cpu import plans
-from deeplearn.ops.cpu.recorder import Recording, current_recording
+from deeplearn.ops.cpu.recorder import current_recording
+from deeplearn.ops.cpu.team import Program
 from deeplearn.ops.dispatch import memory
 from tests.ops.support import batch_sizes, dtypes, generators, guarded_results, layouts, normal, shapes, windows
 
@@ -162,11 +164,11 @@ def test_a_patched_definition_a_debugger_and_the_numpy_device_come_before_a_plan
 def test_a_recording_gets_the_launches_of_an_operation_that_has_a_plan():
     target, x = np.zeros(3), np.ones(3)
     warm_up(ops.assign, target, x)
-    recording = Recording(memory.Pool(replayed=True))
+    recording = mock.Mock()
     token = current_recording.set(recording)
     ops.assign(target, x)
     current_recording.reset(token)
-    assert len(recording.launches) == 1
+    assert recording.note.call_count == 1
 
 
 def test_threads_share_plans():
@@ -195,3 +197,31 @@ def test_a_plan_keeps_no_argument_alive_and_overwrites_no_result():
     results = [ops.copy(x) for _ in range(2 * CALLS)]
     assert sys.getrefcount(x) == references
     assert len({memory.address(result) for result in results}) == len(results)
+
+
+def test_the_toolbox_steps_give_the_same_bits_and_notice_an_edit(monkeypatch):
+    x, y = np.random.default_rng(0).random((14, 14, 9)), np.arange(9) % 3
+
+    def after_steps(net):
+        for _ in range(CALLS + 2):
+            net = dl.cnnapplygrads(dl.cnnbp(dl.cnnff(net, x), y))
+        return bits([parameter.get() for parameter in net.parameters()])
+
+    net = dl.cnnsetup("3c3-2s-4c3-2m", x, y, seed=0)
+    with counting_plans() as run:
+        found = after_steps(net)
+    with without_plans():
+        assert run.called and found == after_steps(net)
+    monkeypatch.setattr(sys.modules["deeplearn.toolbox.cnn.cnnff"], "sigm", np.zeros_like)
+    assert not dl.cnnff(net, x).o.any()
+
+
+def test_a_program_runs_its_launches_as_often_as_it_is_told():
+    w, dw, rate, recording = np.zeros(10**5), np.ones(10**5), np.ones(1), mock.Mock()
+    token = current_recording.set(recording)
+    ops.update([ops.Slot(w, dw)], ops.Rule("sgd"), rate)
+    current_recording.reset(token)
+    launch = recording.note.call_args.args[0]
+    Program([]).run(3)
+    Program([launch, launch]).run(50)
+    assert (w == -101).all()
