@@ -49,7 +49,7 @@ def own_loop(setting, make, batch):
 
     import torch
 
-    layers, model, inputs = torch_twin(net, setting, x, x[:few].mean(axis=(0, 1, 2)) / 255)
+    layers, model, inputs = torch_twin(net, setting, x, x[:few].mean(axis=(0, 1, 2)))
     biases = [p for name, p in layers.named_parameters() if name.endswith("bias")]
     others = [p for name, p in layers.named_parameters() if not name.endswith("bias")]
     optimiser = torch.optim.AdamW([{"params": others}, {"params": biases, "weight_decay": 0}], fused=True)

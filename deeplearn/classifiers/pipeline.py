@@ -177,7 +177,11 @@ class Pipeline:
 
     def graph_description(self) -> dict[str, Any]:
         """What `dl.plot.graph` draws."""
-        return as_network(self)[0].graph_description()
+        description = as_network(self)[0].graph_description()
+        for layer in description["layers"]:
+            if layer["name"] == "decision":  # the network has a loss in its place
+                layer["kind"] = "Decision"
+        return description
 
     @property
     def classes(self) -> Any:

@@ -90,8 +90,14 @@ class Layer:
         x = tuple(np.ones((*shape, 2), dtype) for shape in input_shapes)
         ctx = self.fresh_context()
         ctx.set_lengths(x, [np.full(2, shape[-1], np.int32) for shape in input_shapes])
-        with ops.using("numpy"), np.errstate(all="ignore"):
-            y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
+        try:
+            with ops.using("numpy"), np.errstate(all="ignore"):
+                y, _ = self.checked_pair(self.forward(x if len(x) > 1 else x[0], ctx), "forward", "y, saved")
+        except IndexError as error:
+            raise ValueError(
+                f"its forward failed on a trial input of the shape {x[0].shape}: {error}. The batch axis is last, and "
+                "a trial sequence has one step. If the layer needs more, give it a method output_shape(input_shapes)."
+            ) from error
         shapes = [np.shape(part) for part in (y if isinstance(y, tuple) else [y])]
         if any(len(shape) < 2 or shape[-1] != 2 for shape in shapes):
             raise ValueError(f"its forward turned {x[0].shape} into {shapes[0]}, but the batch axis must stay last.")

@@ -83,6 +83,7 @@ def test_the_tools_name_the_hidden_layer_and_find_nothing_wrong(case):
     page = dl.explore(p, x, LABELS).html
     assert f'"name": "{hidden}"' in page and '{"answer": "elm", "truth": "elm"}' in page
     assert hidden in [text.get_text() for text in dl.plot.graph(p).axes[0].texts]
+    assert not any("Regression" in text.get_text() for text in dl.plot.graph(p).axes[0].texts)
 
 
 def test_diagnose_finds_what_is_wrong_with_an_unscaled_mlp():

@@ -165,3 +165,12 @@ def test_training_with_an_own_loss_does_not_count_padding(device):
     targets = [np.full_like(sequence, 5) for sequence in RAGGED]
     trained = dl.train(net, RAGGED, targets, epochs=2, seed=0, verbose=False, device=device)
     assert max(trained.history.loss) == 0
+
+
+def test_a_layer_that_reads_a_later_step_is_told_to_declare_its_shape():
+    class SecondStep(L.Layer):
+        def forward(self, x, ctx):
+            return x[:, 1], None
+
+    with pytest.raises(ValueError, match=r"SecondStep.*one step.*output_shape"):
+        dl.Network([L.SequenceInput(2), SecondStep()])
