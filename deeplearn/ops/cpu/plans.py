@@ -6,6 +6,7 @@ later calls just allocate those arrays, write the new addresses into the launche
 """
 
 import functools
+import importlib
 import itertools
 import sys
 from collections.abc import Callable, Sequence
@@ -212,6 +213,9 @@ class _PlannedModule(ModuleType):
         super().__setattr__(name, value)
         for planner in _planners:
             planner.forget()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.__name__,)  # as joblib sends an ordinary module to its workers
 
 
 def _notice_patches(watch: Watch) -> None:

@@ -1,6 +1,7 @@
 """A launch plan gives the bits that the operation's own Python gives, and steps aside for patches and debuggers."""
 
 import contextlib
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -145,6 +146,11 @@ def test_a_patch_of_the_python_around_a_kernel_takes_effect_at_every_call(monkey
     for _ in range(2 * CALLS):
         ops.dense(x, w)
     assert len(calls) == 2 * CALLS
+
+
+def test_a_module_that_a_plan_passes_through_can_be_sent_to_another_process():
+    warm_up(ops.dense, np.ones((20, 20)), np.ones((20, 20)))
+    assert pickle.loads(pickle.dumps(cpu_dense)) is cpu_dense
 
 
 def test_a_patched_definition_a_debugger_and_the_numpy_device_come_before_a_plan(monkeypatch):
