@@ -18,7 +18,7 @@ from deeplearn import checks, ops
 from deeplearn.conversion import as_network, converted_layer
 from deeplearn.data.scale import as_floats
 from deeplearn.data.scores import output_labels
-from deeplearn.layers import Context, ImageInput, Softmax
+from deeplearn.layers import Context, ImageInput, Layer, Output, Softmax, Subnetwork
 from deeplearn.layers.activation import _Activation
 from deeplearn.network import Network
 from deeplearn.network.data import Data, samples_first
@@ -47,7 +47,8 @@ def gradcam(net: Any, x: Any, label: Any = None, *, layer: str | int | None = No
     net, images, classes = _prepared(net, x, label)
     shapes = {path: extents[0].shape for path, extents in net.ready().extents.items()}
     with_maps = [path for path, shape in shapes.items() if len(shape) == 3 and shape[1:] != (1, 1)]
-    path = [name for name in net.graph.layers if name in with_maps][-1] if layer is None else net.graph.find(layer)[0]
+    main_maps = [path for path in _main_paths(net.graph.layers) if path in with_maps]
+    path = main_maps[-1] if layer is None else net.graph.find(layer)[0]
     checks.one_of("Grad-CAM needs maps, so its layer", path, with_maps)
     passes = _gradients(net, images, classes, start=path)
     parts = [np.maximum((da.mean(axis=(1, 2), keepdims=True) * a).sum(axis=0), 0) for a, da in passes]
@@ -145,9 +146,15 @@ def _image_input(net: Network) -> ImageInput:
 
 def _before_activation(net: Network, path: str) -> str:
     """Go back from `path` past any loss, softmax and activation function."""
-    while path in net.graph.layers and (path in net.graph.losses or isinstance(net[path], Softmax | _Activation)):
-        path = net.graph.feeding(path)[0].layer
+    while isinstance(net[path], Output | Softmax | _Activation) and (before := net.graph.path_before(path)):
+        path = before
     return path
+
+
+def _main_paths(layers: dict[str, Layer], prefix: str = "") -> Iterator[str]:
+    """The layers in running order, with a network that is used as a layer replaced by its own."""
+    for name, layer in layers.items():
+        yield from _main_paths(layer.layers, f"{prefix}{name}/") if isinstance(layer, Subnetwork) else [prefix + name]
 
 
 def _gradients(

@@ -81,14 +81,26 @@ class Graph:
     def feeding(self, name: str) -> list[Port]:
         return [self.sources[Port(name, place)] for place in range(self.layers[name].input_count)]
 
+    def path_before(self, path: str) -> str | None:
+        """The path of the layer that computes this one's first input. It may lie in a network that is used as a layer.
+
+        None for an input layer, and inside any other block, whose connections are known only while it runs.
+        """
+        parent, _, name = path.rpartition("/")
+        if not parent and Port(name) in self.sources:
+            source, place = self.sources[Port(name)]
+        elif parent and isinstance(block := self.find(parent)[1], Subnetwork) and name in block.sources:
+            source, place = block.sources[name][0]
+            source = f"{parent}/{source}"
+        else:
+            return None
+        while isinstance(block := self.find(source)[1], Subnetwork):
+            inner, place = block.outputs[place]
+            source = f"{source}/{inner}"
+        return source
+
     def layer_before(self, name: str) -> Layer:
-        """The layer that computes this one's first input. It may lie inside a network that is used as a layer."""
-        source, place = self.sources[Port(name)]
-        layer = self.layers[source]
-        while isinstance(layer, Subnetwork):
-            source, place = layer.outputs[place]
-            layer = layer.layers[source]
-        return layer
+        return self.find(self.path_before(name) or name)[1]
 
     def as_layer(self, name: str | None = None) -> Subnetwork:
         """A copy of a finished graph as one layer. Its outputs are what the output layers were given."""

@@ -154,6 +154,15 @@ def test_a_nested_network_is_explained_diagnosed_and_explored():
     assert "it/conv" in dl.explore(net, PIXELS)._repr_html_()
 
 
+@pytest.mark.parametrize("method", [dl.saliency, dl.gradcam])
+def test_attribution_finds_the_scores_and_the_maps_inside_a_nested_network(method):
+    inner = trained()
+    net = dl.Network([L.ImageInput(SIZE), inner, inner[-1]])
+    wanted = method(inner, PIXELS[:4])
+    assert wanted.any()
+    np.testing.assert_allclose(method(net, PIXELS[:4]), wanted, atol=1e-6)
+
+
 def test_a_block_may_hold_one_whose_setup_adds_layers():
     class Stage(L.Block):
         def __init__(self):
