@@ -176,6 +176,21 @@ def sequences(draw: Draw, T: int = 6, N: int = 4, F: int = 3) -> Iterator[Any]:
     yield ops.embed(symbols, w), ops.embed_backward(symbols, x, w)
 
 
+def transformers(draw: Draw, heads: int = 2, D: int = 5, Tq: int = 7, Tk: int = 9, N: int = 3) -> Iterator[Any]:
+    E = heads * D
+    q, dy, k, v = (draw(E, T, N) for T in (Tq, Tq, Tk, Tk))
+    lengths, earlier = draw.whole(N, below=Tk + 1), draw.whole(N, below=Tk)
+    for masks in (None, False, None), (lengths, True, earlier):
+        yield ops.attention(q, k, v, heads, *masks), *ops.attention_backward(q, k, v, dy, heads, *masks)
+    yield ops.self_attention_backward(draw(3 * E, Tq, N), dy, heads, lengths, True)
+    ops.write_steps(k, q, earlier)
+    table, scale = draw(E, Tk), draw(E)
+    yield k, ops.add_positions(q, table), ops.add_positions(q, table, earlier), ops.add_positions_backward(dy, table)
+    yield ops.layer_norm(q, scale, draw(E), 0.1), *ops.layer_norm_backward(q, dy, scale, 0.1)
+    for exact in (False, True):
+        yield ops.gelu(q, exact), ops.gelu_backward(q, dy, exact)
+
+
 def regions(draw: Draw, shape: tuple[int, int, int] = (3, 6, 7), count: int = 9) -> Iterator[Any]:
     boxes = ops.combine(draw.positive(count, 4), 5)
     yield (y := ops.roi_pool(draw(*shape), boxes, (2, 3)))
@@ -233,6 +248,7 @@ CASES: list[Case] = [
     updates,
     recurrence,
     sequences,
+    transformers,
     regions,
     layers,
     replay,

@@ -116,6 +116,8 @@ def sizes(case, rng):
             return n(7), n(33), n(2), n(70)
         case "sequences":
             return n(17), n(), n(33)
+        case "transformers":
+            return n(5), n(33), n(70), n(70), n(33)
         case "layers":
             return int(rng.integers(60)), n(70, least=2)
         case "regions":
@@ -145,6 +147,10 @@ def wild_indexes(draw):
         yield ops.gru_backward(found[2], found[3], found[1], draw(2, 9, 3), whole(5), draw(4, 5, 2, 3), None)
         found = ops.rnn(draw(4, 5, 2, 3), draw(2, 3, 3), draw(2, 3), whole(5), None)
         yield ops.rnn_backward(found[0], draw(2, 3, 3), whole(5), draw(4, 5, 2, 3), None)
+        q, k = draw(4, 3, 5), draw(4, 6, 5)
+        for masks in (whole(5), False, None), (None, True, whole(5)):
+            yield ops.attention(q, k, k, 2, *masks), ops.attention_backward(q, k, k, q, 2, *masks)
+        yield ops.write_steps(k, q, whole(5)), ops.add_positions(q, draw(4, 6), whole(5))
         y, winner = ops.max_pool(draw(2, 4, 4, 3), window := ops.Window((2, 2), (2, 2)))
         yield ops.max_pool_backward(y, np.full_like(winner, wild), (2, 4, 4, 3), window)
     for wild in (np.nan, np.inf, -np.inf, 1e30, -1e30, 3e9):

@@ -31,7 +31,11 @@ def trained(_=None):
     wide = ops.conv(
         images[:896].reshape(32, 28, 28, 28), x[:3, :3, :960].reshape(3, 3, 32, 30), None, ops.Window((3, 3))
     )
+    tokens = images[:96, :, :20].copy()  # (E, T, N)
+    attended = ops.attention(tokens, tokens, tokens, 4, None, True)
     arrays = (
+        *ops.attention_backward(tokens, tokens, tokens, attended, 4, None, True),
+        *ops.layer_norm_backward(tokens, ops.gelu(attended), x[0, 0, :96], 1e-5),
         reader[1].input_weights,
         wide,
         cnn.layers[1].k,
