@@ -19,9 +19,11 @@ from deeplearn.network.data import samples_first
 from deeplearn.toolbox import cnnbp, cnnff, cnnsetup
 
 ATTEMPTS = 20  # at an answer other than 0, which could be guessed
-GIVEN = re.compile(r"\b(?:record|layer|below|above|passed)\.(?!layers|saved|by_step)\w+|\btrace\['[^']*'\]\.\w+")
+GIVEN = re.compile(
+    r"\b(?:record|layer|below|above|passed)\.(?!layers|saved|by_step|by_head)\w+|\btrace\['[^']*'\]\.\w+"
+)
 KEPT = re.compile(
-    r"^(\w+) = (?=.*record\.(?:saved|by_step)|(?<=target = )|(?<=count = )).*?(?:  # (.*))?$", re.MULTILINE
+    r"^(\w+) = (?=.*record\.(?:saved|by_step|by_head)|(?<=target = )|(?<=count = )).*?(?:  # (.*))?$", re.MULTILINE
 )
 TOOLBOX_RULES = {
     "c": 'a[j] = max(0, b[j] + sum over i of convn(below.a[i], k[i][j], "valid"))',
@@ -90,11 +92,11 @@ def _of_layer(layer: Any, of: str | None, size: Any, rng: np.random.Generator) -
     x, targets = x if len(x) > 1 else x[0], None
     if of != "y" and isinstance(layer, L.LabelOutput):
         targets = _random_labels(layer, net.trace(x)["layer"].y, rng)
-    elif of != "y":  # targets that make dy whole
+    elif of.startswith("d"):  # targets that make dy whole
         y = list(net.trace(x, training=True).values())[-1].y
         targets = y - rng.integers(-2, 3, y.shape) * (N * size[0] if y.ndim == 3 else N)
     record = net.trace(x, targets)["layer"]
-    array = record.y if of == "y" else record.gradients.get(of[1:], record.dx)
+    array = record.y if of == "y" else record.by_head.get(of, record.gradients.get(of[1:], record.dx))
     array = array[int(of[3:-1] or 0)] if isinstance(array, tuple) else array
     index = tuple(rng.integers(np.shape(array) or 1, size=np.ndim(array)))
     rule = (inspect.getdoc(type(layer)) or "").partition("\n")[0]

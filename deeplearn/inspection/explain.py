@@ -27,6 +27,7 @@ def explain(
     """Run the batch x, and work out one number of one layer again. `index` points into the array that `of` names.
 
         Network     "y"; with targets also "dx", "dx[1]" of a second input, "dweights", "dbias" and so on, as in trace
+        attention   also "queries", "keys", "values", "scores", "weights", "outputs"; with targets "d_queries" and so on
         CNN         "a"; with targets also "d", "dk", "db". The layer "output" has "o", "od", "fvd", "dffW", "dffb"
         NN          "a"; with targets also "dW"
         pipeline    as for a Network. `layer` is a step's index, or a name such as "hidden" or "units"
@@ -56,14 +57,23 @@ def _of_network(
         raise ValueError(f"explain keeps every value of up to {MAX_SAMPLES} samples, but x has {count}. Pass a slice.")
     trace, name = net.trace(x, targets), path + mark + call
     record, has_loss = trace[name], trace.loss is not None
-    arrays = {f"d{parameter}": record.gradients.get(parameter) for parameter in own.parameter_names}
+    arrays = {f"d{parameter}": record.gradients.get(parameter) for parameter in own.parameter_owner().parameter_names}
     arrays |= (
         {"dx": record.dx} if not isinstance(record.dx, tuple) else {f"dx[{i}]": d for i, d in enumerate(record.dx)}
     )
     arrays = {"y": record.y} | {key: array for key, array in arrays.items() if array is not None}
-    if not has_loss and of not in (None, "y"):
-        raise ValueError(f"Without targets there are no gradients, so `of` can only be 'y', not {of!r}. Add targets=.")
-    of = checks.one_of("of", of or next((key for key in arrays if key != "y"), "y"), arrays)
+    of = of or next((key for key in arrays if key != "y"), "y")
+    arrays |= record.by_head
+    if isinstance(own, Block) and (
+        inner := [key for key in trace if key.startswith(path + "/") and of in trace[key].by_head]
+    ):
+        raise ValueError(f"{name!r} is a block. For its {of}, ask about the layer {' or '.join(map(repr, inner))}.")
+    if not has_loss and of not in arrays:
+        known = " or ".join(map(repr, arrays))
+        raise ValueError(
+            f"Without targets there are no gradients, so `of` can only be {known}, not {of!r}. Add targets=."
+        )
+    checks.one_of("of", of, arrays)
     index = checked_index(f"{of} of {name!r}", index, unpacked(arrays[of])[0].shape)
     part = int(of[3:-1]) if of.startswith("dx[") else 0
     at = Question(of.partition("[")[0], index, record, part, has_loss, trace.lengths)

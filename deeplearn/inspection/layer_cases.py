@@ -39,6 +39,7 @@ LAYER_CASES = [
     LayerCase(L.FullyConnected, ANY, units=[1, 2, 3]),
     LayerCase(L.BatchNorm, [(2, 2, 2), (3,)], epsilon=[1e-5, 0.1]),
     LayerCase(L.GroupNorm, [(2, 2, 2), (4,)], groups=[1, 2], epsilon=[1e-5, 0.1]),
+    LayerCase(L.LayerNorm, [(3, 1, 2), (4,), (3, 2)], epsilon=[1e-2, 0.1]),
     LayerCase(L.CrossChannelNorm, [(4, 1, 2), (4,), (4, 2)], size=[1, 2, 3, 4], alpha=0.5),
     LayerCase(L.L2Norm, ANY, epsilon=[0.01, 0.7]),  # finite differences at x = 0 need a step below epsilon
     LayerCase(L.ReLU, ANY),
@@ -47,6 +48,7 @@ LAYER_CASES = [
     LayerCase(L.Tanh, ANY),
     LayerCase(L.Sigmoid, ANY),
     LayerCase(L.SiLU, ANY),
+    LayerCase(L.GELU, ANY, exact=[False, True]),
     LayerCase(L.Softmax, ANY),
     LayerCase(L.Dropout, ANY, probability=[0.2, 0.5]),
     LayerCase(L.Addition, ANY, inputs=[2, 3]),
@@ -70,6 +72,15 @@ LAYER_CASES = [
     LayerCase(L.Conv1d, SEQUENCE, size=[2, 1, 3], filters=2, padding=["same", "causal"], dilation=[1, 2]),
     LayerCase(L.GlobalAveragePool1d, SEQUENCE),
     LayerCase(L.Embedding, [(1, 3)], dimension=2, symbols=4),
+    LayerCase(L.Unembedding, [(2, 3), (2,)], symbols=[3, 1]),
+    LayerCase(L.PositionEmbedding, [(2, 3), (3, 2)], max_length=[8, 9], sinusoidal=[False, True]),
+    LayerCase(L.SelfAttention, [(4, 3), (2, 2)], heads=[2, 1, 2], causal=[True, False], initializer="glorot"),
+    LayerCase(L.CrossAttention, [(4, 3), (2, 2)], heads=[2, 1, 2], initializer="glorot"),
+    LayerCase(
+        L.TransformerBlock, [(4, 3)], heads=[2, 1], causal=[True, False], cross_attention=[False, True], epsilon=0.1
+    ),
+    LayerCase(L.Tokens, IMAGE, class_token=[True, False]),
+    LayerCase(L.FirstToken, SEQUENCE),
     LayerCase(L.RNN, [(1, 3)], units=[1, 2], output=OUTPUTS),
     LayerCase(L.LSTM, [(1, 3)], units=[1, 2], output=OUTPUTS),
     LayerCase(L.BiLSTM, [(1, 3)], units=1, output=OUTPUTS),

@@ -1,6 +1,7 @@
 """The layers of a `Network`, a file for each family. Import this as `from deeplearn import layers as L`."""
 
-from deeplearn.layers.activation import ELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
+from deeplearn.layers.activation import ELU, GELU, LeakyReLU, ReLU, Sigmoid, SiLU, Softmax, Tanh
+from deeplearn.layers.attention import CrossAttention, SelfAttention
 from deeplearn.layers.binary_classification import BinaryClassification
 from deeplearn.layers.block import Block, Value
 from deeplearn.layers.bottleneck import BottleneckBlock
@@ -19,12 +20,16 @@ from deeplearn.layers.l2_norm import L2Norm
 from deeplearn.layers.label_output import LabelOutput
 from deeplearn.layers.layer import Layer
 from deeplearn.layers.merge import Addition, Concatenation, Multiplication
-from deeplearn.layers.normalization import BatchNorm, GroupNorm
+from deeplearn.layers.normalization import BatchNorm, GroupNorm, LayerNorm
 from deeplearn.layers.output import Output
 from deeplearn.layers.pool import AveragePool2d, GlobalAveragePool2d, GlobalMaxPool2d, MaxPool2d
+from deeplearn.layers.position_embedding import PositionEmbedding
 from deeplearn.layers.recurrent import GRU, LSTM, RNN, BiLSTM
 from deeplearn.layers.regression import AbsoluteError, Regression
 from deeplearn.layers.residual import ResidualBlock
 from deeplearn.layers.sequence_input import SequenceInput
 from deeplearn.layers.slicing import Slice
 from deeplearn.layers.subnetwork import Subnetwork
+from deeplearn.layers.tokens import FirstToken, Tokens
+from deeplearn.layers.transformer import TransformerBlock
+from deeplearn.layers.unembedding import Unembedding

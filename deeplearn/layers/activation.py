@@ -1,9 +1,11 @@
-"""Activation functions and softmax. The functions and their derivatives are in ops/activation.py and ops/loss.py."""
+"""Activation functions and softmax. The functions and their derivatives are in ops/{activation,gelu,loss}.py."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
 from deeplearn import checks, ops
+from deeplearn.layers import settings
 from deeplearn.layers.context import Context
 from deeplearn.layers.explaining import (
     CURVES,
@@ -127,6 +129,57 @@ class SiLU(Layer):
 
     def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
         return nodes.add("Mul", x, nodes.add("Sigmoid", x))
+
+
+class GELU(Layer):
+    """y = x p, where p = (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2. dx = (p + x dp/dx) dy.
+
+    That is the tanh form of the Gaussian error linear unit. In the `exact` form, p is the probability that a standard
+    normal number lies below x.
+    """
+
+    acts_per_position = True
+    checked: ClassVar[Checks] = {"exact": settings.switch}
+
+    @checks.suggests_options
+    def __init__(self, *, exact: bool = False, name: str | None = None) -> None:
+        super().__init__(name)
+        self.exact = exact
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        return ops.gelu(x, self.exact), x
+
+    def backward(self, x: Array, dy: Array) -> tuple[Array, Arrays]:
+        return ops.gelu_backward(x, dy, self.exact), {}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def summary(self) -> str:
+        return "exact" if self.exact else "tanh form"
+
+    def explain(self, at: Question) -> str:
+        if self.exact:
+            p = "from math import erf\np = (1 + erf(value / np.sqrt(2))) / 2  # the chance that a normal number is below"
+            dp_dx = "np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi)"
+        else:
+            p = "p = (1 + np.tanh(np.sqrt(2 / np.pi) * (value + 0.044715 * value**3))) / 2  # the share that passes"
+            dp_dx = "2 * p * (1 - p) * np.sqrt(2 / np.pi) * (1 + 3 * 0.044715 * value**2)"
+        start = f"value = record.x[{at}]  # the input\n{p}"
+        if at.of == "y":
+            return f"{start}\nresult = value * p"
+        return f"""{start}
+            dp_dx = {dp_dx}  # the slope of p
+            slope = p + value * dp_dx  # the slope of y
+            {times(at, "slope")}"""
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        if self.exact:
+            curve = nodes.add("Erf", nodes.add("Div", x, math.sqrt(2)))
+        else:
+            cubic = nodes.add("Add", x, nodes.add("Mul", nodes.add("Pow", x, 3.0), 0.044715))
+            curve = nodes.add("Tanh", nodes.add("Mul", cubic, math.sqrt(2 / math.pi)))
+        return nodes.add("Mul", x, nodes.add("Mul", nodes.add("Add", curve, 1.0), 0.5))
 
 
 class Softmax(Layer):

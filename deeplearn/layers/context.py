@@ -38,6 +38,7 @@ class Context:
                     It is None if nothing is known of any padding. The layer's outputs have these lengths too.
     input_lengths   the same for each of the layer's inputs, and None for one that is not a sequence
     state           what layers have written, in this pass or in the one whose `state` this context was given
+    cache_length    the steps that a key-value cache must have room for, if the state will be used again; else None
     wanted          the gradients that the layer now running will be asked for (all, for a user's own layer)
     moments         a list while batch normalisation's statistics are being measured; else None
     """
@@ -50,6 +51,7 @@ class Context:
         self.input_lengths = InputLengths()
         self.state: dict[tuple[int, str], Array] = dict(state or {})
         self.first_state, self.writes = dict(self.state), Counter[tuple[int, str]]()
+        self.cache_length: int | None = None
         self.wanted = Wanted()
         self.moments: list[tuple[Any, Array, Array, int]] | None = None
         self.generators: list[np.random.Generator] = []  # holds `rng` once it is used. Copies share this list.

@@ -153,6 +153,8 @@ class GlobalAveragePool1d(Layer):
         return Example((3, 1))
 
     def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        if x.lengths is None:
+            return nodes.add("ReduceMean", x, axes=[2], keepdims=0)
         lengths = nodes.add("Unsqueeze", nodes.cast(x.lengths, np.float32), [1])
         return nodes.add("Div", nodes.add("ReduceSum", nodes.masked(x), [2], keepdims=0), lengths)
 

@@ -5,6 +5,7 @@ he              normal with variance 2 / fan_in                 He, Zhang, Ren a
 orthogonal      orthonormal columns or rows, so a product       Saxe, McClelland and Ganguli (2014)
                 with it neither grows nor shrinks
 narrow-normal   normal with standard deviation 0.01
+transformer     normal with standard deviation 0.02             as in GPT-2 and BERT
 zeros, ones
 """
 
@@ -17,7 +18,7 @@ import numpy as np
 
 from deeplearn import checks
 
-INITIALIZERS = ("glorot", "he", "orthogonal", "narrow-normal", "zeros", "ones")
+INITIALIZERS = ("glorot", "he", "orthogonal", "narrow-normal", "transformer", "zeros", "ones")
 
 _most_values: ContextVar[float | None] = ContextVar("most_values", default=None)
 
@@ -60,4 +61,6 @@ def first_weights(kind: str, shape: tuple[int, ...], fan_in: int, fan_out: int, 
             return (Q if Q.shape == matrix else Q.T).reshape(shape)
         case "narrow-normal":
             return rng.normal(0, 0.01, shape)
+        case "transformer":
+            return rng.normal(0, 0.02, shape)
     return np.ones(shape) if kind == "ones" else np.zeros(shape)

@@ -53,6 +53,7 @@ class Layer:
     state_names: tuple[str, ...] = ()  # the other arrays that `setup` declared
     carries: tuple[str, ...] = ()  # the state that goes on from one piece of a sequence to the next, if any
     required_steps: int | None = None  # the one length of sequence that the layer takes, if it takes no other
+    most_steps: int | None = None  # the greatest length of sequence that the layer takes, if it has a limit
     learn_rate_factor: float | dict[str, float] = 1
     l2_factor: float | dict[str, float] = {"bias": 0}  # noqa: RUF012 (it is replaced, never changed)
     checked: ClassVar[Checks] = {}  # the check that each setting passes whenever it is assigned
@@ -159,6 +160,10 @@ class Layer:
     def arrays(self) -> Arrays:
         """The layer's own parameters and state, by name."""
         return {name: getattr(self, name) for name in (*self.parameter_names, *self.state_names)}
+
+    def parameter_owner(self) -> "Layer":
+        """The layer whose parameters this one computes with. That is itself, unless its weights are tied."""
+        return self
 
     def children(self) -> dict[str, "Layer"]:
         return {}

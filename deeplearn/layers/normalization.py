@@ -1,4 +1,4 @@
-"""Batch and group normalisation. Their derivatives are in ops/batch_norm.py and ops/group_norm.py."""
+"""Batch, group and layer normalisation. Their derivatives are in ops/{batch_norm,group_norm,layer_norm}.py."""
 
 import copy
 from collections.abc import Sequence
@@ -117,7 +117,7 @@ class BatchNorm(Layer):
 class GroupNorm(Layer):
     """y = scale (x - mean) / sqrt(variance + epsilon) + offset, over a group of one sample's channels.
 
-    One group is layer normalisation, and one group for each channel is instance normalisation.
+    One group normalises the whole sample, and one group for each channel is instance normalisation.
     """
 
     scale: Array
@@ -181,6 +181,67 @@ class GroupNorm(Layer):
         return f"""{start}
             deltas = layer.scale[{group}] * record.dy[{n}, ..., {group}]
             {_through_statistics(index_text(*plane, within))}"""
+
+
+class LayerNorm(Layer):
+    """y = scale (x - mean) / sqrt(variance + epsilon) + offset, over the features of one step, pixel or sample.
+
+    No statistic is shared between steps or samples, so training and prediction compute the same.
+    """
+
+    acts_per_position = True
+    l2_factor: float | dict[str, float] = 0
+    scale: Array
+    offset: Array
+    checked: ClassVar[Checks] = {"epsilon": checks.positive}
+
+    @checks.suggests_options
+    def __init__(self, *, epsilon: float = 1e-5, name: str | None = None) -> None:
+        super().__init__(name)
+        self.epsilon = epsilon
+
+    def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays:
+        F = input_shapes[0][0]
+        return {"scale": np.ones(F), "offset": np.zeros(F)}
+
+    def forward(self, x: Array, ctx: Context) -> tuple[Array, Array]:
+        return ops.layer_norm(x, self.scale, self.offset, self.epsilon), x
+
+    def backward(self, x: Array, dy: Array) -> tuple[Array, Arrays]:
+        dx, dscale, doffset = ops.layer_norm_backward(x, dy, self.scale, self.epsilon)
+        return dx, {"scale": dscale, "offset": doffset}
+
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        return input_shapes[0]
+
+    def summary(self) -> str:
+        return ""
+
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        """ONNX normalises the last axis, so the features go there and back."""
+        last = len(x.sample)
+        moved = nodes.add("Transpose", x, perm=(0, *range(2, last + 1), 1))
+        y = nodes.add("LayerNormalization", moved, self.scale, self.offset, epsilon=self.epsilon)
+        return nodes.add("Transpose", y, perm=(0, last, *range(1, last)))
+
+    def explain(self, at: Question) -> str:
+        f = at.index[-1]
+        if at.of == "doffset":
+            return sum_of_deltas(f)
+        if at.of == "dscale":
+            return f"""
+                std = np.sqrt(record.x.var(axis=-1) + layer.epsilon)
+                normal = (record.x[..., {f}] - record.x.mean(axis=-1)) / std  # all that the scale multiplied
+                {_scale_gradient(f)}"""
+        start = f"""
+            values = record.x[{at.place}]  # every feature at this place
+            mean = values.mean()  # their mean
+            std = np.sqrt(values.var() + layer.epsilon)  # the divisor"""
+        if at.of == "y":
+            return start + _scaled(at)
+        return f"""{start}
+            deltas = layer.scale * record.dy[{at.place}]
+            {_through_statistics(str(f))}"""
 
 
 def _scaled(at: Question) -> str:

@@ -106,7 +106,7 @@ def require_sequence(shape: Shape) -> None:
     if len(shape) != 2:
         raise ValueError(
             "it works on sequences. Start the network with L.SequenceInput, and give any recurrent layer before this "
-            "one output='sequence'."
+            "one output='sequence'. L.Tokens() makes a sequence of a map."
         )
 
 

@@ -8,6 +8,10 @@ import numpy as np
 from deeplearn import checks
 
 
+def switch(name: str, value: Any) -> bool:
+    return bool(checks.one_of(name, value, (True, False)))
+
+
 def pair(name: str, value: Any) -> tuple[int, int]:
     """Return (rows, columns), given that pair or one number for both."""
     if np.shape(value) not in ((), (2,)):

@@ -48,11 +48,11 @@ def replace_head(
 
 
 def _old_head(net: Network) -> list[Any]:
-    """The last FullyConnected or Conv2d, and the chain that follows it."""
+    """The last FullyConnected, Conv2d or Unembedding, and the chain that follows it."""
     net.ready()
     [name, *others] = net.graph.ends
     chain = [net[name]]
-    while not isinstance(chain[0], L.FullyConnected | L.Conv2d):
+    while not isinstance(chain[0], L.FullyConnected | L.Conv2d | L.Unembedding):
         if others or chain[0].input_count != 1 or isinstance(chain[0], L.Block):
             raise ValueError(
                 "replace_head needs a network with one output, which follows a FullyConnected or Conv2d layer in a "

@@ -83,12 +83,16 @@ def _loop(
     """Read `start`, then go on for some steps. With `keep`, return the outputs as (steps, K)."""
     data = Data.of(graph, dtype, start)
     _require_one("The start", data.length)
+    for use in graph.on_sequences:
+        state.require_room(use, np.array([data.steps + steps - 1]))  # the last answer is not read
+    cache_length = state.cache_length(graph, data.steps + steps)
     with ops.using(device) as chosen:
         graph = graph.copy(ops.to_device) if chosen == "gpu" else graph
         carrier = state.Carrier(graph, batch_size=1)
 
         def run(inputs: dict[str, Sequence[Array]]) -> Array:
             ctx = Context(state=carrier.first(1))
+            ctx.cache_length = cache_length
             [output], _ = forward(graph, Tape(ctx), inputs, keep=graph.ends)
             carrier.keep(ctx)
             y = output.array

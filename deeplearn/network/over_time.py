@@ -106,6 +106,7 @@ class Probe:
             return True
         ctx, start = self.layer.fresh_context(), 0
         for stop in sorted({self.T // 2, self.T // 2 + 1, self.T}):
+            ctx.cache_length = stop
             piece = self._run(_steps(self.x, start, stop), ctx)
             for y, part in zip(piece, _steps(self.y, start, stop), strict=True):
                 if (y.ndim == 3 or stop == self.T) and not _agree([y], [part]):  # a summary is complete only at the end

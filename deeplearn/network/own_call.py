@@ -85,14 +85,15 @@ def on_host(layer: Layer, ctx: Context | None = None) -> Iterator[None]:
     if ops.current_device() != "gpu":
         yield
         return
-    on_device = layer.arrays()
-    vars(layer).update({name: ops.to_numpy(array) for name, array in on_device.items()})
+    owner = layer.parameter_owner()
+    on_device = owner.arrays()
+    vars(owner).update({name: ops.to_numpy(array) for name, array in on_device.items()})
     _move_context(ctx, layer, ops.to_numpy)
     try:
         with ops.using("cpu"):
             yield
     finally:
-        vars(layer).update(on_device)
+        vars(owner).update(on_device)
         _move_context(ctx, layer, ops.to_device)
 
 

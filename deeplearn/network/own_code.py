@@ -51,7 +51,8 @@ def forward(layer: Layer, x: Any, ctx: Context) -> tuple[Any, Noted]:
         return outputs, saved
 
     outputs, answer = own_call.call(layer, ctx, checked_forward, *inputs)
-    learnt = [name for name in layer.parameter_names if ctx.updates_weights and layer.factors_of(name)[0] > 0]
+    owner = layer.parameter_owner()
+    learnt = [name for name in owner.parameter_names if ctx.updates_weights and owner.factors_of(name)[0] > 0]
     return tuple(outputs), Noted(answer, [x.shape for x in inputs], [y.shape for y in outputs], dtype, learnt)
 
 
@@ -76,8 +77,7 @@ def _checked_gradients(layer: Layer, noted: Noted, result: Any) -> tuple[Any, di
         dxs = "dx" if len(x_shapes) == 1 else f"a tuple of {len(x_shapes)} dx"
         raise TypeError(f"{method} must return {dxs} and a dictionary of gradients, which is {{}} if there are none.")
     for name in gradients:
-        if name not in layer.parameter_names:
-            known = layer.parameter_names
+        if name not in (known := layer.parameter_owner().parameter_names):
             fix = checks.suggestion(name, known) if known else f"Add a method setup that returns {{{name!r}: array}}."
             raise ValueError(f"{method} gave a gradient for {name!r}, which is not one of its parameters. {fix}")
     dx = tuple(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from deeplearn import ops
+from deeplearn.data.sequences import Sequences
 from deeplearn.layers import Context
 from deeplearn.network import state
 from deeplearn.network.data import Data, samples_first
@@ -45,6 +46,8 @@ def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
     with ops.using(device, work) as chosen:
         running = graph.copy(ops.to_device) if chosen == "gpu" else graph
         ctx = Context()
+        given = [column.data for column in data.columns if isinstance(column.data, Sequences)]
+        ctx.cache_length = state.cache_length(graph, max((int(each.lengths.max()) for each in given), default=0))
         ys = _layer_outputs(running, data.split(_all_sequences(data))[0], graph.ends, ctx)
         paths = {id(layer): path for path, layer in running.walk()}
         for (owner, name), value in state.written(running, ctx).items():

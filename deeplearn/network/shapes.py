@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.layers import Block, Context, Input, Layer, Output, SequenceInput, Value
+from deeplearn.layers import Block, Context, Embedding, Input, Layer, Output, SequenceInput, Unembedding, Value
 from deeplearn.layers.block import is_network
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network import nesting, over_time
@@ -51,6 +51,7 @@ class Builder:
         self.rng, self.dtype, self.has_sequences = rng, dtype, has_sequences
         self.on_sequences: dict[tuple[str, int], over_time.Use] = {}
         self.extents: dict[str, list[Extent]] = {}
+        self.embeddings: dict[str, Embedding] = {}  # those that have been built so far, by their paths
         self.input_layers: set[Input] = set()  # those that have been built so far, the inner ones too
         self.inner_inputs: dict[Input, tuple[str, list[nesting.Feed]]] = {}  # of the networks that are used as layers
 
@@ -75,6 +76,10 @@ class Builder:
     def _through_any(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:
         if not layer.is_own_code and len(inputs) != layer.input_count:
             raise ValueError(f"it takes {layer.input_count} at a time.")
+        if isinstance(layer, Embedding):
+            self.embeddings[path] = layer
+        elif isinstance(layer, Unembedding):
+            layer.embedding = self._embedding_called(layer.tied_to, path) if layer.tied_to else None
         layer.build([extent.shape for extent in inputs], self.rng, self.dtype)
         if isinstance(layer, Block):
             return self._through_block(path, layer, inputs)
@@ -82,9 +87,19 @@ class Builder:
             self.input_layers.add(layer)
             feed = nesting.Feed((path,), direct=path, nearest=layer)
         else:
-            names = {name: None for extent in inputs for name in extent.feed.inputs if not layer.parameter_names}
+            has_weights = bool(layer.parameter_owner().parameter_names)
+            names = {name: None for extent in inputs for name in extent.feed.inputs if not has_weights}
             feed = nesting.Feed(tuple(names))
         return [extent._replace(feed=feed) for extent in _through(layer, inputs)]
+
+    def _embedding_called(self, name: str, path: str) -> Embedding:
+        """Look in the block that holds the layer at this path, and then further out."""
+        blocks = path.split("/")[:-1]
+        for depth in range(len(blocks), -1, -1):
+            if embedding := self.embeddings.get("/".join([*blocks[:depth], name])):
+                return embedding
+        fix = checks.suggestion(name, self.embeddings) if self.embeddings else "Add one, or leave tied_to out."
+        raise ValueError(f"it is tied to {name!r}, but no Embedding before it has that name. {fix}")
 
     def _through_inner_input(self, path: str, layer: Input, given: Extent) -> Extent:
         nesting.require_same_shape(layer, given.shape)

@@ -24,7 +24,7 @@ class NetworkSizes:
         self.extents = shapes.build(graph, np.random.default_rng(0), dtype)
         self.operations = self.values = 0
         for path, layer in graph.walk():
-            parameters = sum(getattr(layer, name).size for name in layer.parameter_names)
+            parameters = sum(getattr(layer, name).size for name in layer.parameter_owner().parameter_names)
             for extent in self.extents.get(path, []):
                 self.operations += 2 * parameters * math.prod(extent.shape[1:]) + math.prod(extent.shape)
                 self.values += math.prod(extent.shape)

@@ -6,7 +6,7 @@ A layer names its state in `carries`, leaves it with ctx.write, with the batch a
 import numpy as np
 
 from deeplearn import ops
-from deeplearn.layers import Context
+from deeplearn.layers import Context, Layer, Tokens
 from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
 from deeplearn.ops import Array
@@ -41,7 +41,8 @@ class Carrier:
         for key, value in written(self.graph, ctx).items():
             if key not in self.kept:
                 self.kept[key] = np.zeros_like(value, shape=(*value.shape[:-1], self.batch_size), order="C")
-            ops.assign(self.kept[key][..., : value.shape[-1]], value)
+            if value is not ctx.first_state.get(key):  # a key-value cache is filled where it lies
+                ops.assign(self.kept[key][..., : value.shape[-1]], value)
 
 
 def stored_names(graph: Graph) -> list[tuple[str, str]]:
@@ -56,13 +57,45 @@ def reset(graph: Graph) -> None:
         setattr(graph.find(path)[1], name, None)
 
 
+def cache_length(graph: Graph, more: int) -> int:
+    """The steps that a key-value cache must hold, for its longest sequence to go on by `more` steps."""
+    return more + max(int(np.max(_steps_seen(layer))) for _, layer in graph.walk())
+
+
+def require_room(use: over_time.Use, lengths: np.ndarray) -> None:
+    """Refuse sequences that are too long for a layer, together with the steps that its state has seen."""
+    limit, seen = use.layer.most_steps, _steps_seen(use.layer)
+    if limit is None or np.size(seen) not in (1, len(lengths)):  # the layer itself refuses another number of sequences
+        return
+    totals = (lengths + seen).astype(int)
+    if totals[n := totals.argmax()] > limit:
+        counting = f", counting the {totals[n] - lengths[n]} of the network's state" if np.any(seen) else ""
+        fix = "Use net.reset_state()" if np.any(seen) else "Cut it into shorter ones"
+        raise ValueError(
+            f"{use.title} takes sequences of up to {limit} steps, but sequence {n} has {totals[n]}{counting}. "
+            f"{fix}, or build the network with a longer position table."
+        )
+
+
+def _steps_seen(layer: Layer) -> np.ndarray | int:
+    seen = getattr(layer, "steps_seen", None) if "steps_seen" in layer.carries else None
+    return 0 if seen is None else seen
+
+
 def require_stepwise(graph: Graph, call: str) -> None:
     """Refuse a network for which going on from a state would not give what the whole sequence gives."""
     for use in graph.on_sequences:
         if not over_time.runs_in_pieces(use):
             raise ValueError(
                 f"{call} goes on from a state, but {use.title} needs the steps around each step. "
-                "Use predict on the whole sequence, or layers that carry their state, such as LSTM or GRU."
+                "Use predict on the whole sequence, or layers that carry their state, such as LSTM, GRU or "
+                "causal self-attention."
             )
+    for path, layer in graph.walk():
+        if isinstance(layer, Tokens):
+            raise ValueError(f"{call} goes on from a state, but {path!r} (Tokens) reads a whole map. Use predict.")
     if not any(layer.carries for _, layer in graph.walk()):
-        raise ValueError(f"{call} needs a network with a recurrent layer, such as L.LSTM. Use predict instead.")
+        raise ValueError(
+            f"{call} needs a network with a recurrent layer, such as L.LSTM, or with causal self-attention. "
+            "Use predict instead."
+        )

@@ -64,7 +64,7 @@ class Tape:
         """Return a layer's outputs and what it saved. Note the call if a gradient will have to pass through it."""
         if isinstance(layer, Block):  # it only calls other layers, which go on the tape themselves
             return block_outputs(layer, layer.forward(packed(x), self.run)), None
-        learns = self.record and bool(layer.parameter_names) and (self.everything or not layer.frozen)
+        learns = self.record and _has_parameters(layer, frozen_too=self.everything)
         self.ctx.wanted = wanted = Wanted(dx=any(value.tracked for value in x), parameters=learns)
         self.ctx.set_lengths(x, [value.lengths for value in x])
         arrays = packed([value.array for value in x])
@@ -110,7 +110,7 @@ class Tape:
         tracked, calls = set(self.inputs.values() if wants_dx else ()), []
         for call in self.calls:
             call.wanted.dx = any(key in tracked for key in call.inputs)
-            call.wanted.parameters = wants_parameters and bool(call.layer.parameter_names) and not call.layer.frozen
+            call.wanted.parameters = wants_parameters and _has_parameters(call.layer, frozen_too=False)
             if call.wanted.dx or call.wanted.parameters:
                 tracked.update(call.outputs)
                 calls.append(call)
@@ -135,7 +135,7 @@ class Tape:
             if key is not None and part is not None:
                 _add_to(self.d, key, part)
         for name, gradient in layer_gradients.items():
-            _add_to(gradients, (id(call.layer), name), gradient)
+            _add_to(gradients, (id(call.layer.parameter_owner()), name), gradient)
         if self.observer:
             self.observer.backward(call.outputs[0], dy, unpacked(dx), layer_gradients)
 
@@ -163,6 +163,11 @@ class Tape:
         """Whether a batch normalisation and the ReLU after it run as one call."""
         is_observed = self.observer and (self.observer.observes(first) or self.observer.observes(second))
         return not (self.everything or is_observed) and fusion.is_batch_norm_with_relu(first, second)
+
+
+def _has_parameters(layer: Layer, frozen_too: bool) -> bool:
+    owner = layer.parameter_owner()
+    return bool(owner.parameter_names) and (frozen_too or not owner.frozen)
 
 
 def _add_to(sums: dict[Any, Array], key: Any, part: Array) -> None:

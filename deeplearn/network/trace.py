@@ -9,6 +9,7 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.layers import Context
+from deeplearn.layers.attention import Attention
 from deeplearn.layers.recurrent import Recurrent
 from deeplearn.network.data import Data, samples_first
 from deeplearn.network.forward import forward
@@ -29,6 +30,7 @@ class Record:
     dx: Any = None  # this call's share of the loss's gradient with respect to x
     gradients: dict[str, np.ndarray] = field(default_factory=dict)  # this call's share, by parameter
     by_step: dict[str, np.ndarray] = field(default_factory=dict)  # a recurrent layer's gates, states and gradients
+    by_head: dict[str, np.ndarray] = field(default_factory=dict)  # an attention layer's queries, weights and so on
     sources: list[Any] = field(default_factory=list)  # of each x: the name of the record that gave it, and its place
 
     def __repr__(self) -> str:
@@ -85,6 +87,8 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
         record.dy, record.dx, record.gradients = _shown(seen.dy), _shown(seen.dx), _copied(seen.gradients)
         if isinstance(seen.layer, Recurrent) and record.dy is not None:
             record.by_step = seen.layer.by_step(record.saved, samples_first(record.dy))
+        if record.by_head and record.dy is not None:
+            record.by_head = seen.layer.by_head(record.saved, samples_first(record.dy))  # type: ignore[attr-defined]
     gradients = {
         path: {name: _copied(sums[id(layer), name]) for name in layer.parameter_names if (id(layer), name) in sums}
         for path, layer in graph.walk()
@@ -105,10 +109,12 @@ def _forward_records(observations: Sequence[Observation]) -> dict[str, Record]:
         record.sources = [made_by.get(value.key) for value in seen.x]
         for values in (seen.inner_x, seen.y):
             made_by.update({value.key: (name, place) for place, value in enumerate(values)})
-        if seen.saved is not None and (seen.y[0].tracked or isinstance(seen.layer, Recurrent)):
+        if seen.saved is not None and (seen.y[0].tracked or isinstance(seen.layer, Recurrent | Attention)):
             record.saved = _copied(seen.saved.saved if seen.layer.is_own_code else seen.saved)
         if isinstance(seen.layer, Recurrent):
             record.by_step = seen.layer.by_step(record.saved)
+        if isinstance(seen.layer, Attention) and seen.layer.has_heads_in(record.saved):
+            record.by_head = seen.layer.by_head(record.saved)
     return records
 
 

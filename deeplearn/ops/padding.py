@@ -38,3 +38,16 @@ def mask_steps(x: Array, lengths: Array, divisor: str = "one") -> Array:
     count = {"one": np.ones_like(lengths), "length": lengths, "all steps": lengths.sum()}[divisor]
     real = np.arange(x.shape[1], like=lengths)[:, None] < lengths  # (T, N)
     return np.where(real, x / np.maximum(count, 1).astype(x.dtype), 0).astype(x.dtype, order="C")
+
+
+@operation(seen="N", lengths="int32: N")
+def count_steps(seen: Array, lengths: Array) -> tuple[Array, Array, Array]:
+    """Add a piece's lengths to the steps seen so far, which are whole numbers in a float type like any other state.
+
+    Return the old count and the new one as int32, and the new one as a state.
+
+    >>> count_steps(np.array([5.0]), np.int32([2]))
+    (array([5], dtype=int32), array([7], dtype=int32), array([7.]))
+    """
+    earlier = seen.astype(np.int32)
+    return earlier, earlier + lengths, (earlier + lengths).astype(seen.dtype)

@@ -38,11 +38,16 @@ class Nodes:
     def cast(self, x: Any, dtype: Any) -> str:
         return self.add("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def steps(self, x: Tensor) -> str:
+        """Return 0, 1, ..., T - 1 for the sequences (N, F, T)."""
+        return self.add("Range", 0, self.add("Gather", self.add("Shape", x), 2), 1)
+
     def masked(self, x: Tensor) -> str:
         """Return the sequences (N, F, T) with zeros after the end of each."""
-        steps = self.add("Range", 0, self.add("Gather", self.add("Shape", x), 2), 1)  # (T,)
+        if x.lengths is None:
+            return x
         lengths = self.add("Reshape", self.cast(x.lengths, np.int64), [-1, 1, 1])
-        return self.add("Where", self.add("Less", steps, lengths), x, 0.0)
+        return self.add("Where", self.add("Less", self.steps(x), lengths), x, 0.0)
 
     def input(self, name: str, shape: list[Any], kind: int = onnx.TensorProto.FLOAT) -> str:
         self.inputs.append(onnx.helper.make_tensor_value_info(name, kind, shape))

@@ -62,3 +62,20 @@ def _mask_steps(
             for n in range(N):
                 y[at + n] = x[at + n] * scale if t < lengths[n] else 0
         t = t + 1 if t + 1 < T else 0
+
+
+def count_steps(seen: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    earlier, total, after = empty(seen.shape, np.int32), empty(seen.shape, np.int32), empty(seen.shape, seen.dtype)
+    _count_steps(seen, lengths, earlier, total, after, len(seen), work=len(seen))
+    return earlier, total, after
+
+
+@kernel
+def _count_steps(
+    part: int, parts: int, seen: Pointer, lengths: Pointer, earlier: Pointer, total: Pointer, after: Pointer, N: int
+) -> None:
+    start, stop = share(part, parts, N)
+    for n in range(start, stop):
+        earlier[n] = int(seen[n])
+        total[n] = earlier[n] + lengths[n]
+        after[n] = total[n]
