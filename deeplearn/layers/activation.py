@@ -160,7 +160,7 @@ class GELU(Layer):
 
     def explain(self, at: Question) -> str:
         if self.exact:
-            p = "from math import erf\np = (1 + erf(value / np.sqrt(2))) / 2  # the chance that a normal number is below"
+            p = "from math import erf\np = (1 + erf(value / np.sqrt(2))) / 2  # the share that passes"
             dp_dx = "np.exp(-(value**2) / 2) / np.sqrt(2 * np.pi)"
         else:
             p = "p = (1 + np.tanh(np.sqrt(2 / np.pi) * (value + 0.044715 * value**3))) / 2  # the share that passes"

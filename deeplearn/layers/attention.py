@@ -107,7 +107,7 @@ class Attention(Layer):
         scores, weights                   (N, heads, steps of the queries, steps of the keys)
         """
 
-        def split(array: np.ndarray) -> np.ndarray:
+        def split(array: Array) -> np.ndarray:
             return array.reshape(self.heads, -1, *array.shape[1:]).transpose(3, 0, 2, 1)
 
         q, k, v = saved["q"], saved["k"], saved["v"]
@@ -125,12 +125,7 @@ class Attention(Layer):
         found["d_scores"] = W * (dW - (W * dW).sum(axis=3, keepdims=True))
         return found | {"d_queries": split(dq), "d_keys": split(dk), "d_values": split(dv)}
 
-    def explain(self, at: Question) -> str:
-        return attention_lines.lines(self.projections, at)
-
-    def to_onnx(self, nodes: Nodes, x: Tensor | tuple[Tensor, Tensor]) -> str:
-        refuse_export_with_state(self, nodes)
-        inputs = x if isinstance(x, tuple) else (x,)
+    def _onnx_nodes(self, nodes: Nodes, *inputs: Tensor) -> str:
         source, F = inputs[-1], inputs[0].sample[0]
 
         def projected(stem: str, x: str, block: int = 0) -> str:
@@ -233,6 +228,13 @@ class SelfAttention(Attention):
         ctx.write(self, **{name: cache})
         return cache
 
+    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+        refuse_export_with_state(self, nodes)
+        return self._onnx_nodes(nodes, x)
+
+    def explain(self, at: Question) -> str:
+        return attention_lines.lines(self.projections, at)
+
 
 class CrossAttention(Attention):
     """y = Wo softmax(q k^T / sqrt D) v + bo, for each head, with q projected from x[0], and k and v from x[1].
@@ -278,3 +280,9 @@ class CrossAttention(Attention):
         dx, of_query = self._project_backward("query", x, dq, wanted)
         dsource, of_key_value = self._project_backward("key_value", source, ops.concatenate(dk, (dv,)), wanted)
         return (dx, dsource), of_query | of_key_value | of_output
+
+    def to_onnx(self, nodes: Nodes, x: tuple[Tensor, Tensor]) -> str:
+        return self._onnx_nodes(nodes, *x)
+
+    def explain(self, at: Question) -> str:
+        return attention_lines.lines(self.projections, at)

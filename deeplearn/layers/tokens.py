@@ -20,7 +20,7 @@ from deeplearn.ops import Array
 
 
 class Tokens(Layer):
-    """y[:, i W + j] = x[:, i, j]: the positions of a map of H x W, row by row, as a sequence. dx is dy in the old shape.
+    """y[:, i W + j] = x[:, i, j]: the positions of a map, row by row, as a sequence. dx is dy in the old shape.
 
     With `class_token`, a learnt vector `token` goes in front of them. FirstToken reads it after the attention layers.
 

@@ -65,7 +65,8 @@ def test_the_lines_reproduce_every_array_of_a_layer(kind, draws):
         reproduces(data, net, x, "it", None, None, net.trace(x)["it"].y)
         record = net.trace(x, targets)["it"]
         dx = {f"dx[{i}]": d for i, d in enumerate(record.dx)} if isinstance(record.dx, tuple) else {"dx": record.dx}
-        for of, stored in ({"y": record.y} | dx | {f"d{name}": g for name, g in record.gradients.items()}).items():
+        gradients = {f"d{name}": gradient for name, gradient in record.gradients.items()}
+        for of, stored in ({"y": record.y} | dx | gradients | record.by_head).items():
             if stored is not None:
                 reproduces(data, net, x, "it", targets, of, stored)
 

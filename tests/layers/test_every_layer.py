@@ -96,7 +96,7 @@ def test_the_export_agrees_in_onnxruntime(case, tmp_path):
         ours, [theirs] = net.predict(x, device="numpy"), runtime(tmp_path / "m.onnx")(*onnx_inputs)
         if isinstance(ours, list):
             theirs = [padded[: len(y)] for y, padded in zip(ours, theirs, strict=True)]
-        else:
+        elif ours.ndim != 3:  # tokens are (N, T, F) in both
             theirs = channels_last(theirs)
         np.testing.assert_allclose(flat(theirs), flat(ours), atol=1e-5)
 
