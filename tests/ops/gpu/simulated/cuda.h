@@ -37,6 +37,7 @@ namespace maths {
 #define FOR_BOTH_FLOATS(name)                                       \
     inline float name(float x) { return __builtin_##name##f(x); } \
     inline double name(double x) { return __builtin_##name(x); }
+FOR_BOTH_FLOATS(erf)
 FOR_BOTH_FLOATS(exp)
 FOR_BOTH_FLOATS(expm1)
 FOR_BOTH_FLOATS(fabs)
