@@ -73,6 +73,17 @@ def region_detector(train):
     return lambda: detector(train), lambda found: (found.detect(SCENE), found.classify_regions(SCENE, BOXES).scores)[1]
 
 
+def learner():
+    net = classifier(L.FeatureInput(6, normalization="zscore"), L.FullyConnected(4), L.BatchNorm(), L.Dropout(0.2))
+    return after_a_step(dl.Learner(net, solver="adamw", learn_rate=0.1, schedule=dl.Cosine(1, 9), seed=0))
+
+
+def after_a_step(learner):
+    y, saved = learner.forward(ROWS)
+    learner.update(learner.backward(saved, y - ONE_HOT)[1])
+    return learner
+
+
 def cnn():
     return dl.cnntrain(dl.cnnsetup("2c3-2s-2c2-2m", MAPS, LABELS, seed=0), MAPS, LABELS, momentum=0.5, **QUIET)
 
@@ -110,6 +121,7 @@ KINDS = {
     "table_network": network(table_network, ROWS, LABELS),
     "sequence_network": network(sequence_network, SEQUENCES, LABELS),
     "text_network": network(text_network, TEXTS, LABELS),
+    "learner": (learner, lambda learner: after_a_step(learner.copy()).network().predict(ROWS[:2])),
     "cnn": (cnn, lambda net: dl.cnnff(net, MAPS[..., :2]).o),
     "nn": (nn, lambda net: dl.nnoutput(net, ROWS[:2])),
     "sae": (sae, lambda net: dl.nnoutput(net.ae[0], ROWS[:2])),
