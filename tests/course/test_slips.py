@@ -104,6 +104,80 @@ MISTAKES = [
     ("pretraining", "learning_rule", "v2 @ W.T)", "v2 @ W.T) > u_h", "stays a probability"),
     ("pretrained_features", "simplest", "means, axis=2)", "means, ord=1, axis=2)", "Euclidean"),
     ("forecasting", "feedback", "    net, y = net.predict", "    _, y = net.predict", "Go on with"),
+    ("optimisers", "momentum", "self.beta * self.v + g", "g", "Keep the velocity"),
+    ("optimisers", "momentum", "self.v + g", "self.v + (1 - self.beta) * g", "whole gradient"),
+    ("optimisers", "momentum", "return w - self.rate * self.v", "w -= self.rate * self.v; return w", "changed w"),
+    ("optimisers", "adam", "self.t += 1", "pass", "t = 1"),
+    ("optimisers", "adam", "self.t += 1", "self.t = 1", "count the steps"),
+    ("optimisers", "adam", "m_hat = self.m / (", "m_hat = self.m = self.m / (", "keep the uncorrected"),
+    ("optimisers", "adam", "self.s / (1 - self.beta2**self.t)", "self.s", "bias of s too"),
+    ("optimisers", "adam", "if self.correct_bias:", "if True:", "correct_bias=False"),
+    ("optimisers", "adam", "(s_hat) + self.epsilon", "(s_hat)", "gradient is 0"),
+    ("optimisers", "adam", "(s_hat) + self.epsilon", "(s_hat + self.epsilon)", "after taking the square root"),
+    ("optimisers", "network_update", "setattr(learner[layer], name, ", "w = (", "has not changed"),
+    ("optimisers", "network_update", "name, optimisers[", "name, w + optimisers[", "not a change to add"),
+    ("optimisers", "network_update", "name in learner.parameters():", "name in learner.parameters()[::2]:", "0 steps"),
+    ("optimisers", "same_steps", "rate, l2=0)", "rate)", "l2=0"),
+    ("optimisers", "same_steps", "solver=solver, ", "", "passes the solver on"),
+    ("optimisers", "same_steps", "learn_rate=rate, ", "", "learn_rate"),
+    ("adversarial_examples", "pixel_gradient", "(x, training=False)\n", "(x)\n", "training=False"),
+    ("adversarial_examples", "pixel_gradient", "dl.softmax(y) - t,", "y - t,", "probabilities"),
+    ("adversarial_examples", "pixel_gradient", "[1])[labels]", "[1])[y.argmax(axis=1)]", "from the labels"),
+    ("adversarial_examples", "pixel_gradient", "    dx, _ = learner", "    dx = learner", "only the first"),
+    ("adversarial_examples", "sign_method", "np.sign(dx), 0, 1)", "np.sign(dx), -9, 9)", "Clip"),
+    ("adversarial_examples", "sign_method", "np.sign(dx)", "dx", "only the sign"),
+    ("adversarial_examples", "sign_method", "return np.clip(x +", "x += dx; return np.clip(x +", "changed x"),
+    ("adversarial_examples", "mixing", "mixed = x.copy()", "mixed = x", "changed x"),
+    ("adversarial_examples", "mixing", "return mixed\n", "return mixed[:count]\n", "clean pictures too"),
+    ("adversarial_examples", "mixing", "labels[:count], epsilon", "labels[:count], 0.2", "that you are given"),
+    ("contrastive_embedding", "loss", "d, np.maximum(margin - d, 0))", "d, margin - d)", "beyond the margin"),
+    ("contrastive_embedding", "loss", "np.mean(np.where(same, d,", "np.sum(np.where(same, d,", "not the sum"),
+    ("contrastive_embedding", "loss", "b, axis=1)\n    return", "b)\n    return", "for each row"),
+    ("contrastive_embedding", "gradient", "d, -np.maximum", "d, np.maximum", "mind the sign"),
+    ("contrastive_embedding", "gradient", "0)) / len(a)", "0))", "number of pairs"),
+    ("contrastive_embedding", "gradient", "np.maximum(d, 1e-12)", "d", "divide by d = 0"),
+    ("contrastive_embedding", "gradient", "return da, -da", "return da, da", "db related to da"),
+    ("contrastive_embedding", "siamese", "from_first + from_second", "from_first", "second side"),
+    ("contrastive_embedding", "siamese", "(saved_a, da", "(saved_b, da", "its own forward pass"),
+    ("contrastive_embedding", "siamese", "(saved_b, db", "(saved_b, da", "gets db"),
+    (
+        "contrastive_embedding",
+        "siamese",
+        "return from_first +",
+        "return learner.update(from_first) #",
+        "without calling",
+    ),
+    ("contrastive_embedding", "neighbour", "example_labels[distances.argmin(axis=1)]", "distances.argmin(1)", "index"),
+    ("contrastive_embedding", "neighbour", "examples, axis=2)", "examples, ord=1, axis=2)", "Euclidean"),
+]
+
+# Each is a lab, a task, a part of the solution, and another right way to write that part.
+ALTERNATIVES = [
+    (
+        "optimisers",
+        "momentum",
+        "self.v + g\n        return w - self.rate * self.v",
+        "self.v - self.rate * g\n        return w + self.v",
+    ),
+    (
+        "optimisers",
+        "adam",
+        "(s_hat) + self.epsilon",
+        "(s_hat) + self.epsilon / np.sqrt(1 - self.beta2**self.t)",  # where the built-in solver has epsilon
+    ),
+    ("optimisers", "network_update", "setattr(learner[layer], name, ", "w[...] = ("),
+    ("adversarial_examples", "pixel_gradient", "dl.softmax(y) - t,", "(dl.softmax(y) - t) / len(x),"),
+    ("adversarial_examples", "pixel_gradient", "np.eye(y.shape[1])", "np.eye(10)"),
+    ("adversarial_examples", "mixing", "x[:count], labels[:count], epsilon)", "x, labels, epsilon)[:count]"),
+    ("contrastive_embedding", "gradient", "np.maximum(d, 1e-12)", "(d + 1e-6)"),
+    ("contrastive_embedding", "gradient", "return da, -da", "return [da, -da]"),
+    ("contrastive_embedding", "siamese", "from_first + from_second", "sum([from_second, from_first])"),
+    (
+        "contrastive_embedding",
+        "neighbour",
+        "example_labels[distances.argmin(axis=1)]",
+        "list(example_labels[distances.argsort()[:, 0]])",
+    ),
 ]
 
 
@@ -115,6 +189,15 @@ def test_a_mistake_that_a_lab_warns_of_fails(name, task, right, wrong, message):
         assert judge(quick_variables(script)).passed
         verdict = judge(quick_variables(script.replace(right, wrong)))
     assert verdict.state == "FAIL" and message in verdict.message, verdict
+
+
+@pytest.mark.parametrize(("name", "task", "ours", "theirs"), ALTERNATIVES)
+def test_another_right_answer_passes(name, task, ours, theirs):
+    script = solution(LABS[name])
+    assert script.count(ours) == 1
+    with ops.using("numpy"):
+        verdict = LABS[name].tasks[task].judge(quick_variables(script.replace(ours, theirs)))
+    assert verdict.passed, verdict
 
 
 @pytest.mark.parametrize(
