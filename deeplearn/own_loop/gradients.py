@@ -24,7 +24,9 @@ class Gradients(dict[str, dict[str, np.ndarray]]):
 
     __array_ufunc__ = None  # so that np.float32(2) * gradients comes to __rmul__
 
-    def __missing__(self, layer: str) -> Any:
+    def __missing__(self, layer: Any) -> Any:
+        if isinstance(layer, tuple):
+            raise KeyError(f"Take the layer and then its parameter: gradients{''.join(f'[{x!r}]' for x in layer)}.")
         raise KeyError(
             f"There are no gradients for {layer!r}. A layer has none if it has no parameters, is frozen, or was "
             f"skipped. {checks.suggestion(layer, self) if self else ''}".rstrip()

@@ -5,7 +5,7 @@ import copy
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -214,6 +214,12 @@ class Learner:
     def __repr__(self) -> str:
         learnt = sum(getattr(layer, name).size for _, layer, name in self._working.learnt)
         return f"<Learner of {learnt:,} parameters by {self._solver.rule.name}, after {self._steps:,} steps>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if hasattr(Network, name) and not name.startswith("_"):
+            raise AttributeError(f"A learner has no {name}, but its network has: use learner.network().{name}.")
+        known = [known for known in dir(type(self)) if not known.startswith("_")]
+        raise AttributeError(f"A learner has no {name!r}. {checks.suggestion(name, known)}")
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not (name.startswith("_") or hasattr(type(self), name)):

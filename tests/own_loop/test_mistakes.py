@@ -43,6 +43,8 @@ MISTAKES = {
     "its parameter's shape": lambda learner, y, saved, gradients: learner.update({"last": gradients["first"]}),
     "gradients=False": lambda learner, y, saved, g: learner.update(learner.backward(saved, y, gradients=False)[1]),
     "must have the shape": lambda learner, y, saved, gradients: learner.forward(ROWS[:, :3]),
+    r"network\(\).predict": lambda learner, y, saved, gradients: learner.predict(ROWS),
+    "Take the layer and then": lambda learner, y, saved, gradients: gradients[learner.parameters()[0]],
     "learn_rate and schedule can be set": lambda learner, y, saved, gradients: setattr(learner, "lr", 0.1),
 }
 
@@ -51,7 +53,7 @@ MISTAKES = {
 def test_a_mistake_is_named_and_does_no_harm(message, device):
     learner, careful = (fit(dl.Learner(dense(), solver="adam", device=device)) for _ in range(2))
     y, saved = learner.forward(ROWS)
-    with pytest.raises((ValueError, TypeError, AttributeError), match=message):
+    with pytest.raises((ValueError, TypeError, AttributeError, KeyError), match=message):
         MISTAKES[message](learner, y, saved, learner.backward(saved, y)[1])
     assert_same_arrays(fit(learner), fit(careful), 1e-14)
 
