@@ -1,6 +1,7 @@
 """The input layer for sequences. After it, a value is (F, T, N), and ctx.lengths says which steps are real."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -111,7 +112,14 @@ def require_sequence(shape: Shape) -> None:
 
 
 def lengths_of(x: Array, ctx: Context) -> Array:
-    """Return ctx.lengths. A layer that is run on its own, as in a gradient check, has no padding."""
+    """Return ctx.lengths. Tokens have no padding, and nor has the input of a layer that is run on its own."""
     if ctx.lengths is not None:
         return ctx.lengths
-    return np.full_like(x, x.shape[1], np.int32, shape=x.shape[2])
+    _, T, N = x.shape
+    return np.full_like(x, T, np.int32, shape=N) if ops.on_gpu(x) else _full_lengths(T, N)
+
+
+@functools.lru_cache
+def _full_lengths(T: int, N: int) -> np.ndarray:
+    """Every step gets the same array, so that the step can be replayed."""
+    return np.full(N, T, np.int32)

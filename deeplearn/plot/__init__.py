@@ -4,6 +4,7 @@ Each function returns a matplotlib Figure. A notebook shows it, `file=` saves it
 the windows. Images have their samples first: pass np.moveaxis(x, -1, 0) for the toolbox's (H, W, N).
 """
 
+from deeplearn.plot.attention_maps import attention
 from deeplearn.plot.comparisons import comparison
 from deeplearn.plot.confusion_chart import confusion
 from deeplearn.plot.curves import loss

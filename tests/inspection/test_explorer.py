@@ -9,6 +9,7 @@ import deeplearn as dl
 from deeplearn import layers as L
 from deeplearn.cli import main
 from tests.network.examples import classifier, pictures
+from tests.network.small_transformers import vit
 
 MARKUP = ["</script><img src=x onerror=document.title=1>", "<b>$title</b>", "<!-- & \" '"]
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
@@ -121,3 +122,19 @@ def test_every_layer_of_an_mlp_has_arithmetic_that_gives_its_value(browser, tmp_
         ActionChains(browser, duration=0).send_keys(Keys.TAB, Keys.PAGE_DOWN).perform()
         assert text(browser, "chosen").startswith(f"{name}, ")
         assert last_number(browser, "result") == pytest.approx(last_number(browser, "chosen"), rel=1e-3, abs=1e-5)
+
+
+@pytest.mark.parametrize("class_token", [False, True])
+def test_every_layer_of_a_vision_transformer_has_arithmetic_that_gives_its_value(browser, class_token, tmp_path):
+    net, x = vit(class_token), np.random.default_rng(0).normal(size=(2, 4, 6, 2))
+    browser.get(dl.explore(net, x).save(tmp_path / "page.html").as_uri())
+    fields = {}
+    for index in range(1, browser.execute_script("return layers.length")):
+        browser.execute_script(f"moveTo({index}, [{4 + class_token}, 0, 3])")
+        name = text(browser, "chosen").partition(",")[0]
+        fields[name] = text(browser, "field")
+        if name != "globalaveragepool1":  # which shows its formula
+            assert last_number(browser, "result") == pytest.approx(last_number(browser, "chosen"), rel=1e-3, abs=1e-5)
+    assert "rows 2 to 3, columns 2 to 3" in fields["block/norm1"]
+    assert "rows 0 to 3, columns 0 to 5" in fields["block/attention"]
+    assert not browser.get_log("browser")

@@ -20,7 +20,8 @@ from deeplearn.toolbox.cnn.network import CNN
 
 USUAL_SAMPLES, USUAL_VALUES, MAX_VALUES = 20, 400_000, 40_000_000
 MAX_WEIGHTS = 200_000  # of one layer; the page gives only the formula of a larger one
-SETTINGS = ("kind", "alpha", "groups", "epsilon", "start")
+SETTINGS = ("kind", "alpha", "groups", "epsilon", "start", "exact", "heads", "causal")
+BY_TOKEN = (L.FullyConnected, L.PositionEmbedding, L.Unembedding)  # they read one token at a time
 
 
 def contents(original: Any, x: Any, labels: Any, most: int | None) -> dict[str, Any]:
@@ -86,7 +87,9 @@ def _described(net: Network, trace: Trace, name: str, names: list[str]) -> dict[
         "summary": layer.summary() if name.partition("#")[0] in net else "",
         "formula": (inspect.getdoc(type(layer)) or "").partition("\n")[0] if type(layer).__doc__ else "",
         "rule": layer.explain.__qualname__.partition(".")[0] if fits and hasattr(layer, "explain") else None,
-        "shape": y.shape[1:] if y.ndim == 4 else (1, 1, y[0].size),
+        "shape": (*y.shape[1:-1], 1, 1)[:2] + y.shape[-1:],  # tokens are a map of one column
+        "tokens": y.ndim == 3,
+        "mixes": x.ndim == 3 and not (layer.is_built_in and (layer.acts_per_position or isinstance(layer, BY_TOKEN))),
         "sources": [names.index(_maker(trace, name, source, names)) for source in record.sources if source],
         "window": window and vars(window),
         "settings": {key: getattr(layer, key) for key in SETTINGS if fits and hasattr(layer, key)},

@@ -39,7 +39,7 @@ function drawPicture(canvas, sample, zoom) {
   return pen;
 }
 
-// A layer's maps lie side by side. A feature is a map of one pixel.
+// A layer's maps lie side by side. A feature is a map of one pixel, or of one column with a row for each token.
 function cornerOf({ shape: [H, W], zoom, across }, c) {
   return [GAP + (c % across) * (W * zoom + GAP), GAP + Math.floor(c / across) * (H * zoom + GAP)];
 }
@@ -103,7 +103,8 @@ function choose(index) {
   const before = layers[state.layer], layer = layers[(state.layer = index)], [i, j, c] = layer.place;
   const isScore = index === layers.length - 1 && network.classes.length === layer.shape[2];
   const unit = isScore ? `class ${network.classes[c]}` : `unit ${c}`;
-  const place = layer.shape[0] * layer.shape[1] > 1 ? `map ${c}, row ${i}, column ${j}` : unit;
+  const inMap = layer.tokens ? `token ${i}, feature ${c}` : `map ${c}, row ${i}, column ${j}`;
+  const place = layer.shape[0] * layer.shape[1] > 1 ? inMap : unit;
   byId("chosen").textContent = `${layer.name}, ${place} = ${shown(valueAt(layer, i, j, c))}`;
   new Set([before, layer]).forEach(drawLayer);
   showField(layer);
@@ -139,9 +140,9 @@ layers.forEach((layer, index) => {
   layer.values = decoded(layer.values);
   for (const key in layer.arrays) layer.arrays[key] = decoded(layer.arrays[key]);
   layer.place = [H >> 1, W >> 1, 0];
-  layer.zoom = Math.max(1, Math.min(H * W > 1 ? 12 : 22, Math.floor((C > 16 ? 56 : 100) / Math.max(H, W))));
+  layer.zoom = Math.max(1, Math.min(H * W > 1 ? 12 : 22, Math.floor((C > 16 && !layer.tokens ? 56 : 100) / Math.max(H, W))));
   layer.across = Math.max(1, Math.min(C, Math.floor((room - GAP) / (W * layer.zoom + GAP))));
-  const size = H * W > 1 ? `${C} × ${H} × ${W}` : `${C} units`;
+  const size = layer.tokens ? `${H} tokens × ${C}` : H * W > 1 ? `${C} × ${H} × ${W}` : `${C} units`;
   const summary = network.flipped ? layer.summary.replace("unflipped", "kernels of") : layer.summary;
   add(add(byId("layers"), "h2", `${layer.name} `), "small", [...new Set([layer.type, summary, size])].filter(Boolean).join(" · "));
   const width = GAP + layer.across * (W * layer.zoom + GAP), height = cornerOf(layer, C - 1)[1] + H * layer.zoom + GAP;

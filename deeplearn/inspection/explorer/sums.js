@@ -38,6 +38,23 @@ function oneOfEach(layer, x, place) {
   return layer.sources.map((_, input) => x(...place, input) ?? x(0, 0, place[2], input));
 }
 
+function normalised(value, mean, variance, epsilon, scale, offset) {
+  const normal = (value - mean) / Math.sqrt(variance + epsilon);
+  const lines = [
+    `normal = (${shown(value)} - ${shown(mean)}) / sqrt(${shown(variance)} + ${epsilon}) = ${shown(normal)}`,
+    `scale normal + offset = ${shown(scale)} × ${shown(normal)} + ${shown(offset)}`,
+  ];
+  return { lines, result: scale * normal + offset };
+}
+
+// The series 2 / sqrt(pi) e^(-x^2) (x + 2 x^3 / 3 + 4 x^5 / 15 + ...). Beyond 5, erf is 1 to twelve digits.
+function erf(x) {
+  if (Math.abs(x) > 5) return Math.sign(x);
+  let term = x, total = x;
+  for (let n = 1; n < 100; n++) total += term *= (2 * x * x) / (2 * n + 1);
+  return (2 / Math.sqrt(Math.PI)) * Math.exp(-x * x) * total;
+}
+
 const RULES = {
   Conv2d(layer, x, place, [, , C]) {
     const [h, w] = layer.window.size, F = layer.shape[2], f = place[2], c = C / layer.settings.groups;
@@ -46,7 +63,8 @@ const RULES = {
     const pairs = range(c).map((k) => [patchOf(layer.window, x, place, first + k), kernel(k), ` of map ${first + k}`]);
     return weightedSum(pairs, layer.arrays.bias[f], ["patch", network.flipped ? "kernel, flipped" : "kernel"]);
   },
-  FullyConnected(layer, x, [, , unit], [H, W, C]) {
+  FullyConnected(layer, x, [token, , unit], [H, W, C]) {
+    if (layer.tokens) return RULES.FullyConnected({ arrays: layer.arrays }, (i, j, c) => x(token, 0, c), [0, 0, unit], [1, 1, C]);
     const weight = (i, j, c) => layer.arrays.weights[((unit * H + i) * W + j) * C + c];
     const map = (read, c) => range(H).map((i) => range(W).map((j) => read(i, j, c)));
     const row = (read) => inRows(range(C).map((c) => read(0, 0, c)));
@@ -69,14 +87,46 @@ const RULES = {
     const value = x(...place);
     return { lines: [`x = ${shown(value)}`, "y = x / (1 + exp(-x))"], result: value / (1 + Math.exp(-value)) };
   },
+  GELU({ settings }, x, place) {
+    const value = x(...place), u = Math.sqrt(2 / Math.PI) * (value + 0.044715 * value ** 3);
+    const p = (1 + (settings.exact ? erf(value / Math.SQRT2) : Math.tanh(u))) / 2;
+    const formula = settings.exact ? "erf(x / sqrt(2))" : "tanh(sqrt(2 / pi) (x + 0.044715 x^3))";
+    return { lines: [`x = ${shown(value)}`, `p = (1 + ${formula}) / 2 = ${shown(p)}`, "y = x p"], result: value * p };
+  },
+  LayerNorm({ arrays, settings, shape }, x, [i, j, k]) {
+    const values = range(shape[2]).map((c) => x(i, j, c)), mean = sum(values) / values.length;
+    const variance = sum(values.map((value) => (value - mean) ** 2)) / values.length;
+    const { lines, result } = normalised(values[k], mean, variance, settings.epsilon, arrays.scale[k], arrays.offset[k]);
+    return { grids: [{ "features here": inRows(values) }], lines, result };
+  },
+  Tokens({ arrays }, x, [token, , c], [, W]) {
+    const position = token - Boolean(arrays.token), [i, j] = [Math.floor(position / W), position % W];
+    if (position < 0) return { lines: ["the class token, which is learnt"], result: arrays.token[c] };
+    return { lines: [`the value of map ${c}, row ${i}, column ${j}`], result: x(i, j, c) };
+  },
+  FirstToken: (layer, x, [, , c]) => ({ lines: [`feature ${c} of token 0`], result: x(0, 0, c) }),
+  PositionEmbedding({ arrays: { weights }, shape }, x, [token, , c]) {
+    const value = x(token, 0, c), position = weights[(c * weights.length) / shape[2] + token];
+    return { lines: [`x + the embedding of position ${token} = ${shown(value)} + ${shown(position)}`], result: value + position };
+  },
+  SelfAttention({ arrays, settings: { heads, causal }, shape: [T, , F] }, x, [token, , f]) {
+    const D = F / heads, tokens = range(causal ? token + 1 : T);
+    const projected = (t, row) => arrays.qkv_bias[row] + sum(range(F).map((c) => arrays.qkv_weights[row * F + c] * x(t, 0, c)));
+    const weights = range(heads).map((h) => {
+      const query = range(D).map((d) => projected(token, h * D + d));
+      const scores = tokens.map((t) => sum(query.map((q, d) => q * projected(t, F + h * D + d))) / Math.sqrt(D));
+      const largest = Math.max(...scores), powers = scores.map((score) => Math.exp(score - largest));
+      return powers.map((power) => power / sum(powers));
+    });
+    const byHead = (read) => range(heads).map((h) => range(D).map((d) => read(h, h * D + d)));
+    const outputs = byHead((h, row) => sum(tokens.map((t) => weights[h][t] * projected(t, 2 * F + row))));
+    const pair = [outputs, byHead((h, row) => arrays.output_weights[f * F + row]), ""];
+    const { grids, lines, result } = weightedSum([pair], arrays.output_bias[f], ["each head's weighted sum of values", "output weights"]);
+    return { grids: [{ [`how much token ${token} attends to each token, a row for each head`]: weights }, ...grids], lines, result };
+  },
   BatchNorm({ arrays, settings }, x, place) {
     const [scale, offset, mean, variance] = ["scale", "offset", "mean", "variance"].map((key) => arrays[key][place[2]]);
-    const value = x(...place), normal = (value - mean) / Math.sqrt(variance + settings.epsilon);
-    const lines = [
-      `normal = (${shown(value)} - ${shown(mean)}) / sqrt(${shown(variance)} + ${settings.epsilon}) = ${shown(normal)}`,
-      `scale normal + offset = ${shown(scale)} × ${shown(normal)} + ${shown(offset)}`,
-    ];
-    return { lines, result: scale * normal + offset };
+    return normalised(x(...place), mean, variance, settings.epsilon, scale, offset);
   },
   Scaling({ arrays, shape: [, W, C] }, x, [i, j, c]) {
     const own = ((i * W + j) * C + c) % arrays.scale.length; // there is one for all, for each channel or for each place
@@ -118,16 +168,22 @@ const RULES = {
 function receptiveField(layers, index, [i, j]) {
   const boxes = { [index]: [i, i, j, j] };
   for (let at = index; at > 0; at--) {
-    const { sources, window, shape, rule } = layers[at];
+    const { sources, window, shape, rule, type, mixes } = layers[at];
     for (const source of boxes[at] ? sources : []) {
       const [H, W] = layers[source].shape, old = boxes[source];
       let box = boxes[at];
-      if (window) {
+      if (type === "Tokens") {
+        const [first, last] = box.slice(0, 2).map((token) => token - (shape[0] - H * W)); // a class token has no place
+        if (last < 0) continue;
+        box = first === last ? [Math.floor(first / W), Math.floor(first / W), first % W, first % W] : [0, H - 1, 0, W - 1];
+      } else if (type === "FirstToken") {
+        box = [0, 0, 0, 0];
+      } else if (window && !mixes) {
         box = box.map((edge, side) => {
           const axis = side >> 1, reach = side % 2 ? (window.size[axis] - 1) * window.dilation[axis] : 0;
           return edge * window.stride[axis] - window.padding[2 * axis] + reach;
         });
-      } else if (H !== shape[0] || W !== shape[1] || rule === "GroupNorm") {
+      } else if (H !== shape[0] || W !== shape[1] || rule === "GroupNorm" || mixes) {
         box = [0, H - 1, 0, W - 1];
       }
       box = [Math.max(box[0], 0), Math.min(box[1], H - 1), Math.max(box[2], 0), Math.min(box[3], W - 1)];
