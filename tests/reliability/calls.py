@@ -224,7 +224,7 @@ CALLS = {
     "plot.confusion": (plot("confusion"), LABELS, OTHER_LABELS),
     "plot.montage": (plot("montage"), IMAGES[:2], LABELS[:2]),
     **{f"plot.{name}": (plot(name), IMAGES[:2], LABELS[:2], LABELS[1:3]) for name in ("mistakes", "predictions")},
-    "plot.attention": (plot("attention"), MAPS[0, :2, :2, :2]),
+    "plot.attention": (plot("attention"), IMAGES[:2]),
     "plot.heatmaps": (plot("heatmaps"), IMAGES[:2], IMAGES[2:4]),
     "plot.arithmetic": (lambda a: dl.plot.arithmetic([("a", "", "", a), ("y", "sum of a", "", 1.0)]), KERNEL),
     "plot.heat_map": (plot("heat_map"), IMAGE, IMAGES[1]),
