@@ -2,6 +2,7 @@
 
 from deeplearn.data import datasets
 from deeplearn.data.augmentation import Augmenter
+from deeplearn.data.byte_pairs import BytePairVocabulary
 from deeplearn.data.drawn_digit import read_digit
 from deeplearn.data.filters import conv2, imfilter, mat2gray
 from deeplearn.data.image_folder import ImageFolder, as_folder

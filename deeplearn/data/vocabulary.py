@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.data.labels import label_array, listed
+from deeplearn.data.sequences import Sequences, read_sequences
 
 
 def dummyvar(values: Any, categories: Sequence[Any] | str | None = None) -> np.ndarray:
@@ -56,14 +57,16 @@ class Vocabulary:
         return len(self.symbols)
 
     def __repr__(self) -> str:
-        return f"<Vocabulary of {len(self)} {'words' if self.words else 'characters'}: {listed(self.symbols)}>"
+        return f"<Vocabulary of {len(self)} {self.unit}: {listed(self.symbols)}>"
+
+    @property
+    def unit(self) -> str:
+        """What the symbols are called."""
+        return "words" if self.words else "characters"
 
     def split(self, text: str) -> list[str]:
         """Return the text's symbols. An accented letter is one symbol, whichever way it was typed."""
-        if not isinstance(text, str):
-            raise TypeError(
-                f"A vocabulary reads text, but it got a {type(text).__name__}. Pass a str, or a list of them."
-            )
+        require_text(text)
         text = unicodedata.normalize("NFC", text)
         return text.split() if self.words else list(text)
 
@@ -82,13 +85,33 @@ class Vocabulary:
             )
         return np.array(numbers, np.int32)
 
+    def number_of(self, symbol: str) -> int:
+        """Return the index of one symbol in `symbols`."""
+        if symbol not in self._numbers:
+            raise ValueError(f"{symbol!r} is not one of the vocabulary's {self.unit}. See what `split` makes of it.")
+        return self._numbers[symbol]
+
     def decode(self, numbers: Iterable[int]) -> str:
         """Return the text with these numbers. -1 becomes the replacement character."""
-        symbols = dict(enumerate(self.symbols)) | {-1: "\N{REPLACEMENT CHARACTER}"}
-        try:
-            return self.join(symbols[number] for number in numbers)
-        except KeyError as error:
-            raise ValueError(f"The vocabulary has the numbers 0 to {len(self) - 1}, but not {error}.") from None
+        symbols = (*self.symbols, "\N{REPLACEMENT CHARACTER}")
+        return self.join(symbols[number] for number in self._checked(numbers, least=-1))
+
+    def _checked(self, numbers: Iterable[Any], least: int = 0) -> list[int]:
+        numbers = [number.item() if isinstance(number, np.generic) else number for number in numbers]
+        for number in numbers:
+            if not isinstance(number, int | float) or not least <= number < len(self) or number % 1:
+                raise ValueError(f"The vocabulary has the numbers 0 to {len(self) - 1}, but not {number!r}.")
+        return list(map(int, numbers))
+
+    def read_numbers(self, name: str, x: Any, dtype: Any) -> Sequences:
+        """Check and pack sequences that are already encoded: one (T,), a list of them, or an array (N, T)."""
+        is_batch = isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] > 1
+        sequences = read_sequences(name, x[:, :, None] if is_batch else x, 1, dtype)
+        steps, least = sequences.steps, -1 if self.unknown == "zeros" and name == "x" else 0  # never as a target
+        known = (steps >= least) & (steps < len(self)) & (steps % 1 == 0)
+        rule = f"text, or the vocabulary's numbers from 0 to {len(self) - 1}"
+        sequences.require(known, name, rule, "Get the numbers from the vocabulary's `encode`.")
+        return sequences
 
     def one_hot(self, text: str) -> np.ndarray:
         """Return the one-hot encoding (steps, symbols), which L.SequenceInput(vocabulary) computes from a text."""
@@ -100,3 +123,8 @@ class Vocabulary:
     @classmethod
     def from_description(cls, tree: dict[str, Any]) -> "Vocabulary":
         return cls(tree["symbols"], words=tree["words"], unknown=tree["unknown"])
+
+
+def require_text(text: Any) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"A vocabulary reads text, but it got a {type(text).__name__}. Pass a str, or a list of them.")

@@ -32,7 +32,7 @@ class SequenceInput(Input):
     Named columns are matched with training's by name. uint8 numbers are taken as they are.
 
     With a dl.Vocabulary for `features` it takes text: a list of str, or one. Each symbol becomes a one-hot column, or
-    with `one_hot=False` its number, for an Embedding.
+    with `one_hot=False` its number, for an Embedding. It also takes the symbols' numbers in place of the text.
     """
 
     checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary}
@@ -86,7 +86,7 @@ class SequenceInput(Input):
     def summary(self) -> str:
         if not self.vocabulary:
             return super().summary()
-        symbols = f"{len(self.vocabulary)} {'words' if self.vocabulary.words else 'characters'}"
+        symbols = f"{len(self.vocabulary)} {self.vocabulary.unit}"
         return f"{symbols}, {'one-hot' if self.one_hot else 'numbered'}"
 
     def small_example(self) -> Example:
@@ -95,6 +95,8 @@ class SequenceInput(Input):
 
 def _read_texts(x: Any, vocabulary: Vocabulary, dtype: np.dtype) -> Sequences:
     texts = [x] if isinstance(x, str) or not np.iterable(x) else list(x)
+    if texts and np.asarray(texts[0]).dtype.kind in "iuf":
+        return vocabulary.read_numbers("x", x, dtype)
     numbers = [vocabulary.encode(text, f"Sequence {n} of x")[:, None] for n, text in enumerate(texts)]
     if not texts:
         raise ValueError("x holds no texts. Check the slice or filter that made it.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn import layers as built_in
-from deeplearn.data import Preparation, Vocabulary
+from deeplearn.data import BytePairVocabulary, Preparation, Vocabulary
 from deeplearn.data.scale import checked_kind
 from deeplearn.io.store import StoreError
 from deeplearn.layers import Layer
@@ -120,6 +120,8 @@ class Reader:
                 return self.read_network(description, self.own.values())
             case {"preparation": description}:
                 return Preparation.from_description(description)
+            case {"vocabulary": {"merges": _} as description}:
+                return BytePairVocabulary.from_description(description)
             case {"vocabulary": description}:
                 return Vocabulary.from_description(description)
             case {"dict": items}:

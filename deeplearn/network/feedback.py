@@ -1,6 +1,5 @@
-"""Autoregressive forecasting and text generation: a network's output at one step becomes its input at the next."""
+"""Feeding a network's output at one step back in as its input at the next: forecasts, and the steps of generation."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,24 +7,88 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.columns import matched_columns
 from deeplearn.data.sequences import read_sequences
-from deeplearn.layers import Classification, Context, LabelOutput, SequenceInput
+from deeplearn.layers import Context, LabelOutput, Layer, SequenceInput, Value
 from deeplearn.network import state
 from deeplearn.network.data import Data
 from deeplearn.network.forward import forward
 from deeplearn.network.graph import Graph
-from deeplearn.network.sequence_data import vocabulary_of
 from deeplearn.network.shapes import Extent
 from deeplearn.network.tape import Tape
 from deeplearn.ops import Array
-from deeplearn.training import chosen_seed
 
-Choice = Callable[[np.ndarray], Any]  # from the answer at one step, (K,), to the input at the next
+
+class Stepper:
+    """Runs a network on one sequence of up to `most_steps`: first its start, then one step at a time.
+
+    Each call returns the output at the latest step, (K,), which the next call overwrites. Use it inside `ops.using`.
+    """
+
+    def __init__(self, graph: Graph, dtype: np.dtype, most_steps: int, device: str) -> None:
+        self.graph = graph.copy(ops.to_device) if device == "gpu" else graph
+        self.dtype, self.most_steps = dtype, most_steps
+        self.cache_length = state.cache_length(graph, most_steps)
+        self.body_end, self.head = _split_off_head(self.graph)
+        self.carrier, self.replay = state.Carrier(self.graph, batch_size=1), ops.Replay()
+        [(self.input_name, entry)] = graph.inputs.items()
+        self.features = 1 if getattr(entry, "vocabulary", None) else entry.shape[0]
+        self.batches: dict[int, tuple[Array, Array]] = {}  # by the number of steps. A replay reads the same arrays.
+        self.y: Array = None
+
+    def start(self, steps: np.ndarray) -> np.ndarray:
+        """Read (T, F) from the network's own state on, and forget any earlier call."""
+        x, lengths = self._batch(len(steps))
+        x[:, :, 0] = ops.to_device(np.ascontiguousarray(steps.T, self.dtype))
+        if len(steps) < self.most_steps:
+            self._run(x, lengths, {})
+        else:  # no step can follow, so no state is kept
+            for _ in self.replay.steps(1, "whole"):
+                self._run(x, lengths, None)
+        return ops.to_numpy(self.y)
+
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """Read one more step, (F,)."""
+        x, lengths = self._batch(1)
+        x[:, 0, 0] = ops.to_device(values)
+        for _ in self.replay.steps(1):
+            self._run(x, lengths, self.carrier.first(1))
+        return ops.to_numpy(self.y)
+
+    def _batch(self, T: int) -> tuple[Array, Array]:
+        if T not in self.batches:
+            x, lengths = np.zeros((self.features, T, 1), self.dtype), np.array([T], np.int32)
+            self.batches[T] = ops.to_device(x), ops.to_device(lengths)
+        return self.batches[T]
+
+    def _run(self, x: Array, lengths: Array, carried: state.State | None) -> None:
+        tape = Tape(Context(state=carried))
+        tape.ctx.cache_length = None if carried is None else self.cache_length
+        [value], _ = forward(self.graph, tape, {self.input_name: (x, lengths)}, keep=[self.body_end])
+        if carried is not None:
+            self.carrier.keep(tape.ctx)
+        if value.array.ndim == 3 and value.shape[1] > 1:  # the head is needed only at the last step
+            value = Value(ops.copy(value.array[:, -1:]), lengths=self._batch(1)[1])
+        y = tape.run(self.head, value).array.reshape(-1)
+        if self.y is None:
+            self.y = np.empty_like(y)
+        ops.assign(self.y, y)
+
+
+def _split_off_head(graph: Graph) -> tuple[str, list[Layer]]:
+    """Return the name of a layer, and the chain of layers after it that carry nothing from one step to the next."""
+    name, head = graph.ends[0], list[Layer]()
+    while graph.layers[name].input_count == 1 and not any(part.carries for _, part in graph.layers[name].walk()):
+        [source] = graph.feeding(name)
+        if graph.layers[source.layer].output_count != 1:
+            break
+        head.insert(0, graph.layers[name])
+        name = source.layer
+    return name, head
 
 
 def forecast(
     graph: Graph, extents: dict[str, list[Extent]], dtype: np.dtype, past: Any, steps: Any, observed: Any, device: str
 ) -> np.ndarray:
-    entry = _only_input(graph, "forecast")
+    entry = only_input(graph, "forecast")
     features, answers = entry.shape[0], extents[graph.ends[0]][0].shape[0]
     if isinstance(graph.layers[graph.ends[0]], LabelOutput) or entry.vocabulary or answers != features:
         raise ValueError(
@@ -35,83 +98,27 @@ def forecast(
     if (steps is None) == (observed is None):
         raise ValueError("Give either the number of steps to forecast, or the observed values to go on from.")
     if observed is None:
-        ys = _loop(graph, dtype, past, checks.whole_number("steps", steps), entry.measured_from_origin, device)
+        steps = checks.whole_number("steps", steps)
     else:
         truth = read_sequences("observed", matched_columns(observed, entry.column_names), features, np.float64)
-        _require_one("observed", len(truth.lengths))
-        values = iter(entry.measured_from_origin(truth.steps))
-        ys = _loop(graph, dtype, past, len(truth.steps), lambda y: next(values), device)
+        require_one("observed", len(truth.lengths))
+        steps = len(truth.steps)
+    [known] = Data.of(graph, dtype, past).inputs[str(entry.name)]
+    require_one("The start", len(known.data.lengths))
+    steps_read = len(known.data.steps) + steps - 1  # the last forecast is not read
+    require_room(graph, steps_read)
+
+    ys = np.empty((steps, features), dtype)
+    with ops.using(device) as chosen:
+        stepper = Stepper(graph, dtype, steps_read, chosen)
+        ys[0] = stepper.start(known.data.steps)
+        for t in range(1, steps):
+            previous = ys[t - 1] if observed is None else truth.steps[t - 1]
+            ys[t] = stepper.step(entry.measured_from_origin(previous))
     return ys[:, 0] if np.ndim(past) <= 1 else ys
 
 
-def generate(
-    graph: Graph, dtype: np.dtype, start: str, length: int, temperature: float, seed: int | None, device: str
-) -> str:
-    _only_input(graph, "generate")
-    vocabulary, last = vocabulary_of(graph), graph.layers[graph.ends[0]]
-    symbols = [] if not isinstance(last, Classification) or last.classes is None else last.classes.tolist()
-    if not (vocabulary and symbols and set(symbols) <= set(vocabulary.symbols)):
-        raise ValueError(
-            "generate needs a network that starts with L.SequenceInput(vocabulary) and has been trained to name the "
-            "next symbol: on pieces of text[:-1], with pieces of text[1:] as the targets."
-        )
-    numbers = [vocabulary.encode(symbol) for symbol in symbols]
-    temperature, rng = checks.number("temperature", temperature), np.random.default_rng(chosen_seed(seed))
-    written: list[str] = []
-
-    def choose(p: np.ndarray) -> np.ndarray:
-        k = _drawn(p, temperature, rng)
-        written.append(symbols[k])
-        return numbers[k]
-
-    _loop(graph, dtype, start, checks.whole_number("length", length), choose, device, keep=False)
-    return vocabulary.join(written)
-
-
-def _drawn(p: np.ndarray, temperature: float, rng: np.random.Generator) -> int:
-    """Draw k with a probability in proportion to p[k]^(1 / temperature). Temperature 0 gives the most probable."""
-    best = p.argmax()
-    if temperature < 1e-6:
-        return int(best)
-    sums = ((p / p[best]) ** (1 / temperature)).cumsum(dtype=np.float64)
-    return int(sums.searchsorted(rng.random() * sums[-1], side="right"))
-
-
-def _loop(
-    graph: Graph, dtype: np.dtype, start: Any, steps: int, choose: Choice, device: str, keep: bool = True
-) -> np.ndarray:
-    """Read `start`, then go on for some steps. With `keep`, return the outputs as (steps, K)."""
-    data = Data.of(graph, dtype, start)
-    _require_one("The start", data.length)
-    for use in graph.on_sequences:
-        state.require_room(use, np.array([data.steps + steps - 1]))  # the last answer is not read
-    cache_length = state.cache_length(graph, data.steps + steps)
-    with ops.using(device) as chosen:
-        graph = graph.copy(ops.to_device) if chosen == "gpu" else graph
-        carrier = state.Carrier(graph, batch_size=1)
-
-        def run(inputs: dict[str, Sequence[Array]]) -> Array:
-            ctx = Context(state=carrier.first(1))
-            ctx.cache_length = cache_length
-            [output], _ = forward(graph, Tape(ctx), inputs, keep=graph.ends)
-            carrier.keep(ctx)
-            y = output.array
-            return y[:, -1, 0] if y.ndim == 3 else y[:, 0]
-
-        [(name, (first, lengths))] = data.one_batch()[0].items()
-        y = run({name: (first, lengths)}).copy()
-        x, one = first[:, :1].copy(), np.ones_like(lengths)
-        replay = ops.Replay()
-        answers = np.empty((steps if keep else 1, len(y)), dtype)
-        for t in range(steps):
-            answer = answers[t * keep] = ops.to_numpy(y)
-            x[:, 0, 0] = ops.to_device(choose(answer))
-            for _ in replay.steps(1):
-                ops.assign(y, run({name: (x, one)}))
-    return answers
-
-
-def _only_input(graph: Graph, call: str) -> SequenceInput:
+def only_input(graph: Graph, call: str) -> SequenceInput:
     state.require_stepwise(graph, call)
     [entry, *others] = graph.inputs.values()
     if others or len(graph.ends) > 1 or not isinstance(entry, SequenceInput):
@@ -119,6 +126,11 @@ def _only_input(graph: Graph, call: str) -> SequenceInput:
     return entry
 
 
-def _require_one(name: str, count: int) -> None:
+def require_room(graph: Graph, steps: int) -> None:
+    for use in graph.on_sequences:
+        state.require_room(use, np.array([steps]))
+
+
+def require_one(name: str, count: int) -> None:
     if count != 1:
         raise ValueError(f"{name} must be one sequence, but it is {count}. Make one call for each.")

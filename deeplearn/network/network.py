@@ -17,7 +17,9 @@ from deeplearn.network import feedback, prediction, printing, shapes, state
 from deeplearn.network.classifying import labels_of
 from deeplearn.network.data import Data
 from deeplearn.network.description import Reader, Writer
+from deeplearn.network.generation import LanguageModel
 from deeplearn.network.graph import Graph
+from deeplearn.network.sampling import Sampler
 from deeplearn.network.sizes import NetworkSizes
 from deeplearn.network.tape import packed, unpacked
 from deeplearn.network.trace import Trace, trace
@@ -219,11 +221,28 @@ class Network:
 
     @checks.suggests_options
     def generate(
-        self, start: str, length: int = 200, *, temperature: float = 1, seed: int | None = None, device: str = "auto"
-    ) -> str:
-        """`length` symbols that go on from `start`, each drawn with a chance in proportion to p^(1 / temperature)."""
-        self.ready()
-        return feedback.generate(self.graph, self.dtype, start, length, temperature, seed, device)
+        self,
+        start: Any,
+        length: int = 200,
+        *,
+        temperature: float = 1,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        stop: str | int | None = None,
+        slide: int = 1,
+        seed: int | None = None,
+        device: str = "auto",
+    ) -> Any:
+        """`length` symbols that go on from `start`, each drawn with a chance in proportion to p^(1 / temperature).
+
+        start          a text, which gives a text; or the numbers of symbols, which give numbers
+        top_k, top_p   draw only among the k likeliest symbols; then among the fewest whose chances add up to top_p
+        stop           a symbol after which no more are drawn
+        slide          how many of the oldest symbols are dropped at once, when the position table is full
+        """
+        outputs = self.ready().extents[self.graph.ends[0]][0].shape[0]
+        model = LanguageModel(self.graph, self.dtype, outputs, self.trained)
+        return model.generate(start, length, Sampler(temperature, top_k, top_p, seed), stop, slide, device)
 
     # Editing. Each edit gives a new network, which may have unconnected layers until a later edit joins them.
 

@@ -11,7 +11,7 @@ from deeplearn.data.labels import label_array
 from deeplearn.data.scale import as_floats
 from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.data.soft_targets import are_rows
-from deeplearn.layers import Embedding, LabelOutput, Output, SequenceInput
+from deeplearn.layers import Classification, Embedding, LabelOutput, Output, SequenceInput
 from deeplearn.layers.layer import Shape
 from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
@@ -62,11 +62,25 @@ def step_targets(
             layer.classes = vocabulary.symbols  # also those that these targets lack
     _require_same_lengths(x, np.array([len(np.atleast_1d(item)) for item in items]), "the targets")
     labels = _joined([_labels(n, item) for n, item in enumerate(items)])
+    if vocabulary and _are_symbol_numbers(labels, layer, shape[0], vocabulary):
+        if training and layer.classes is None:
+            layer.classes = np.arange(shape[0])  # also those that these targets lack
+        numbers = vocabulary.read_numbers("the targets", [np.ravel(item) for item in items], np.float64)
+        return Column(dataclasses.replace(x, steps=numbers.steps.astype(np.int32)), np.int32)
     if training:
         layer.adapt(labels, shape[:1])
     column = layer.column(labels, shape[:1], dtype)
     steps = column.data[:, None] if column.data.ndim == 1 else as_floats(column.data, dtype)
     return Column(dataclasses.replace(x, steps=np.ascontiguousarray(steps)), column.dtype)
+
+
+def _are_symbol_numbers(labels: np.ndarray, layer: LabelOutput, K: int, vocabulary: Vocabulary) -> bool:
+    """Whether the targets number the symbols. Among GPT-2's classes, the target 262 must not be read as "262"."""
+    if not isinstance(layer, Classification) or labels.ndim != 1 or labels.dtype.kind == "U" or len(vocabulary) != K:
+        return False
+    if layer.classes is None:
+        return bool(np.isin(labels, np.arange(K)).all())
+    return tuple(layer.classes.tolist()) == vocabulary.symbols
 
 
 def vocabulary_of(graph: Graph) -> Vocabulary | None:

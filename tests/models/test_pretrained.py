@@ -95,7 +95,7 @@ def test_offline_and_uncached_says_what_to_do(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", dl.models.MODELS)
+@pytest.mark.parametrize("name", ["resnet18", "resnet50", "vgg16"])
 def test_scores_and_probabilities_match_pytorchs(name):
     torch = pytest.importorskip("torch")
     from benchmarks import torch_imagenet
@@ -114,7 +114,7 @@ def test_scores_and_probabilities_match_pytorchs(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", list(dl.models.MODELS)[::-1])
+@pytest.mark.parametrize("name", ["vgg16", "resnet50", "resnet18", "vit_tiny"])
 def test_ordinary_photographs_get_sensible_labels(name, shared):
     net, daisies = downloaded(name), dl.ImageFolder(shared / "data" / "flowers" / "daisy")[:10]
     assert np.mean(net.classify(daisies) == "daisy") >= 0.6
