@@ -11,7 +11,7 @@ import numpy as np
 from deeplearn import checks
 from deeplearn.conversion import as_network
 from deeplearn.conversion.pipeline import PipelineLike
-from deeplearn.inspection.sampling import picked
+from deeplearn.data.sampling import picked
 from deeplearn.inspection.vitals import Vitals, guessing_loss, measure
 from deeplearn.layers import Input, SequenceInput
 from deeplearn.network import Network, train

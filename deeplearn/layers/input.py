@@ -244,8 +244,8 @@ class ImageInput(Input):
         return (*self.shape[1:], self.shape[0])
 
     def columns(self, x: Any, dtype: np.dtype, training: bool = False) -> list[Column]:
-        if training and self._reads_drawings:  # the new data decides afresh
-            self.preparation = dataclasses.replace(self.preparation, drawings="never")
+        if training:  # the new data decides afresh
+            self.stop_reading_drawings()
         folder = None if isinstance(x, np.ndarray) else as_folder(x)
         if folder is None:
             pictures = self.read(self.samples_first(x, training), dtype, training)
@@ -258,6 +258,10 @@ class ImageInput(Input):
     @property
     def _reads_drawings(self) -> bool:
         return self.preparation is not None and self.preparation.drawings == "auto"
+
+    def stop_reading_drawings(self) -> None:
+        if self._reads_drawings:
+            self.preparation = dataclasses.replace(self.preparation, drawings="never")
 
     def notice_digits(self, x: Any, pictures: Any, classes: Any) -> None:
         """After training on digits in MNIST's form, files in any other form are read as drawings.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deeplearn import ops
 from deeplearn.data import as_folder
 from deeplearn.data.scale import read_targets
 from deeplearn.data.sequences import Sequences
@@ -132,15 +131,12 @@ class Data(NamedTuple):
 
     def whole_batch(self) -> Sequence[Array]:
         """All the samples together."""
-        samples = self.samples()
-        order, [run] = samples.plan(self.length, np.random.default_rng(0), shuffle=False)
-        samples.load(order)
-        return samples.take(ops.Rows.of(order), run.shape)
+        return self.samples().whole(np.random.default_rng(0))
 
     def augmented(self, graph: Graph, augment: Any) -> "Data":
         images = [layer for layer in graph.inputs.values() if isinstance(layer, ImageInput)]
         if not hasattr(augment, "draw_maps"):
-            raise TypeError(f"augment must be a dl.Augmenter, but it is {augment!r}.")
+            raise TypeError(f"augment must be a dl.Augmenter or a function (x, targets, rng), but it is {augment!r}.")
         if len(images) != 1 or any(len(column.data.shape) == 4 for column in self.targets.values()):
             raise ValueError("augment moves the pictures of one ImageInput, and cannot move others or targets alike.")
         name, (H, W, C) = str(images[0].name), images[0].size

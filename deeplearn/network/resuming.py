@@ -151,7 +151,7 @@ def _other_weights(net: Network, stored: Network, origin: str | None) -> str:
     return "" if drawn_afresh else "other first weights"
 
 
-def check_same_run(run: dict[str, Any], same: dict[str, Any], data_print: dict[str, np.ndarray], epochs: int) -> None:
+def check_same_run(run: dict[str, Any], same: dict[str, Any], data_print: dict[str, np.ndarray]) -> None:
     """Refuse other options or other data than the checkpoint's run had."""
     for name, value in run.get("same", {}).items():
         if same.get(name) != value:
@@ -164,8 +164,12 @@ def check_same_run(run: dict[str, Any], same: dict[str, Any], data_print: dict[s
                 "it comes from a random split, give that a seed. To train on new data, pass dl.load(file) as net, "
                 "and leave resume= out."
             )
-    if run.get("epochs", 0) > epochs:
-        raise ValueError(f"The checkpoint is from epoch {run['epochs']}, but epochs={epochs} counts the whole run.")
+
+
+def check_length(unit: str, done: int, asked: int) -> None:
+    """Refuse a run that would end before its checkpoint. `unit` is "epoch" or "step"."""
+    if done > asked:
+        raise ValueError(f"The checkpoint is from {unit} {done}, but {unit}s={asked} counts the whole run.")
 
 
 def _check_run(run: dict[str, Any], net: Network) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from deeplearn import checks, ops
 from deeplearn.network import state
-from deeplearn.network.data import Data, x_and_targets
+from deeplearn.network.batch_stream import StreamLearner
 from deeplearn.network.learner import NetworkLearner
 from deeplearn.network.network import Network
-from deeplearn.network.resuming import check_same_run, data_fingerprint, fingerprint, read_checkpoint
+from deeplearn.network.resuming import check_length, check_same_run, fingerprint, read_checkpoint
+from deeplearn.network.training_data import Options, training_data, validation_data
 from deeplearn.training import Callback, Progress, chosen_seed, current_job, keeps_work
 from deeplearn.training.checkpoints import Checkpoints, find_checkpoint
 from deeplearn.training.live_plot import plot_option
@@ -28,8 +29,10 @@ def train(
     *,
     solver: str = "sgdm",
     learn_rate: float | None = None,
-    epochs: int = 30,
-    batch_size: int = 128,
+    epochs: int | None = None,
+    steps: int | None = None,
+    steps_per_epoch: int | None = None,
+    batch_size: int | None = None,
     shuffle: bool = True,
     augment: Any = None,
     sequence_length: str | int = "longest",
@@ -58,8 +61,14 @@ def train(
 ) -> Network:
     """A trained copy of `net`. `x` is an array with its samples first, or an ImageFolder, which has its own labels.
 
+    `x` may instead give ready-made batches of (x, targets): as an iterable, or as a function that returns one batch or
+    an iterable of them. If the function has a parameter `rng`, it gets a generator that follows the seed.
+
+    epochs, steps          the length of the run, in either unit. By default 30 epochs, or a generator's only one
+    steps_per_epoch        for batches that never end: how many of them count as an epoch
+    batch_size             128 by default
     solver                 the optimiser: "sgd", "sgdm" (with momentum; rate 0.01), "rmsprop", "adam", "adamw" (0.001)
-    shuffle, augment       a new order for each epoch; a dl.Augmenter for the training pictures
+    shuffle, augment       a new order for each epoch; a dl.Augmenter, or a function (x, targets, rng) -> (x, targets)
     sequence_length        pad to each batch's "longest", trim to its "shortest", or cut into pieces of this many steps
     batch_by_length        when shuffling, batch sequences of similar length, unless the length goes with the target
     l2                     adds l2 * w to the gradient of each parameter but the biases. By default 1e-4, or 0 for adamw
@@ -67,7 +76,7 @@ def train(
     clip, clip_method      limits the gradients by "l2norm" (each alone), "global-l2norm" or "absolute-value"
     schedule               a factor of the rate: dl.Cosine(warmup) or dl.ByStep(function) for each step;
                            dl.Piecewise(period, factor) or a bare function for each epoch. Both count from 0.
-    validation             (x, targets) or an ImageFolder, tried after each epoch or each `validation_frequency` steps
+    validation             (x, targets), an ImageFolder or batches, tried each epoch or `validation_frequency` steps
     patience               stops after this many validations without a new least loss
     keep                   the "last" network, or the "best" by validation loss
     callbacks              functions that get the network after each epoch, and may return True to stop
@@ -95,10 +104,10 @@ def train(
         clip_method=clip_method,
         schedule=schedule,
     )
-    epochs, batch_size = checks.whole_number("epochs", epochs), checks.whole_number("batch_size", batch_size)
     checkpoint_frequency = checks.whole_number("checkpoint_frequency", checkpoint_frequency)
     shuffle = bool(checks.one_of("shuffle", shuffle, (True, False)))
     batching = Batching.checked(sequence_length, shuffle and bool(batch_by_length))
+    options = Options(epochs, steps, steps_per_epoch, batch_size, shuffle, batching, augment).checked()
     every, patience = _validation_options(validation, validation_frequency, patience, keep)
     callbacks, plot = checked_callbacks(callbacks), plot_option(plot)
 
@@ -110,20 +119,26 @@ def train(
     seed = run["same"]["seed"] if run and seed is None else chosen_seed(seed)
     state.reset(net.graph)
     operations = net.ready().operations
-    data = net.checked_data(x, targets, training=True)
-    data = data if augment is None else data.augmented(net.graph, augment)
-    held_out = None if validation is None else _validation_data(net, validation)
-    same = {"seed": seed, "solver": solver, "batch_size": batch_size, "shuffle": shuffle, "keep": keep}
-    same["samples"] = data.length
-    if data.sequences:
-        same |= {"sequence_length": batching.length, "batch_by_length": batching.by_length}
-    elif batching.length != "longest":
-        raise ValueError("sequence_length is for a network that starts with L.SequenceInput. Leave it out.")
-    data_print = data_fingerprint(data) if resumed or checkpoint is not None else {}
-    check_same_run(run, same, data_print, epochs)
+    training = training_data(net, x, targets, options, seed)
+    data, stream, batch_size = training.data, training.stream, training.batch_size
+    held_out = None if validation is None else validation_data(net, validation)
+    same = {"seed": seed, "solver": solver, "keep": keep} | training.same
+    data_print = training.fingerprint() if resumed or checkpoint is not None else {}
+    epochs_done = run.get("epochs", 0)
+    if run:
+        check_same_run(run, same, data_print)
+        if options.steps:
+            check_length("step", len(net.history.step), options.steps)
+        else:
+            check_length("epoch", epochs_done, training.epochs)
 
-    with ops.using(device, work=3 * operations * data.steps * epochs):
-        learner = NetworkLearner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
+    with ops.using(device, work=3 * operations * training.size):
+        if stream is None:
+            learner = NetworkLearner(net, data, optimizer, batch_size, seed, run, batching.in_pieces)
+        else:
+            learner = StreamLearner(net, data, optimizer, batch_size, seed, run, stream=stream)
+        if stream and run:
+            stream.skip(net.history.epoch)
         validator = None
         if held_out is not None:
             evaluate, weights = learner.validator(held_out), learner.weights if keep == "best" else None
@@ -136,15 +151,15 @@ def train(
             so_far = {"solver": optimizer.state(), "validation": validator and validator.state}
             return learner.snapshot().description() | {"run": identity | so_far | {"epochs": progress.epoch + 1}}
 
-        epochs_done = run.get("epochs", 0)
         if checkpoint is not None:
             net.description()  # a layer that cannot be stored is reported now, not after an epoch
             callbacks = [Checkpoints(checkpoint, checkpoint_frequency, describe, resumed, epochs_done), *callbacks]
         return train_learner(
             learner,
-            data.samples(batching),
+            stream or data.samples(batching),
             lambda: _trained_network(learner, validator),
-            epochs=epochs,
+            epochs=training.epochs,
+            steps=options.steps,
             batch_size=batch_size,
             seed=seed,
             remedy="Lower learn_rate, set clip=, or normalise the inputs and the targets.",
@@ -175,10 +190,3 @@ def _validation_options(validation: Any, frequency: Any, patience: Any, keep: st
         None if frequency is None else checks.whole_number("validation_frequency", frequency),
         None if patience is None else checks.whole_number("patience", patience),
     )
-
-
-def _validation_data(net: Network, validation: Any) -> Data:
-    try:
-        return net.checked_data(*x_and_targets(validation))
-    except ValueError as error:
-        raise ValueError(f"The validation data does not suit the network. {error}") from None

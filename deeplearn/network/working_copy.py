@@ -8,7 +8,9 @@ import numpy as np
 
 from deeplearn import ops
 from deeplearn.layers import BatchNorm, Context
+from deeplearn.network.graph import Graph
 from deeplearn.network.network import Network
+from deeplearn.network.shapes import Extent
 from deeplearn.network.tape import Gradients
 from deeplearn.ops import Array
 from deeplearn.training.solvers import Parameter, Solver
@@ -52,16 +54,19 @@ class WorkingCopy:
         return net
 
     def refuse_single_values(self, batch_size: int) -> None:
-        """Refuse batch normalisation of a single value. That gives 0, so later layers would not see the input."""
-        extents = self.net.ready().extents
-        for path, layer in self.graph.walk():
-            learns = isinstance(layer, BatchNorm) and not layer.frozen and path in extents
-            if learns and batch_size * math.prod(extents[path][0].shape[1:]) == 1:
-                raise ValueError(
-                    f"Layer {path!r} (BatchNorm) needs at least two values of each feature for its mean and variance, "
-                    "but a batch of one sample has only one. Use a larger batch size and more than one sample, or "
-                    "replace the layer by L.GroupNorm(1), which normalises each sample on its own."
-                )
+        refuse_single_values(self.graph, self.net.ready().extents, batch_size)
+
+
+def refuse_single_values(graph: Graph, extents: dict[str, list[Extent]], batch_size: int) -> None:
+    """Refuse batch normalisation of a single value. That gives 0, so later layers would not see the input."""
+    for path, layer in graph.walk():
+        learns = isinstance(layer, BatchNorm) and not layer.frozen and path in extents
+        if learns and batch_size * math.prod(extents[path][0].shape[1:]) == 1:
+            raise ValueError(
+                f"Layer {path!r} (BatchNorm) needs at least two values of each feature for its mean and variance, "
+                "but a batch of one sample has only one. Use a larger batch size and more than one sample, or "
+                "replace the layer by L.GroupNorm(1), which normalises each sample on its own."
+            )
 
 
 def _store(state: Array, value: Array) -> None:

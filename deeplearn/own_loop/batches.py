@@ -62,6 +62,10 @@ class Batches:
             yield batch if len(batch) > 1 else batch[0]
             start += size
 
+    def all_samples(self) -> tuple[Any, ...]:
+        """Return the data that the batches are cut from. dl.train measures its input statistics on this."""
+        return self.data
+
     def __repr__(self) -> str:
         return f"<{len(self):,} batches of {sum(self.sizes):,} samples in all>"
 

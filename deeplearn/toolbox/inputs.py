@@ -85,15 +85,18 @@ def labels_of(table: np.ndarray) -> np.ndarray:
     return best_class(table if table.shape[1] > 1 else np.column_stack([np.full(len(table), 0.5), table]))
 
 
-def require_classes(wanted: np.ndarray, call: str, instead: str) -> None:
+def are_classes(wanted: np.ndarray) -> bool:
     """An error rate needs classes: targets of two values, such as 0 and 1, or rows of scores in 0..1."""
     low, high = wanted.min(), wanted.max()
     has_two_values = ((wanted == low) | (wanted == high)).all()
     if wanted.shape[1] == 1:
-        are_classes = has_two_values and -1 <= low <= high <= 1
-    else:
-        are_classes = has_two_values or 0 <= low <= high <= 1
-    if not are_classes:
+        return bool(has_two_values and -1 <= low <= high <= 1)
+    return bool(has_two_values or 0 <= low <= high <= 1)
+
+
+def require_classes(wanted: np.ndarray, call: str, instead: str) -> None:
+    if not are_classes(wanted):
+        low, high = wanted.min(), wanted.max()
         raise ValueError(
             f"{call} counts wrong classes, but y holds measurements from {low:.3g} to {high:.3g}. "
             f"To judge a regression, compare y with {instead}."

@@ -52,7 +52,7 @@ class _Copy(NamedTuple):
 class Guard:
     """Watches one run, which has taken `steps` steps before. Each check says what went wrong, or else returns "".
 
-    `loss_at(step)` gives the loss on the batch of a step in this epoch, with the weights as they now are.
+    `loss_at(step)` gives the loss on the batch of one of the latest steps, with the weights as they now are.
     Now and then the guard copies the weights. The steps after a copy show whether it is sound.
     """
 

@@ -26,7 +26,7 @@ def plot_option(plot: Any) -> bool | Path:
     return Path(plot).expanduser().absolute()
 
 
-def live_figure(plot: bool | Path, total: int, unit: str = "Step") -> Any:
+def live_figure(plot: bool | Path, total: int | None, unit: str = "Step") -> Any:
     """Return the figure for a checked `plot=`. Its `finish` writes the file, if there is one."""
     from deeplearn.plot import LiveFigure
 
@@ -50,7 +50,7 @@ class LivePlot(Callback):
             self.figure.finish()
 
     def _catch_up(self, progress: Progress) -> None:
-        self.figure = self.figure or live_figure(self.plot, progress.epochs * progress.steps_per_epoch)
+        self.figure = self.figure or live_figure(self.plot, progress.total_steps)
         for piece in self.recorder.pieces[self.drawn :]:
             add_to_plot(self.figure, piece)
         self.drawn = len(self.recorder.pieces)

@@ -21,9 +21,10 @@ from deeplearn import ops
 from deeplearn.ops import Array
 from deeplearn.training.divergence import Diverged, Guard, Trainee
 from deeplearn.training.interrupt import Job, deferring_interrupts
-from deeplearn.training.progress import Callback, Progress, chosen_seed
+from deeplearn.training.progress import Callback, Progress, chosen_seed, epoch_rng
 from deeplearn.training.samples import Samples
-from deeplearn.training.steps import Stepper, Tick
+from deeplearn.training.steps import SampleStepper, Stepper, Tick
+from deeplearn.training.streams import Stream, StreamStepper
 
 _latest_status = "Nothing has been trained in this program yet."
 
@@ -35,7 +36,7 @@ def replay_status() -> str:
 
 @contextlib.contextmanager
 def training_run(
-    samples: Samples,
+    samples: Samples | Stream,
     *,
     epochs: int,
     batch_size: int,
@@ -47,6 +48,7 @@ def training_run(
     values: int = 1,
     callbacks: Sequence[Callback] = (),
     resume: tuple[int, int] = (0, 0),
+    steps: int | None = None,
 ) -> Iterator["TrainingRun"]:
     """Surround a training loop. Use this inside `ops.using`, in a trainer that has `@keeps_work`.
 
@@ -55,11 +57,17 @@ def training_run(
     remedy     the advice that ends the message of `dl.Diverged`
     values     how many numbers each step reports, the loss first
     resume     the epochs and the steps of an earlier run. With its seed, batches and noise go on alike.
+    steps      the length of the whole run, in place of `epochs`
     """
     global _latest_status
     progress = Progress(chosen_seed(seed), epochs, stretches=[np.empty((0, values))])
     progress.epoch, progress.steps = resume
-    stepper = Stepper(samples, progress, values)
+    if steps:  # each epoch works out how many more there will be
+        progress.last_step, progress.epochs = steps, progress.epoch + (progress.steps < steps)
+    if isinstance(samples, Samples):
+        stepper: Stepper = SampleStepper(samples, batch_size, shuffle, progress, values)
+    else:
+        stepper = StreamStepper(samples, progress, values)
     guard = Guard(trainee, functools.partial(stepper.loss_at, trainee), progress.steps, batch_size)
     device = ops.current_device()
 
@@ -70,7 +78,7 @@ def training_run(
             return snapshot()
 
     with Job(model_so_far).entered() as job:
-        run = TrainingRun(progress, stepper, guard, job, callbacks, batch_size, shuffle, remedy)
+        run = TrainingRun(progress, stepper, guard, job, callbacks, remedy)
         try:
             with deferring_interrupts() as run.allow_interrupt, np.errstate(over="ignore", invalid="ignore"):
                 yield run
@@ -95,21 +103,18 @@ class TrainingRun:
     guard: Guard
     job: Job
     callbacks: Sequence[Callback]
-    batch_size: int
-    shuffle: bool
     remedy: str
     allow_interrupt: Callable[[], None] = field(init=False)  # raises KeyboardInterrupt if Ctrl-C has been pressed
 
     def epochs(self) -> Iterator[int]:
         """Yield the number of each epoch, from 0, until the last one or until a callback stops the run."""
-        progress = self.progress
-        for epoch in range(progress.epoch, progress.epochs):
+        progress, epoch = self.progress, self.progress.epoch
+        while epoch < progress.epochs and not progress.stop:
             progress.epoch, progress.steps_in_epoch = epoch, 0
             self._start_epoch()
             yield epoch
             self._end_epoch()
-            if progress.stop:
-                return
+            epoch += 1
 
     def batches(self) -> Iterator[Sequence[Array]]:
         """Yield the batches of this epoch. Each is one array for each column of the samples, with the samples last."""
@@ -120,6 +125,8 @@ class TrainingRun:
             for callback in self.callbacks:
                 callback.before_steps(progress, count)
             log = yield from self.stepper.take_steps(count)
+            if not len(log):  # a stream had no further batch
+                continue
             self.job.has_progress = True
             self.stop_if_diverged(self.guard.check_losses(log[:, 0]))
             for callback in self.callbacks:
@@ -143,10 +150,7 @@ class TrainingRun:
 
     def _start_epoch(self) -> None:
         progress = self.progress
-        rng = np.random.default_rng([progress.seed, 0, progress.epoch])
-        order, runs = self.stepper.samples.plan(self.batch_size, rng, self.shuffle)
-        progress.steps_per_epoch = sum(run.batches for run in runs)
-        self.stepper.start_epoch(order, runs)
+        progress.set_epoch_length(self.stepper.start_epoch(epoch_rng(progress.seed, progress.epoch)))
         for callback in self.callbacks:
             callback.before_epoch(progress)
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from deeplearn import checks
 
+UNKNOWN = 2**62  # the number of steps in an epoch whose end has yet to show itself, as a generator's has
+
 
 @dataclass
 class Progress:
@@ -22,6 +24,7 @@ class Progress:
     stop_reason: str = ""  # "interrupted", "diverged" or "error", once an exception has ended the run
     restored_step: int | None = None  # after divergence, the step whose weights the model was set back to
     exploded_step: float = math.inf  # after divergence, the first step whose weights may have exploded
+    last_step: int | None = None  # if the run's length is given in steps. `epochs` then follows from it.
     stretches: list[np.ndarray] = field(default_factory=list, repr=False)  # each is (steps, values)
 
     @property
@@ -31,9 +34,18 @@ class Progress:
         return self.stretches[0]
 
     @property
-    def total_steps(self) -> int:
-        """The length of the whole run, if the epochs to come are as long as this one."""
+    def total_steps(self) -> int | None:
+        """The length of the whole run, if the epochs to come are as long as this one. None if that is not known."""
+        if self.last_step or self.steps_per_epoch == UNKNOWN:
+            return self.last_step
         return self.steps - self.steps_in_epoch + (self.epochs - self.epoch) * self.steps_per_epoch
+
+    def set_epoch_length(self, steps: int) -> None:
+        """Note how many batches this epoch has. It ends sooner if the run's last step comes first."""
+        self.steps_per_epoch = steps
+        if self.last_step:
+            steps_left = self.last_step - (self.steps - self.steps_in_epoch)
+            self.steps_per_epoch, self.epochs = min(steps, steps_left), self.epoch + math.ceil(steps_left / steps)
 
     def stop_if(self, answer: object) -> None:
         """End the run if a user's callback has returned True. Any other value, such as a figure, means nothing."""
@@ -58,6 +70,11 @@ class Callback:
 
     def close(self, progress: Progress) -> None:
         """The run is over, for whatever reason."""
+
+
+def epoch_rng(seed: int, epoch: int) -> np.random.Generator:
+    """Return the generator for an epoch's order and its augmentation."""
+    return np.random.default_rng([seed, 0, epoch])
 
 
 def chosen_seed(seed: int | None) -> int:

@@ -19,6 +19,8 @@ class ProgressBar(Callback):
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left{postfix}"
+            if not progress.total_steps:
+                layout = "{desc} step {n}, {elapsed} gone{postfix}"
             self._bar = tqdm(initial=progress.steps, bar_format=layout, miniters=1, smoothing=0.5, delay=1e-9)
         self._bar.total = progress.total_steps
         self._bar.set_description_str(f"epoch {progress.epoch + 1}/{progress.epochs}", refresh=False)

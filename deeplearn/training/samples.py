@@ -90,6 +90,12 @@ class Samples:
         """Return the batch of these rows."""
         return tuple(source.take(rows) for source in self._sources)
 
+    def whole(self, rng: np.random.Generator) -> Sequence[Array]:
+        """Return all the samples as one batch, in their order. `rng` is for their augmentation."""
+        order, [run] = self.plan(self.count, rng, shuffle=False)
+        self.load(order)
+        return self.take(ops.Rows.of(order), run.shape)
+
 
 class _DeviceColumn:
     """One column on the device: all of it if it is `resident`, and otherwise one batch at a time."""

@@ -31,6 +31,7 @@ class Batching(NamedTuple):
     length: str | int = "longest"
     by_length: bool = False
     most_steps: float = math.inf  # in a batch of several sequences, padding included
+    rounds_all: bool = False  # whether even the longest sequence is padded, so that other data has the same shapes
 
     @classmethod
     def checked(cls, length: Any, by_length: bool) -> "Batching":
@@ -162,7 +163,8 @@ class SequenceSamples(Samples):
     def _padded(self, length: int) -> int:
         if self.lengths.min() == self.longest:  # sequences of one length are never padded
             return min(int(length), self.piece)
-        return min(int(rounded_up(int(length), 4)), self.piece)
+        rounded = int(rounded_up(int(length), 4))
+        return rounded if self.batching.rounds_all else min(rounded, self.piece)
 
     def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
         (T, continues), lengths = shape, ops.take(self.piece_lengths, rows, np.int32)

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -38,30 +39,68 @@ class Tick:
         return np.random.default_rng([self._progress.seed, 1, int(self.steps[0])])
 
 
-class Stepper:
+class Stepper(ABC):
     """Hands out an epoch's batches, a stretch of steps at a time, and logs what each step reports."""
 
     tick: Tick  # of the step under way
     reported: Sequence[Array]  # by that step
 
-    def __init__(self, samples: Samples, progress: Progress, values: int) -> None:
-        self.samples, self.progress, self.values = samples, progress, values
+    def __init__(self, progress: Progress, values: int) -> None:
+        self.progress, self.values = progress, values
         self.clock = ops.to_device(np.zeros(3, np.int64))
-        self.order = self.log = ops.to_device(np.empty(0))
         self.replay = ops.Replay()
         self.stretch = 1  # the number of steps that take about STRETCH_SECONDS
 
-    def start_epoch(self, order: np.ndarray, runs: list[Run]) -> None:
-        if len(order) != len(self.order) or self.progress.steps_per_epoch > len(self.log):
+    @abstractmethod
+    def start_epoch(self, rng: np.random.Generator) -> int:
+        """Return the number of steps in the epoch."""
+
+    @abstractmethod
+    def take_steps(self, count: int) -> Generator[Sequence[Array], None, np.ndarray]:
+        """Take up to `count` steps, and return their lines of the log. Yield the batch of each one not replayed."""
+
+    @abstractmethod
+    def batch_of(self, step: int) -> Sequence[Array]:
+        """Return the batch of a step in the latest stretch. Steps count from 1 here."""
+
+    def loss_at(self, trainee: Any, step: int) -> float:
+        """The loss on the batch of that step, with the weights as they now are."""
+        steps_before = ops.to_device(np.array([step - 1], np.int64))
+        return trainee.loss(self.batch_of(step), Tick(self.progress, steps_before)).item()
+
+    def _end_stretch(self, lines: Array, started: float) -> np.ndarray:
+        """Count the steps that these lines of the log stand for, and choose the length of the next stretch."""
+        log, count = ops.to_numpy(lines, copy=True), len(lines)
+        self.progress.steps += count
+        self.progress.steps_in_epoch += count
+        self.progress.stretches.append(log)
+        if count:
+            seconds = time.perf_counter() - started + 1e-9
+            self.stretch = max(1, min(8 * self.stretch, int(count * STRETCH_SECONDS / seconds)))
+        return log
+
+
+class SampleStepper(Stepper):
+    """Cuts the batches out of a data set."""
+
+    def __init__(self, samples: Samples, batch_size: int, shuffle: bool, progress: Progress, values: int) -> None:
+        super().__init__(progress, values)
+        self.samples, self.batch_size, self.shuffle = samples, batch_size, shuffle
+        self.order = self.log = ops.to_device(np.empty(0))
+
+    def start_epoch(self, rng: np.random.Generator) -> int:
+        order, runs = self.samples.plan(self.batch_size, rng, self.shuffle)
+        steps = sum(run.batches for run in runs)
+        if len(order) != len(self.order) or steps > len(self.log):
             self.order = ops.to_device(np.empty(len(order), np.int64))
-            self.log = ops.to_device(np.zeros((self.progress.steps_per_epoch, self.values)))
+            self.log = ops.to_device(np.zeros((steps, self.values)))
             self.replay = ops.Replay()
         self.order[...] = ops.to_device(order)
         self.host_order, self.plan, self.runs, self.position = order, runs, runs[::-1], 0
         self.clock[...] = ops.to_device(np.array([self.progress.steps, 0, 0]))
+        return steps
 
     def take_steps(self, count: int) -> Generator[Sequence[Array], None, np.ndarray]:
-        """Take `count` steps, and return their lines of the log. Yield the batch of each that is not replayed."""
         self.replay.check_code()
         started, first = time.perf_counter(), self.progress.steps_in_epoch
         left = count
@@ -75,24 +114,14 @@ class Stepper:
                 yield self.samples.take(ops.Rows(self.order, self.clock[POSITION:LINE], run.size), run.shape)
                 ops.tally(self.log, self.clock, self.reported, run.size)
             left -= run.batches
-        log = ops.to_numpy(self.log[first : first + count], copy=True)
-        self.progress.steps += count
-        self.progress.steps_in_epoch += count
-        self.progress.stretches.append(log)
-        self.stretch = max(
-            1, min(8 * self.stretch, int(count * STRETCH_SECONDS / (time.perf_counter() - started + 1e-9)))
-        )
-        return log
+        return self._end_stretch(self.log[first : first + count], started)
 
-    def loss_at(self, trainee: Any, step: int) -> float:
-        """The loss on the batch of one of this epoch's steps, counted from 1, with the weights as they now are."""
+    def batch_of(self, step: int) -> Sequence[Array]:
         batches = [run for run in self.plan for _ in range(run.batches)]
         place = step - 1 - (self.progress.steps - self.progress.steps_in_epoch)
         start, (_, size, shape) = sum(batch.size for batch in batches[:place]), batches[place]
         self.samples.load(self.host_order[start : start + size])
-        position, steps_before = (ops.to_device(np.array([n], np.int64)) for n in (start, step - 1))
-        batch = self.samples.take(ops.Rows(self.order, position, size), shape)
-        return trainee.loss(batch, Tick(self.progress, steps_before)).item()
+        return self.samples.take(ops.Rows(self.order, ops.to_device(np.array([start], np.int64)), size), shape)
 
     def _next_batches(self, most: int) -> Run:
         run = self.runs.pop()

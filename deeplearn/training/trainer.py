@@ -10,6 +10,7 @@ from deeplearn.training.loop import training_run
 from deeplearn.training.progress import Callback, Progress
 from deeplearn.training.progress_bar import ProgressBar
 from deeplearn.training.samples import Samples
+from deeplearn.training.streams import Stream
 from deeplearn.training.validation import LastValidation, Validation
 
 T = TypeVar("T")
@@ -17,7 +18,7 @@ T = TypeVar("T")
 
 def train_learner(
     learner: Learner,
-    samples: Samples,
+    samples: Samples | Stream,
     result: Callable[[], T],
     *,
     epochs: int,
@@ -30,21 +31,26 @@ def train_learner(
     validation: Validation | None = None,
     callbacks: Sequence[Callback | Callable[[Any], Any]] = (),
     first_epoch: int = 0,
+    steps: int | None = None,
 ) -> T:
     """Train the learner by mini-batch gradient descent, and return `result()`.
 
     result       makes the trained model. `dl.interrupted` also calls it, if the run is stopped.
     remedy       the advice that ends the message of `dl.Diverged`
     callbacks    a function among them gets the model after each epoch, and may return True to stop
+    steps        the length of the whole run, in place of `epochs`
     """
 
     def finished() -> T:
         learner.recorder.finish(validation is not None and validation.out_of_patience)
         return result()
 
+    if validation and validation.out_of_patience:  # a resumed run that had already ended
+        epochs, steps = 0, None
     with training_run(
         samples,
-        epochs=0 if validation and validation.out_of_patience else epochs,
+        epochs=epochs,
+        steps=steps,
         batch_size=batch_size,
         seed=seed,
         snapshot=finished,

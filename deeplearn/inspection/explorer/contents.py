@@ -10,7 +10,7 @@ from deeplearn import checks
 from deeplearn import layers as L
 from deeplearn.conversion import as_network
 from deeplearn.conversion.pipeline import PipelineLike
-from deeplearn.inspection.sampling import picked
+from deeplearn.data.sampling import picked
 from deeplearn.network import Network
 from deeplearn.network.classifying import labels_of
 from deeplearn.network.data import Data

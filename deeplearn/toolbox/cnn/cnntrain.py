@@ -1,20 +1,25 @@
 """Training: cnnff, cnnbp and cnnapplygrads on one batch after another."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from deeplearn import checks, ops
-from deeplearn.toolbox import running
+from deeplearn.toolbox import inputs, running
 from deeplearn.toolbox.cnn.cnnapplygrads import cnnapplygrads, prepare_descent
-from deeplearn.toolbox.cnn.cnnbp import cnnbp
+from deeplearn.toolbox.cnn.cnnbp import cnnbp, output_error
 from deeplearn.toolbox.cnn.cnnff import cnnff
 from deeplearn.toolbox.cnn.images import image_column, read_images, read_targets
 from deeplearn.toolbox.cnn.network import CNN
 from deeplearn.toolbox.cnn.passes import Pass, device_for, pass_of, with_passes
+from deeplearn.toolbox.curves import Loss, Sets, validation_set
 from deeplearn.toolbox.steps import on_device
 from deeplearn.training import Column, Tick
+from deeplearn.training.live_plot import live_figure, plot_option
 
 
 @running.trainer
@@ -22,6 +27,8 @@ def cnntrain(
     net: CNN,
     x: Any,
     y: Any,
+    val_x: Any = None,
+    val_y: Any = None,
     *,
     alpha: float = 1,
     batchsize: int = 50,
@@ -31,6 +38,7 @@ def cnntrain(
     shuffle: bool = True,
     seed: int | None = None,
     verbose: bool = True,
+    plot: bool | str | os.PathLike = False,
     device: str = "auto",
     ff: Pass | None = None,
     bp: Pass | None = None,
@@ -39,20 +47,37 @@ def cnntrain(
 
     Its `rL` starts at the first batch's loss L, and every batch appends 0.99 rL + 0.01 L. `ff` and `bp` are your own
     copies of cnnff and cnnbp; the network remembers them from then on.
+
+    With validation data or `plot`, the loss and the error rate are measured after each epoch, and kept as `loss`.
+    `plot=True` draws these curves as they grow, and `plot="curves.png"` saves them to that file.
     """
     net = with_passes(net, ff, bp).without_results()
     images = read_images(net, x, training=True)
     C, H, W, N = images.shape
     net.inputsize = (H, W, C)
-    columns = [image_column(images, net.dtype), Column(read_targets(net, y, N), net.dtype)]
+    targets = read_targets(net, y, N)
+    validation, plot = validation_set(functools.partial(_read, net), val_x, val_y), plot_option(plot)
+    sets = {"train": (images, targets)} | validation if validation or plot else {}
+    vars(net).pop("loss", None)
+    if sets:
+        net.loss = Loss.empty()
     first_rate, momentum = prepare_descent(net, alpha, momentum)
     checks.number("scaling_alpha", scaling_alpha, least=1e-6)
     ff, bp = pass_of(net, "ff", cnnff), pass_of(net, "bp", cnnbp)
+    numepochs = checks.whole_number("numepochs", numepochs)
+    live = live_figure(plot, numepochs, "Epoch") if plot else None
 
-    with device_for(net, device, work=3 * net.work() * N * checks.whole_number("numepochs", numepochs)):
+    def note_losses(net: CNN, losses: np.ndarray) -> None:
+        net.rL = _smoothed(losses)
+        if sets:
+            net.loss.drop_exploded_epochs(run.progress)
+
+    with device_for(net, device, work=3 * net.work() * N * numepochs), contextlib.ExitStack() as on_exit:
+        if live:
+            on_exit.callback(live.finish)  # a run that is stopped leaves its picture too
         net, rate = net.working_copy(), on_device(first_rate, net.dtype)
-        training = running.Training(lambda: net, _loss, _note_smoothed_losses)
-        with training.run(columns, batchsize, numepochs, shuffle, seed, verbose) as run:
+        record, training = _recorder(net, sets), running.Training(lambda: net, _loss, note_losses)
+        with training.run(_columns(net, images, targets), batchsize, numepochs, shuffle, seed, verbose) as run:
             for _epoch in run.epochs():
                 for batch_x, batch_y in run.batches():
                     net = ff(net, batch_x)  # forward: cnnff
@@ -60,6 +85,9 @@ def cnntrain(
                     run.report(net.L)
                     net = cnnapplygrads(net, rate, momentum)  # update
                 rate *= scaling_alpha
+                if sets:
+                    record(net.loss)
+                    net.loss.report(training.bar.notes, live)
         return training.result()
 
 
@@ -69,8 +97,36 @@ def _loss(net: CNN, batch: Sequence[ops.Array], tick: Tick) -> ops.Array:
     return pass_of(net, "bp", cnnbp)(net, y).L
 
 
-def _note_smoothed_losses(net: CNN, losses: np.ndarray) -> None:
+def _read(net: CNN, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    images = read_images(net, x)
+    return images, read_targets(net, y, images.shape[3])
+
+
+def _columns(net: CNN, images: np.ndarray, targets: np.ndarray) -> list[Column]:
+    return [image_column(images, net.dtype), Column(targets, net.dtype)]
+
+
+def _recorder(net: CNN, sets: Sets) -> Callable[[Loss], None]:
+    """Return a function that evaluates the working copy on the sets, and appends the results to a Loss."""
+
+    def loss_and_outputs(net: CNN, x: ops.Array, y: ops.Array) -> list[ops.Array]:
+        net = pass_of(net, "ff", cnnff)(net, x)
+        if net.bp:  # a student's backward pass may have a loss of its own
+            return [pass_of(net, "bp", cnnbp)(net, y).L, net.o]
+        return [output_error(net.o, y, y.shape[1])[1], net.o]
+
+    evaluators = {name: running.evaluator(net, loss_and_outputs, *_columns(net, *data)) for name, data in sets.items()}
+    has_classes = all(inputs.are_classes(targets) for _, targets in sets.values())
+
+    def record(loss: Loss) -> None:
+        for name, (_, targets) in sets.items():
+            getattr(loss, name).add(evaluators[name], targets, has_classes)
+
+    return record
+
+
+def _smoothed(losses: np.ndarray) -> np.ndarray:
     rL = [losses[0]]
     for L in losses:
         rL.append(0.99 * rL[-1] + 0.01 * L)
-    net.rL = np.array(rL)
+    return np.array(rL)

@@ -8,6 +8,7 @@ import numpy as np
 
 from deeplearn import checks
 from deeplearn.toolbox.cnn.layer import SETTINGS, TYPES, Layer, Shape
+from deeplearn.toolbox.curves import Loss
 from deeplearn.toolbox.model import COMMON_FIELDS, Model, Parameter, check_weights, plots, require_shape, weights
 from deeplearn.toolbox.struct import Field, result
 
@@ -30,7 +31,7 @@ class CNN(Model):
 
     NAME, KIND = "CNN", "cnn"
     BUILT_IN_PASSES: ClassVar[tuple] = ()  # dl.cnnff and dl.cnnbp
-    PARTS: ClassVar = {"layers": Layer}
+    PARTS: ClassVar = {"layers": Layer, "loss": Loss}
     FIELDS: ClassVar = {
         "layers": Field(""),
         "ffW": Field("output weights (classes, features)", weights),
@@ -46,6 +47,7 @@ class CNN(Model):
         "dffW": result("cnnbp", "dL/dffW"),
         "dffb": result("cnnbp", "dL/dffb"),
         "rL": Field("smoothed loss of the last training", None, "cnntrain"),
+        "loss": Field("", None, "cnntrain, given validation data or plot=True,"),
         "inputsize": Field("rows, columns, channels", _size),
         "ff": Field("your own forward pass", _own_pass),
         "bp": Field("your own backward pass", _own_pass),
@@ -126,7 +128,9 @@ class CNN(Model):
         return super().description() | names | {"inputsize": self.inputsize and list(self.inputsize)}
 
     def plot_loss(self, **options: Any) -> Any:
-        """Draw the smoothed loss `rL` of the last training."""
+        """Draw the smoothed loss `rL` of the last training or, if that kept them, the curves in `loss`."""
+        if "loss" in vars(self) and self.loss.train.e:
+            return self.loss.plot(**options)
         return plots().loss(self.rL, **{"ylabel": "Smoothed loss rL"} | options)
 
     def plot_kernels(self, layer: int | None = None, **options: Any) -> Any:

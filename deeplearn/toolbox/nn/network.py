@@ -9,9 +9,10 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.data.scale import as_floats, has_wide_rows, read_targets
 from deeplearn.toolbox import inputs
-from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, plots, sizes, weights
+from deeplearn.toolbox.curves import Loss
+from deeplearn.toolbox.model import COLUMN_NAMES, COMMON_FIELDS, Model, Parameter, sizes, weights
 from deeplearn.toolbox.pictures import Size, weights_picture
-from deeplearn.toolbox.struct import Field, Struct, result
+from deeplearn.toolbox.struct import Field, result
 
 KINDS = {"sigm": "sigmoid", "tanh_opt": "tanh_opt", "linear": "linear"}  # the toolbox's names, and those of `ops`
 
@@ -34,21 +35,6 @@ SETTINGS: dict[str, tuple[Any, Field]] = {
         Field("if so, nnff drops nothing", lambda name, value: bool(checks.one_of(name, value, (0, 1)))),
     ),
 }
-
-
-class Curve(Struct):
-    NAME = "Curve"
-    FIELDS: ClassVar = {"e": Field("the loss at each evaluation"), "e_frac": Field("the error rate, for softmax")}
-
-
-class Loss(Struct):
-    NAME = "Loss"
-    PARTS: ClassVar = {"train": Curve, "val": Curve}
-    FIELDS: ClassVar = {"train": Field(""), "val": Field("")}
-
-    @classmethod
-    def empty(cls) -> "Loss":
-        return cls(train=Curve(e=[], e_frac=[]), val=Curve(e=[], e_frac=[]))
 
 
 class NN(Model):
@@ -131,5 +117,4 @@ class NN(Model):
 
     def plot_loss(self, **options: Any) -> Any:
         """Draw the loss on the training and the validation data after each epoch."""
-        curves = {"training": self.loss.train.e, "validation": self.loss.val.e}
-        return plots().loss({name: e for name, e in curves.items() if e}, **{"xlabel": "Epoch"} | options)
+        return self.loss.plot(**options)

@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from deeplearn import checks, ops
-from deeplearn.toolbox import inputs, running
-from deeplearn.toolbox.nn.network import NN, Loss
+from deeplearn.toolbox import running
+from deeplearn.toolbox.curves import Loss, Sets, validation_set
+from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnff import nnff
 from deeplearn.training import Column
-
-Sets = dict[str, tuple[np.ndarray, np.ndarray]]  # x and y for "train", and perhaps for "val"
 
 
 @checks.suggests_options
@@ -26,19 +23,10 @@ def nneval(
     if not (loss is None or isinstance(loss, Loss)):
         raise TypeError("The second argument of nneval must be None, or what it returned before.")
     loss = Loss.empty() if loss is None else loss.copy()
-    sets = {"train": nn.read(x, checks.numeric_array("y", y))} | validation_set(nn, val_x, val_y)
+    sets = {"train": nn.read(x, checks.numeric_array("y", y))} | validation_set(nn.read, val_x, val_y)
     with ops.using(device, work=nn.work() * len(sets["train"][0])):
         recorder(nn.working_copy(), sets)(loss)
     return loss
-
-
-def validation_set(nn: NN, val_x: Any, val_y: Any) -> Sets:
-    if (val_x is None) != (val_y is None):
-        raise TypeError("Validation needs both val_x and val_y.")
-    try:
-        return {} if val_x is None else {"val": nn.read(val_x, val_y)}
-    except ValueError as error:
-        raise ValueError(f"In the validation data, {error}") from None
 
 
 def recorder(nn: NN, sets: Sets) -> Callable[[Loss], None]:
@@ -55,12 +43,6 @@ def recorder(nn: NN, sets: Sets) -> Callable[[Loss], None]:
 
     def record(loss: Loss) -> None:
         for name, (_, y) in sets.items():
-            total, wrong = 0.0, 0
-            for rows, (L, outputs) in evaluators[name].batches():
-                total += float(L) * len(rows)
-                wrong += len(inputs.mistakes(outputs.T, y[rows])[1]) if nn.output == "softmax" else 0
-            getattr(loss, name).e.append(total / len(y))
-            if nn.output == "softmax":
-                getattr(loss, name).e_frac.append(wrong / len(y))
+            getattr(loss, name).add(evaluators[name], y, has_classes=nn.output == "softmax")
 
     return record

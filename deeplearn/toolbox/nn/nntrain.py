@@ -1,7 +1,6 @@
 """Training: nnff, nnbp and nnapplygrads on one batch after another."""
 
 import contextlib
-import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -11,11 +10,12 @@ import numpy as np
 
 from deeplearn import checks, ops
 from deeplearn.toolbox import running
+from deeplearn.toolbox.curves import Loss, validation_set
 from deeplearn.toolbox.nn.dropout import Masks, draw_masks
-from deeplearn.toolbox.nn.network import NN, Loss
+from deeplearn.toolbox.nn.network import NN
 from deeplearn.toolbox.nn.nnapplygrads import nnapplygrads
 from deeplearn.toolbox.nn.nnbp import nnbp
-from deeplearn.toolbox.nn.nneval import recorder, validation_set
+from deeplearn.toolbox.nn.nneval import recorder
 from deeplearn.toolbox.nn.nnff import nnff
 from deeplearn.toolbox.nn.nntest import nnoutput
 from deeplearn.toolbox.steps import on_device
@@ -46,7 +46,7 @@ def nntrain(
     """
     nn = NN.checked(nn).without_results()
     x, y = nn.read(x, checks.numeric_array("y", y) if y is None else y, training=True)
-    validation, plot = validation_set(nn, val_x, val_y), plot_option(plot)
+    validation, plot = validation_set(nn.read, val_x, val_y), plot_option(plot)
     sets = {"train": (x, y)} | validation if validation or plot else {}
     nn.testing = False
     vars(nn).pop("loss", None)
@@ -57,11 +57,8 @@ def nntrain(
     columns = [Column(table, nn.dtype) for table in ([x] if y is x else [x, y])]  # an autoencoder needs only x
 
     def drop_exploded_epochs(nn: NN, losses: np.ndarray) -> None:
-        """After divergence, end the curves with the last epoch from before the explosion."""
-        if sets and run.progress.stop_reason == "diverged":
-            epochs = max(math.ceil(run.progress.exploded_step / run.progress.steps_per_epoch) - 1, 0)
-            for curve in (nn.loss.train, nn.loss.val):
-                del curve.e[epochs:], curve.e_frac[epochs:]
+        if sets:
+            nn.loss.drop_exploded_epochs(run.progress)
 
     work = 3 * nn.work() * len(x) * checks.whole_number("numepochs", numepochs)
     with ops.using(device, work), contextlib.ExitStack() as on_exit:
@@ -81,7 +78,7 @@ def nntrain(
                 rate[...] = nn.learningRate
                 if sets:
                     record(nn.loss)
-                    _report(nn.loss, training.bar.notes, live)
+                    nn.loss.report(training.bar.notes, live)
         trained = training.result()
     _warn_if_stuck(trained, x, y, device)
     return trained, np.array(training.losses)
@@ -121,14 +118,3 @@ def _warn_if_stuck(nn: NN, x: np.ndarray, y: np.ndarray, device: str) -> None:
         fix = "Lower learningRate" if y is x else "Lower learningRate or standardise x with dl.zscore"
         message = f"{stuck.sum()} of the {len(stuck)} outputs are stuck near 0, where the sigmoid is too flat to learn."
         warnings.warn(f"{message} {fix}, and start from new weights.", stacklevel=7)
-
-
-def _report(loss: Loss, notes: dict[str, str], live: Any) -> None:
-    for series, curve in (("training", loss.train), ("validation", loss.val)):
-        for panel, values in (("Loss", curve.e), ("Error rate", curve.e_frac)):
-            if values and series == "validation":
-                notes[f"validation {panel.lower()}"] = f"{values[-1]:.4g}"
-            if values and live:
-                live.add(panel, series, len(values), values[-1])
-    if live:
-        live.draw(status=f"Epoch {len(loss.train.e)}")
