@@ -161,7 +161,7 @@ def recurrence(draw: Draw, T: int = 5, N: int = 3, D: int = 2, H: int = 7) -> It
     h0, c0, dy, dh = draw(N, D, H), draw(N, D, H), draw(T, N, D, H), draw(N, D, H)
     R = ops.combine(draw(D, 4 * H, H), H**-0.5)
     yield (found := ops.lstm(draw(T, N, D, 4 * H), R, draw(D, 4 * H), lengths, h0, c0))
-    yield ops.lstm_backward(found[2], found[3], R, lengths, c0, dy, dh)
+    yield ops.lstm_backward(found[2], found[3], R, lengths, c0, dy, dh, draw(N, D, H))
     yield (saved := ops.gru(draw(T, N, D, 3 * H), R[:, H:], draw(D, 3 * H), lengths, h0))
     yield ops.gru_backward(saved[2], saved[3], saved[1], R[:, H:], lengths, dy, dh)
     yield (states := ops.rnn(draw(T, N, D, H), R[:, :H], draw(D, H), lengths, h0))

@@ -27,6 +27,7 @@ def explain(
     """Run the batch x, and work out one number of one layer again. `index` points into the array that `of` names.
 
         Network     "y"; with targets also "dx", "dx[1]" of a second input, "dweights", "dbias" and so on, as in trace
+                    "y[1]" is a second output, such as a recurrent layer's final state
         attention   also "queries", "keys", "values", "scores", "weights", "outputs"; with targets "d_queries" and so on
         CNN         "a"; with targets also "d", "dk", "db". The layer "output" has "o", "od", "fvd", "dffW", "dffb"
         NN          "a"; with targets also "dW"
@@ -63,7 +64,7 @@ def _of_network(
     )
     arrays = {"y": record.y} | {key: array for key, array in arrays.items() if array is not None}
     of = of or next((key for key in arrays if key != "y"), "y")
-    arrays |= record.by_head
+    arrays |= record.by_head | {f"y[{i}]": y for i, y in enumerate(record.y if isinstance(record.y, tuple) else ())}
     if isinstance(own, Block) and (
         inner := [key for key in trace if key.startswith(path + "/") and of in trace[key].by_head]
     ):
@@ -75,8 +76,8 @@ def _of_network(
         )
     checks.one_of("of", of, arrays)
     index = checked_index(f"{of} of {name!r}", index, unpacked(arrays[of])[0].shape)
-    part = int(of[3:-1]) if of.startswith("dx[") else 0
-    at = Question(of.partition("[")[0], index, record, part, has_loss, trace.lengths)
+    part = int(of.partition("[")[2][:-1] or 0)
+    at = Question(of.partition("[")[0], index, record, part, has_loss, record.lengths)
     if isinstance(own, Block) and of == "y":
         inner = [key for key in trace if key.startswith(path + "/") and np.array_equal(trace[key].y, record.y)]
         if inner:

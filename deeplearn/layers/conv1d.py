@@ -106,8 +106,9 @@ class Conv1d(Layer):
             return sum_of_deltas(at.index[0])
         T, step = at.record.x.shape[1], self.dilation
         left, right = self.margins()
+        lengths = f"np.array([{T}])" if at.lengths is None else "record.lengths"
         padded = f"""
-            real = np.arange({T}) < trace.lengths[:, None]
+            real = np.arange({T}) < {lengths}[:, None]
             steps = np.pad(record.x * real[:, :, None], [(0, 0), ({left}, {right}), (0, 0)])"""
         if at.of == "y":
             n, t, f = at.index
@@ -122,7 +123,7 @@ class Conv1d(Layer):
                 deltas = record.dy[:, :, {f}]  # dy of the outputs that those products went into
                 {summed("inputs", "deltas")}"""
         n, t, c = at.index
-        if t >= at.lengths[n]:
+        if t >= at.length(n):
             return PADDING
         taps = [u for u in range(self.size) if 0 <= t + left - u * step < T]
         return f"""
@@ -160,7 +161,7 @@ class GlobalAveragePool1d(Layer):
 
     def explain(self, at: Question) -> str:
         n, f = at.index[0], at.index[-1]
-        length = at.lengths[n]
+        length = at.length(n)
         if at.of == "y":
             return f"values = record.x[{n}, :{length}, {f}]  # at the real steps\nresult = values.sum() / {length}"
         return PADDING if at.index[1] >= length else f"delta = record.dy[{n}, {f}]  # dy\nresult = delta / {length}"

@@ -27,13 +27,18 @@ class Question:
     of: str  # "y", "dx", or "d" and a parameter's name
     index: tuple[int, ...]  # into that array
     record: Any
-    part: int = 0  # which of several inputs a dx belongs to
+    part: int = 0  # which of several inputs a dx belongs to, or which of several outputs a y is
     training: bool = False
     lengths: Any = None  # of the sequences, if any
     targets: Any = None  # for an output layer, with the samples first; labels as places among the classes
 
     def __str__(self) -> str:
         return index_text(*self.index)
+
+    def length(self, n: int) -> int:
+        """Return how many real steps sequence n has. Tokens from a picture have no padding."""
+        x = self.record.x[0] if isinstance(self.record.x, tuple) else self.record.x
+        return x.shape[1] if self.lengths is None else int(self.lengths[n])
 
     @property
     def place(self) -> str:

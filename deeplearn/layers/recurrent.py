@@ -5,6 +5,7 @@ The layer does the products that need no loop, for all steps at once. W is `inpu
     z = W x        dx = W^T dz        dW = sum over steps of dz x^T        dR = sum over steps of dq h'^T
 
 where dq is the gradient of R h', which is dz except in a GRU. Weights have a block of H rows for each gate.
+The gradient with respect to an initial state is what the loop backward holds when it has passed the first step.
 """
 
 from collections.abc import Sequence
@@ -13,13 +14,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from deeplearn import checks, ops
+from deeplearn.layers import settings
 from deeplearn.layers.context import Context
 from deeplearn.layers.explaining import (
     PADDING,
     Question,
     summed,
 )
-from deeplearn.layers.exporting import Nodes, Tensor
+from deeplearn.layers.exporting import Nodes
 from deeplearn.layers.initializers import check_initializer, first_weights
 from deeplearn.layers.layer import Arrays, Checks, Example, Layer, Shape
 from deeplearn.layers.sequence_input import lengths_of, require_sequence
@@ -30,12 +32,17 @@ from deeplearn.ops.rnn import through_time as rnn_through_time
 
 
 class Recurrent(Layer):
-    """`output` is h at every step, a "sequence", or only the "last" h: the one at each sequence's true end."""
+    """`output` is h at every step, a "sequence", or only the "last" h: the one at each sequence's true end.
+
+    The states are 0 at first. With `state_inputs`, further inputs give them: "in2" is h, and an LSTM's "in3" is c.
+    With `state_outputs`, the final states are the further outputs "out2" and "out3". Each has a feature for each unit.
+    """
 
     gate_names: tuple[str, ...]
     directions = 1
     ignores_padding = True
     runs_in_pieces = True
+    state_inputs = state_outputs = False
     input_weights: Array
     recurrent_weights: Array
     bias: Array
@@ -43,6 +50,8 @@ class Recurrent(Layer):
     checked: ClassVar[Checks] = {
         "units": checks.whole_number,
         "output": lambda name, value: checks.one_of(name, value, ("sequence", "last")),
+        "state_inputs": settings.switch,
+        "state_outputs": settings.switch,
         "initializer": check_initializer,
         "recurrent_initializer": check_initializer,
     }
@@ -53,6 +62,8 @@ class Recurrent(Layer):
         units: int,
         *,
         output: str = "sequence",
+        state_inputs: bool = False,
+        state_outputs: bool = False,
         initializer: str = "glorot",
         recurrent_initializer: str = "orthogonal",
         learn_rate_factor: float | dict[str, float] = 1,
@@ -61,9 +72,19 @@ class Recurrent(Layer):
         super().__init__(name)
         self.units, self.output, self.learn_rate_factor = units, output, learn_rate_factor
         self.initializer, self.recurrent_initializer = initializer, recurrent_initializer
+        self.state_inputs, self.state_outputs = state_inputs, state_outputs
+
+    @property
+    def input_count(self) -> int:  # type: ignore[override]
+        return 1 + len(self.carries) * self.state_inputs
+
+    @property
+    def output_count(self) -> int:  # type: ignore[override]
+        return 1 + len(self.carries) * self.state_outputs
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays:
         require_sequence(input_shapes[0])
+        self._require_states(input_shapes[1:])
         F, H, rows = input_shapes[0][0], self.units, len(self.gate_names) * self.units
 
         def drawn(kind: str, inputs: int) -> np.ndarray:
@@ -74,22 +95,23 @@ class Recurrent(Layer):
         W, R = drawn(self.initializer, F), drawn(self.recurrent_initializer, H)
         return {"input_weights": W, "recurrent_weights": R, "bias": bias}
 
-    def forward(self, x: Array, ctx: Context) -> tuple[Array, dict[str, Any]]:
+    def forward(self, x: Any, ctx: Context) -> tuple[Any, dict[str, Any]]:
+        x, *given_states = x if self.state_inputs else [x]
         (F, T, N), D, H = x.shape, self.directions, self.units
         W, R, b = self.input_weights, self.recurrent_weights.reshape(D, -1, H), self.bias.reshape(D, -1)
         rows = ops.reshape(x, (F, T * N)).T  # (T N, F): x at each step of each sequence
         z = ops.reshape(ops.matmul(rows, W.T), (T, N, D, -1))  # z = W x
         saved = {"rows": rows, "R": R, "lengths": lengths_of(x, ctx)}
-        h_last = self._forward_through_time(z, b, saved, ctx)  # (N, D, H)
-        ctx.write(self, hidden_state=h_last[:, 0].T)
+        first_states, saved["is_given"] = self._first_states(ctx, given_states, N)
+        last_states = self._forward_through_time(z, b, saved, *first_states)  # each (N, D, H)
+        ctx.write(self, **{name: state[:, 0].T for name, state in zip(self.carries, last_states, strict=True)})
         saved["wanted"] = ctx.wanted
-        if self.output == "last":
-            return h_last.reshape(N, D * H).T, saved  # (D H, N)
-        return saved["hs"].reshape(T, N, D * H).transpose(2, 0, 1), saved  # (D H, T, N)
+        y = _as_value(last_states[0] if self.output == "last" else saved["hs"])  # (D H, N) or (D H, T, N)
+        return ((y, *map(_as_value, last_states)) if self.state_outputs else y), saved
 
-    def backward(self, saved: dict[str, Any], dy: Array) -> tuple[Array, Arrays]:
+    def backward(self, saved: dict[str, Any], dy: Any) -> tuple[Any, Arrays]:
         T, N, D, H = saved["hs"].shape
-        dz, dq, db = self._backward_through_time(saved, *self._hidden_gradients(dy))
+        dz, dq, db, *d_first_states = self._backward_through_time(saved, *self._state_gradients(dy))
         dz, dq = dz.reshape(T * N, -1), dq.reshape(T * N, D, -1)  # a row for each step of each sequence
         x, h_before = saved["rows"], saved["hs_before"].reshape(T * N, D, H)
         dx, gradients = None, {}
@@ -100,16 +122,21 @@ class Recurrent(Layer):
             gradients["bias"] = db.reshape(-1)
         if saved["wanted"].dx:
             dx = ops.reshape(ops.matmul(dz, self.input_weights).T, (-1, T, N))  # dx = W^T dz
+        if self.state_inputs:
+            pairs = zip(d_first_states, saved["is_given"], strict=True)
+            return (dx, *(_as_value(d) if is_given else None for d, is_given in pairs)), gradients
         return dx, gradients
 
-    def output_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+    def output_shape(self, input_shapes: Sequence[Shape]) -> Any:
         features = self.directions * self.units
-        return (features,) if self.output == "last" else (features, input_shapes[0][1])
+        shape = (features,) if self.output == "last" else (features, input_shapes[0][1])
+        return [shape, *[(features,)] * len(self.carries)] if self.state_outputs else shape
 
     def summary(self) -> str:
-        return f"{self.units} units{' each way' if self.directions == 2 else ''}, {self.output}"
+        ports = ", state inputs" * self.state_inputs + ", state outputs" * self.state_outputs
+        return f"{self.units} units{' each way' if self.directions == 2 else ''}, {self.output}{ports}"
 
-    def by_step(self, saved: dict[str, Any], dy: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    def by_step(self, saved: dict[str, Any], dy: Any = None) -> dict[str, np.ndarray]:
         """For a trace: the gates and states, and with dy their gradients, each (N, T, directions * H)."""
 
         def by_gate(blocks: Array, prefix: str = "") -> Arrays:
@@ -120,17 +147,40 @@ class Recurrent(Layer):
         values |= {"hidden": saved["hs"]}
         values |= {"cell": saved["cs"]} if "cs" in saved else {}
         if dy is not None:
-            dz, states = self._gradients_by_step(saved, *self._hidden_gradients(dy))
+            dz, states = self._gradients_by_step(saved, *self._state_gradients(dy))
             values |= states | by_gate(dz, "d_")
         return {name: value.reshape(*value.shape[:2], -1).swapaxes(0, 1) for name, value in values.items()}
 
-    def _hidden_gradients(self, dy: Array) -> tuple[Array | None, Array | None]:
-        """Return the gradients with respect to every step's h and to the final h. One is dy, and the other None."""
-        dy = ops.reshape(dy.T if dy.ndim == 2 else dy.transpose(1, 2, 0), (*dy.shape[1:], self.directions, self.units))
-        return (None, dy) if self.output == "last" else (dy, None)
+    def _require_states(self, shapes: Sequence[Shape]) -> None:
+        features = self.directions * self.units
+        for place, (name, shape) in enumerate(zip(self.carries, shapes, strict=False), start=2):
+            if shape != (features,):
+                fix = f"Put L.FullyConnected({features}) before it."
+                if len(shape) == 2:
+                    fix = "Connect the 'out2' of a layer with state_outputs=True, or one with output='last'."
+                raise ValueError(f"'in{place}' is its initial {name}, which must have {features} features. {fix}")
 
-    def _first_state(self, ctx: Context, name: str, N: int) -> Array | None:
-        """(N, D, H), or None for zeros. Only the forward direction carries its state over."""
+    def _by_direction(self, value: Array) -> Array:
+        """(D H, N) -> (N, D, H), and (D H, T, N) -> (T, N, D, H). `_as_value` is the reverse."""
+        units_last = value.T if value.ndim == 2 else value.transpose(1, 2, 0)
+        return ops.reshape(units_last, (*value.shape[1:], self.directions, self.units))
+
+    def _state_gradients(self, dy: Any) -> list[Array | None]:
+        """Return the gradients with respect to every step's h, and to each final state. None stands for zeros."""
+        parts = dy if self.state_outputs else [dy, *[None] * len(self.carries)]
+        dy, dh_last, *dc_last = [None if part is None else self._by_direction(part) for part in parts]
+        if self.output == "last" and dy is not None:  # y is the final h
+            dy, dh_last = None, dy if dh_last is None else ops.add(dy, dh_last)
+        return [dy, dh_last, *dc_last]
+
+    def _first_states(self, ctx: Context, given: Sequence[Array], N: int) -> tuple[list[Array | None], list[bool]]:
+        """Return the initial states, and whether each is an input. In mid-sequence, the carried state comes first."""
+        states = [self._carried_state(ctx, name, N) for name in self.carries]
+        is_given = [self.state_inputs and state is None for state in states]
+        return [self._by_direction(given[i]) if is_given[i] else state for i, state in enumerate(states)], is_given
+
+    def _carried_state(self, ctx: Context, name: str, N: int) -> Array | None:
+        """(N, D, H), or None at the start of a sequence. Only the forward direction carries its state over."""
         state = ctx.carried(self, name)
         if state is None:
             return None
@@ -142,14 +192,14 @@ class Recurrent(Layer):
         state = np.broadcast_to(state, (self.units, N))
         if self.directions == 2:
             state = ops.concatenate(state, (ops.combine(state, 0),))
-        return ops.reshape(state.T, (N, self.directions, self.units))
+        return self._by_direction(state)
 
-    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
-        """Run the cell over time, add what backward needs to `saved`, and return the final h."""
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], *first: Any) -> list[Array]:
+        """Run the cell over time from the `first` states, and return the final ones. Add to `saved` for backward."""
         raise NotImplementedError
 
-    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        """Backpropagate through time, and return dz, dq and db."""
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, ...]:
+        """Backpropagate through time, and return dz, dq, db and the gradient of each initial state."""
         raise NotImplementedError
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
@@ -159,12 +209,13 @@ class Recurrent(Layer):
     def small_example(self) -> Example:
         return Example((3, 1))
 
-    def _onnx_nodes(self, nodes: Nodes, x: Tensor, operator: str, gates: tuple[str, ...], **options: Any) -> str:
+    def _onnx_nodes(self, nodes: Nodes, x: Any, operator: str, gates: tuple[str, ...], **options: Any) -> Any:
         """ONNX orders the gates differently, and has a second bias for R h', which is 0 here."""
         if any(getattr(self, name) is not None for name in self.carries):
             raise ValueError(
                 f"{nodes.title!r} holds a state from earlier predictions. Export net.reset_state() instead."
             )
+        x, *given_states = x if self.state_inputs else [x]
         D, H = self.directions, self.units
         order = [self.gate_names.index(gate) for gate in gates]
 
@@ -173,31 +224,46 @@ class Recurrent(Layer):
 
         W, R, b = reordered(self.input_weights), reordered(self.recurrent_weights), reordered(self.bias)[..., 0]
         steps = nodes.add("Transpose", x, perm=(2, 0, 1))  # (T, N, F)
-        inputs = steps, W, R, np.hstack([b, np.zeros_like(b)]), x.lengths
+        first = [nodes.add("Transpose", nodes.add("Reshape", s, [0, D, H]), perm=(1, 0, 2)) for s in given_states]
+        inputs = steps, W, R, np.hstack([b, np.zeros_like(b)]), x.lengths, *first
         options |= {"hidden_size": H, "direction": "bidirectional" if D == 2 else "forward"}
-        hs, h_last = nodes.add_with_outputs(2, operator, *inputs, **options)  # (T, D, N, H), (D, N, H)
+        count = max(2, self.output_count)
+        hs, *last = nodes.add_with_outputs(count, operator, *inputs, **options)  # (T, D, N, H), and each (D, N, H)
+
+        def as_features(state: str) -> str:
+            return nodes.add("Flatten", nodes.add("Transpose", state, perm=(1, 0, 2)))  # (N, D H)
+
         if self.output == "last":
-            return nodes.add("Flatten", nodes.add("Transpose", h_last, perm=(1, 0, 2)))  # (N, D H)
-        return nodes.add("Reshape", nodes.add("Transpose", hs, perm=(2, 1, 3, 0)), [0, D * H, -1])  # (N, D H, T)
+            y = as_features(last[0])
+        else:
+            y = nodes.add("Reshape", nodes.add("Transpose", hs, perm=(2, 1, 3, 0)), [0, D * H, -1])  # (N, D H, T)
+        return (y, *map(as_features, last)) if self.state_outputs else y
+
+    @property
+    def _steps_text(self) -> str:
+        """How an explanation reads the input sequences."""
+        return "record.x[0]" if self.state_inputs else "record.x"
 
     def _locate(self, at: Question) -> tuple[int, int, int, int]:
         """Return the sample, the step, the direction and the unit of an output."""
         n = at.index[0]
         d, unit = divmod(at.index[-1], self.units)
-        last = 0 if d else int(at.lengths[n]) - 1  # the backward direction ends at step 0
-        return n, last if self.output == "last" else at.index[1], d, unit
+        last = 0 if d else at.length(n) - 1  # the backward direction ends at step 0
+        return n, last if len(at.index) == 2 else at.index[1], d, unit
 
     def _explain_gate_sums(self, n: int, t: int, d: int, unit: int) -> str:
         gates = len(self.gate_names)
         return f"""
             rows = {[(d * gates + gate) * self.units + unit for gate in range(gates)]}  # this unit's row for each gate
-            inputs = record.x[{n}, {t}]  # at step {t}
+            inputs = {self._steps_text}[{n}, {t}]  # at step {t}
             hidden = record.saved["hs_before"][{t}, {n}, {d}]  # the state that the step before left
             from_input = layer.input_weights[rows] @ inputs + layer.bias[rows]  # W x + b
             from_hidden = layer.recurrent_weights[rows] @ hidden  # R h"""
 
     def _explain_gradient(self, at: Question) -> str:
         """Backpropagation through time has left the gradient of each gate's sum in `by_step`."""
+        if at.of == "dx" and at.part:
+            return self._explain_state_gradient(at)
         if at.of == "dx":
             names, H = [f"d_{gate}" for gate in self.gate_names], self.units
             return f"""
@@ -214,7 +280,7 @@ class Recurrent(Layer):
         column = at.index[1]
         state_before = f'record.saved["hs_before"][:, :, {d}, {column}].T'
         if at.of == "dinput_weights":
-            inputs = f"record.x[:, :, {column}]  # what this weight multiplied"
+            inputs = f"{self._steps_text}[:, :, {column}]  # what this weight multiplied"
         elif gate == "candidate" and "reset" in self.gate_names:
             inputs = f'{state_before} * record.by_step["reset"]{own}  # the state before, reset'
         else:
@@ -223,6 +289,42 @@ class Recurrent(Layer):
             {deltas}
             inputs = {inputs}
             {summed("inputs", "deltas")}"""
+
+    def _explain_state_gradient(self, at: Question) -> str:
+        """An initial state acts only through the first step. In the backward direction, that is the sequence's end."""
+        n, (d, unit), H = at.index[0], divmod(at.index[1], self.units), self.units
+        t, G = at.length(n) - 1 if d else 0, len(self.gate_names)
+
+        def at_first_step(name: str) -> str:
+            return f'record.by_step["{name}"][{n}, {t}, {at.index[1]}]'
+
+        if at.part == 2:
+            return f"""
+                d_cell = {at_first_step("d_cell")}  # the gradient of the cell state after the first step
+                forget_gate = {at_first_step("forget")}  # how much of the initial cell state stayed
+                result = d_cell * forget_gate"""
+        names, units = [f"d_{gate}" for gate in self.gate_names], f"[{n}, {t}, {d * H}:{(d + 1) * H}]"
+        deltas = f"np.array([record.by_step[name]{units} for name in {names}])"
+        weights = f"layer.recurrent_weights[{d * G * H}:{(d + 1) * G * H}, {unit}].reshape({G}, {H})"
+        weights = f"weights = {weights}  # each one's weight for this unit of the state"
+        if "reset" not in self.gate_names:
+            return f"""
+                deltas = {deltas}  # the gradient of each gate's sum at the first step, a row for each gate
+                {weights}
+                {summed("deltas", "weights")}"""
+        return f"""
+            reset = record.by_step["reset"]{units}  # which multiplies the candidate's R h
+            deltas = {deltas} * [np.ones({H}), np.ones({H}), reset]  # the gradient of R h at the first step, by gate
+            {weights}
+            {summed("deltas", "weights", "through_gates")}
+            kept = {at_first_step("d_hidden")} * {at_first_step("update")}  # through the part of h that stayed
+            result = through_gates + kept"""
+
+
+def _as_value(state: Array) -> Array:
+    """(N, D, H) -> (D H, N), and (T, N, D, H) -> (D H, T, N)."""
+    units_last = state.reshape(*state.shape[:-2], -1)
+    return units_last.T if state.ndim == 3 else units_last.transpose(2, 0, 1)
 
 
 class RNN(Recurrent):
@@ -234,29 +336,28 @@ class RNN(Recurrent):
     gate_names = ("preactivation",)  # it has no gates, so its one block of weights gives the argument of tanh
     carries = ("hidden_state",)
 
-    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
-        h0 = self._first_state(ctx, "hidden_state", z.shape[1])
-        hs, hs_before, h_last = ops.rnn(z, saved["R"], b, saved["lengths"], h0)
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], *first: Any) -> list[Array]:
+        hs, hs_before, h_last = ops.rnn(z, saved["R"], b, saved["lengths"], *first)
         saved.update(hs=hs, hs_before=hs_before)
-        return h_last
+        return [h_last]
 
-    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        dz, db = ops.rnn_backward(*self._backward_inputs(saved), *dh)
-        return dz, dz, db
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, ...]:
+        dz, db, dh0 = ops.rnn_backward(*self._backward_inputs(saved), *dh)
+        return dz, dz, db, dh0
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        dz, dhs = rnn_through_time(*self._backward_inputs(saved), *dh)
+        dz, dhs, _ = rnn_through_time(*self._backward_inputs(saved), *dh)
         return dz, {"d_hidden": dhs}
 
     @staticmethod
     def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("hs", "R", "lengths")]
 
-    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+    def to_onnx(self, nodes: Nodes, x: Any) -> Any:
         return self._onnx_nodes(nodes, x, "RNN", self.gate_names)
 
     def explain(self, at: Question) -> str:
-        if at.of == "dx":
+        if at.of == "dx" and not at.part:
             return f"""
                 deltas = record.by_step["d_preactivation"][{at.place}]  # the gradient of each unit's sum
                 weights = layer.input_weights[:, {at.index[-1]}]  # each unit's weight for this input
@@ -264,10 +365,10 @@ class RNN(Recurrent):
         if at.of != "y":
             return self._explain_gradient(at)
         n, t, _, unit = self._locate(at)
-        if t >= at.lengths[n]:
+        if t >= at.length(n):
             return PADDING
         return f"""
-            inputs = record.x[{n}, {t}]  # at step {t}
+            inputs = {self._steps_text}[{n}, {t}]  # at step {t}
             hidden = record.saved["hs_before"][{t}, {n}, 0]  # the state that the step before left
             from_input = layer.input_weights[{unit}] @ inputs + layer.bias[{unit}]  # W x + b
             from_hidden = layer.recurrent_weights[{unit}] @ hidden  # R h
@@ -284,36 +385,35 @@ class LSTM(Recurrent):
     carries = ("hidden_state", "cell_state")
     cell_state: Array | None = None
 
-    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
-        h0, c0 = (self._first_state(ctx, name, z.shape[1]) for name in ("hidden_state", "cell_state"))
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], *first: Any) -> list[Array]:
+        h0, c0 = first
         hs, hs_before, gates, cs, h_last, c_last = ops.lstm(z, saved["R"], b, saved["lengths"], h0, c0)
         saved.update(hs=hs, hs_before=hs_before, gates=gates, cs=cs, c0=c0)
-        ctx.write(self, cell_state=c_last[:, 0].T)
-        return h_last
+        return [h_last, c_last]
 
-    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
-        dz, db = ops.lstm_backward(*self._backward_inputs(saved), *dh)
-        return dz, dz, db
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, ...]:
+        dz, db, dh0, dc0 = ops.lstm_backward(*self._backward_inputs(saved), *dh)
+        return dz, dz, db, dh0, dc0
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        dz, dhs, dcs = lstm_through_time(*self._backward_inputs(saved), *dh)
+        dz, dhs, dcs, _, _ = lstm_through_time(*self._backward_inputs(saved), *dh)
         return dz, {"d_hidden": dhs, "d_cell": dcs}
 
     @staticmethod
     def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "cs", "R", "lengths", "c0")]
 
-    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+    def to_onnx(self, nodes: Nodes, x: Any) -> Any:
         return self._onnx_nodes(nodes, x, "LSTM", ("input", "output", "forget", "candidate"))
 
     def explain(self, at: Question) -> str:
         if at.of != "y":
             return self._explain_gradient(at)
         n, t, d, unit = self._locate(at)
-        if t >= at.lengths[n]:
+        if t >= at.length(n):
             return PADDING
         before = t + 1 if d else t - 1
-        if 0 <= before < at.lengths[n]:
+        if 0 <= before < at.length(n):
             kept = f'record.by_step["cell"][{n}, {before}, {at.index[-1]}]'
         else:
             kept = "0" if at.record.saved["c0"] is None else f'record.saved["c0"][{n}, {d}, {unit}]'
@@ -325,7 +425,7 @@ class LSTM(Recurrent):
             output_gate = 1 / (1 + np.exp(-sums[3]))  # how much is shown
             cell_before = {kept}  # the cell state of the step before
             cell = forget_gate * cell_before + input_gate * candidate  # the new cell state
-            result = output_gate * np.tanh(cell)"""
+            result = {"cell" if at.part == 2 else "output_gate * np.tanh(cell)"}"""
 
 
 class BiLSTM(LSTM):
@@ -347,31 +447,30 @@ class GRU(Recurrent):
     gate_names = ("reset", "update", "candidate")
     carries = ("hidden_state",)
 
-    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], ctx: Context) -> Array:
-        h0 = self._first_state(ctx, "hidden_state", z.shape[1])
-        hs, hs_before, gates, qs, h_last = ops.gru(z, saved["R"], b, saved["lengths"], h0)
+    def _forward_through_time(self, z: Array, b: Array, saved: dict[str, Any], *first: Any) -> list[Array]:
+        hs, hs_before, gates, qs, h_last = ops.gru(z, saved["R"], b, saved["lengths"], *first)
         saved.update(hs=hs, hs_before=hs_before, gates=gates, qs=qs)
-        return h_last
+        return [h_last]
 
-    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Array, Array]:
+    def _backward_through_time(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, ...]:
         return ops.gru_backward(*self._backward_inputs(saved), *dh)
 
     def _gradients_by_step(self, saved: dict[str, Any], *dh: Array | None) -> tuple[Array, Arrays]:
-        dz, _, dhs = gru_through_time(*self._backward_inputs(saved), *dh)
+        dz, _, dhs, _ = gru_through_time(*self._backward_inputs(saved), *dh)
         return dz, {"d_hidden": dhs}
 
     @staticmethod
     def _backward_inputs(saved: dict[str, Any]) -> list[Array]:
         return [saved[name] for name in ("gates", "qs", "hs_before", "R", "lengths")]
 
-    def to_onnx(self, nodes: Nodes, x: Tensor) -> str:
+    def to_onnx(self, nodes: Nodes, x: Any) -> Any:
         return self._onnx_nodes(nodes, x, "GRU", ("update", "reset", "candidate"), linear_before_reset=1)
 
     def explain(self, at: Question) -> str:
         if at.of != "y":
             return self._explain_gradient(at)
         n, t, d, unit = self._locate(at)
-        if t >= at.lengths[n]:
+        if t >= at.length(n):
             return PADDING
         return f"""{self._explain_gate_sums(n, t, d, unit)}
             reset = 1 / (1 + np.exp(-from_input[0] - from_hidden[0]))  # how much of the past the candidate sees

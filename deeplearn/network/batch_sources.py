@@ -245,7 +245,7 @@ def rows_to_augment(given: Pair, data: Data, rows: np.ndarray) -> Pair:
     """Return a copy of these samples. `data` is `given` after its checks. Pixels become floats from 0 to 1."""
 
     def rows_of(part: Any, column: Column) -> Any:
-        if data.sequences and data.sequences.form == "one":
+        if data.is_one_sequence:
             return copy.deepcopy(part)
         if _are_files(part, column):
             return as_floats(column.data[rows], column.dtype)

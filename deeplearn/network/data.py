@@ -14,6 +14,7 @@ from deeplearn.layers import Classification, ImageInput, Sigmoid
 from deeplearn.layers.layer import Shape
 from deeplearn.network import sequence_data
 from deeplearn.network.graph import Graph
+from deeplearn.network.lineage import Lineage
 from deeplearn.network.shapes import Extent
 from deeplearn.ops import Array
 from deeplearn.training import Column, Samples
@@ -31,8 +32,9 @@ class Data(NamedTuple):
         layers = graph.inputs
         given = by_name("x", x, list(layers))
         inputs = {name: layers[name].columns(given[name], dtype, training) for name in layers}
+        data = cls(inputs, {})._counted()
         sequence_data.check_inputs(graph, inputs)
-        return cls(inputs, {})._counted()
+        return data
 
     @classmethod
     def with_targets(
@@ -63,9 +65,9 @@ class Data(NamedTuple):
         self, graph: Graph, name: str, shape: Shape, given: Any, dtype: np.dtype, training: bool
     ) -> Column:
         """A layer that takes no targets gets a zero for each sample or step, so that every output has a column."""
-        layer, sequences = graph.losses[name], self.sequences
-        if sequences and len(shape) == 2:
-            return sequence_data.step_targets(graph, layer, shape, sequences, given, dtype, training)
+        layer, sequences, source = graph.losses[name], self.sequences, graph.lineages.by_path[name][0].steps
+        if source and source in sequences:
+            return sequence_data.step_targets(graph, layer, shape, source, sequences[source], given, dtype, training)
         if not layer.takes_targets:
             return Column(np.zeros((self.length, 1), dtype), dtype)
         try:
@@ -73,8 +75,8 @@ class Data(NamedTuple):
                 layer.adapt(given, shape)
             column = layer.column(given, shape, dtype)
         except ValueError:
-            if sequences:
-                sequence_data.require_one_each(name, sequences, given)
+            for x in sequences.values():
+                sequence_data.require_one_each(name, x, given)
             raise
         is_picture = len(shape) == 3 and shape[1:] != (1, 1)
         before = graph.layer_before(name)
@@ -96,14 +98,28 @@ class Data(NamedTuple):
         return self.columns[0].data.shape[0]
 
     @property
-    def sequences(self) -> Sequences | None:
-        """The first input that holds sequences. Any others have the same lengths."""
-        return next((column.data for column in self.columns if isinstance(column.data, Sequences)), None)
+    def sequences(self) -> dict[str, Sequences]:
+        """The inputs that hold sequences, by the layer's name. Each has lengths of its own."""
+        return {name: first.data for name, (first, *_) in self.inputs.items() if isinstance(first.data, Sequences)}
+
+    @property
+    def is_one_sequence(self) -> bool:
+        """Whether a sequence was given by itself, not in a list."""
+        return any(x.form == "one" for x in self.sequences.values())
+
+    def sequences_behind(self, graph: Graph, paths: Sequence[str]) -> list[Sequences | None]:
+        """For each output of these layers, the input whose lengths it has. None for one that has no padding."""
+        sequences, found = self.sequences, []
+        for path in paths:
+            # Building may not have reached a layer in a rare branch of a block.
+            untried = [Lineage(next(iter(sequences), None))] * graph.find(path)[1].output_count
+            found += [sequences.get(lineage.steps or "") for lineage in graph.lineages.by_path.get(path, untried)]
+        return found
 
     @property
     def steps(self) -> int:
-        """The steps of all the sequences, or else the number of samples. The work is in proportion to this."""
-        return int(self.sequences.lengths.sum()) if self.sequences else self.length
+        """The steps of all the sequences in the largest input, or else the number of samples. The work goes with it."""
+        return max((int(x.lengths.sum()) for x in self.sequences.values()), default=self.length)
 
     def weights(self, rows: np.ndarray) -> list[int]:
         """For each output, how many of these samples or of their steps its loss is a mean over."""
@@ -121,9 +137,8 @@ class Data(NamedTuple):
         """A batch of the columns, as inputs and targets by name."""
         arrays = iter(batch)
         inputs: dict[str, Sequence[Array]] = {name: [next(arrays) for _ in self.inputs[name]] for name in self.inputs}
-        for name, columns in self.inputs.items():
-            if isinstance(columns[0].data, Sequences):
-                inputs[name] = [*inputs[name], batch[-1].lengths]
+        for place, name in enumerate(self.sequences):
+            inputs[name] = [*inputs[name], batch[-1].lengths[place]]
         return inputs, {name: next(arrays) for name in self.targets}
 
     def one_batch(self) -> tuple[dict[str, Sequence[Array]], dict[str, Array]]:

@@ -76,7 +76,7 @@ def _require_good_inputs(net: Network, x: Any, number: int) -> None:
         data = Data.of(net.graph, net.dtype, x, training=True)
     except (ValueError, TypeError) as error:
         raise in_batch(error, f"In batch {number:,}") from None
-    if data.sequences and data.sequences.form == "one" and not isinstance(x, str):
+    if data.is_one_sequence and not isinstance(x, str):
         raise ValueError(f"Batch {number:,} is one sequence by itself. Put it in a list, as ([x], [targets]).")
 
 

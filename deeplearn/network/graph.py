@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from deeplearn import checks
 from deeplearn.layers import Block, Input, Layer, Output, Subnetwork
 from deeplearn.layers.block import is_network
+from deeplearn.network.lineage import Lineages
 from deeplearn.network.over_time import Use
 from deeplearn.ops import Array
 
@@ -26,6 +27,7 @@ class Graph:
         self.sources: dict[Port, Port] = {}  # the output that feeds each input
         self.repeats: list[tuple[str, str]] = []  # pairs of paths that were given as one and the same layer object
         self.on_sequences: list[Use] = []  # the layers that are given sequences, as found in building
+        self.lineages = Lineages()  # whose lengths each of their values has
 
     def copy(self, move: Callable[..., Array] | None = None) -> "Graph":
         """A copy that shares nothing. `move` is `ops.to_device` or `ops.to_numpy`, for the layers' arrays."""

@@ -44,7 +44,7 @@ class NetworkLearner(Learner):
 
     def forward(self, batch: Sequence[Array], tick: Tick) -> tuple[list[Array], Tape]:
         """Run the layers and the losses. The tape holds what each layer has saved."""
-        carried = self.carrier.first(len(batch[-1].lengths)) if self.carrier and batch[-1].continues else None
+        carried = self.carrier.first(len(batch[-1].lengths[0])) if self.carrier and batch[-1].continues else None
         tape = Tape(Context(training=True, tick=tick, state=carried), record=True)
         _, reports = forward(self.graph, tape, *self.data.split(batch))
         return _log_line(reports), tape

@@ -62,6 +62,14 @@ def reads_padding(use: Use) -> bool:
     return bool(probe.y) and (probe.padding_matters(training=False) or probe.padding_matters(training=True))
 
 
+def pairs_steps(use: Use, is_other: list[bool]) -> bool:
+    """Whether the layer needs the inputs that `is_other` marks to be as long as the rest, as an addition does."""
+    if use.layer.is_built_in:
+        return use.layer.acts_per_position
+    probe = Probe(use)
+    return bool(probe.y) and not probe.takes_other_lengths(is_other)
+
+
 def runs_in_pieces(use: Use) -> bool:
     """Whether the layer gives the same result for a sequence that comes piece by piece."""
     if use.layer.is_built_in:
@@ -99,6 +107,21 @@ class Probe:
         is_random = not _agree(first, real_outputs(self.x, seed=1))
         return not is_random and not _agree(first, real_outputs(shorter))
 
+    def takes_other_lengths(self, is_other: list[bool]) -> bool:
+        """Make the marked inputs half as long as the rest: once with random padding, and once without."""
+        half = self.T // 2
+        lengths = [np.full(SEQUENCES, half if other else self.T) for other in is_other]
+        shorter = [x[:, :half] if other else x for x, other in zip(self.x, is_other, strict=True)]
+        try:
+            padded, again, unpadded = (
+                self._run(x, self.layer.fresh_context(seed=seed), lengths)
+                for x, seed in [(self.x, 0), (self.x, 1), (shorter, 0)]
+            )
+        except Exception:
+            return False
+        is_random = not _agree(padded, again)
+        return is_random or _agree(padded, unpadded)
+
     def pieces_agree(self) -> bool:
         """Feed the first half, then one step, then the rest, and compare each with its part of the whole."""
         is_random = not _agree(self.y, self._run(self.x, self.layer.fresh_context(seed=1)))
@@ -122,7 +145,7 @@ class Probe:
     def _run(self, x: list[np.ndarray], ctx: Context | None = None, lengths: Any = None) -> list[np.ndarray]:
         ctx = ctx or self.layer.fresh_context()
         T = next(part.shape[1] for part in x if part.ndim == 3)
-        ctx.set_lengths(x, [np.full(SEQUENCES, T if lengths is None else lengths, np.int32)] * len(x))
+        ctx.set_lengths(x, list(np.full((len(x), SEQUENCES), T if lengths is None else lengths, np.int32)))
         copies = tuple(part.copy() for part in x)
         with ops.using("numpy"), np.errstate(all="ignore"):
             y, _ = self.layer.forward(copies if len(copies) > 1 else copies[0], ctx)

@@ -34,11 +34,12 @@ def outputs(
             return [samples_first(ops.to_numpy(y, copy=True)) for y in batch_outputs(data.whole_batch())]
         if not data.sequences:
             return [samples_first(y) for y in Evaluator(batch_outputs, data.samples(), batch_size).joined()]
+        sources = data.sequences_behind(graph, paths)
         if data.length == 1 or state.stored_names(graph):  # column n of a state belongs to sequence n
-            return _in_order(data, batch_outputs(_all_sequences(data)))
+            return _in_order(sources, batch_outputs(_all_sequences(data)))
         samples = data.samples(Batching(by_length=True, most_steps=MAX_STEPS))
         rows, results = zip(*Evaluator(batch_outputs, samples, batch_size).batches(), strict=True)
-        return [_unpadded(data, np.concatenate(rows), batches) for batches in zip(*results, strict=True)]
+        return [_unpadded(x, np.concatenate(rows), batches) for x, *batches in zip(sources, *results, strict=True)]
 
 
 def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
@@ -52,7 +53,7 @@ def advance(graph: Graph, data: Data, device: str, work: float) -> list[Array]:
         paths = {id(layer): path for path, layer in running.walk()}
         for (owner, name), value in state.written(running, ctx).items():
             setattr(graph.find(paths[owner])[1], name, ops.to_numpy(value, copy=True))
-        return _in_order(data, ys)
+        return _in_order(data.sequences_behind(graph, graph.ends), ys)
 
 
 def _all_sequences(data: Data) -> Sequence[Array]:
@@ -60,7 +61,7 @@ def _all_sequences(data: Data) -> Sequence[Array]:
     [sequence, *others] = [column.data for column in data.columns]
     if others or data.length > 1:
         return data.whole_batch()
-    return ops.to_device(sequence.steps.T[:, :, None], copy=True), Steps(ops.to_device(sequence.lengths), False)
+    return ops.to_device(sequence.steps.T[:, :, None], copy=True), Steps((ops.to_device(sequence.lengths),), False)
 
 
 def _layer_outputs(graph: Graph, inputs: dict[str, Sequence[Array]], paths: Sequence[str], ctx: Context) -> list[Array]:
@@ -73,16 +74,15 @@ def _layer_outputs(graph: Graph, inputs: dict[str, Sequence[Array]], paths: Sequ
     return [value.array for value in observer.last_call(layer).y]
 
 
-def _in_order(data: Data, ys: Sequence[Array]) -> list[Array]:
+def _in_order(sources: Sequence[Sequences | None], ys: Sequence[Array]) -> list[Array]:
     """The outputs of a batch that holds all the sequences."""
-    return [_unpadded(data, np.arange(data.length), [ops.to_numpy(y)]) for y in ys]
+    return [_unpadded(x, np.arange(y.shape[-1]), [ops.to_numpy(y)]) for x, y in zip(sources, ys, strict=True)]
 
 
-def _unpadded(data: Data, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
-    """One output of every batch, back in the order of the sequences."""
-    assert data.sequences
-    if batches[0].ndim != 3:
+def _unpadded(x: Sequences | None, rows: np.ndarray, batches: Sequence[np.ndarray]) -> Array:
+    """One output of every batch, back in the order of the sequences. If it has steps, they are those of x."""
+    if x is None or batches[0].ndim != 3:
         return np.concatenate([samples_first(batch) for batch in batches])[rows.argsort()]
     items = [item for batch in batches for item in samples_first(batch)]
     items = [items[place] for place in rows.argsort()]
-    return data.sequences.as_given([item[:T].copy() for item, T in zip(items, data.sequences.lengths, strict=True)])
+    return x.as_given([item[:T].copy() for item, T in zip(items, x.lengths, strict=True)])

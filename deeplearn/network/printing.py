@@ -12,9 +12,8 @@ def table(graph: Graph, extents: dict[str, list[Extent]]) -> str:
     rows = [("", "Name", "Layer", "Output", "Parameters", "Field", "Settings")]
     names = list(graph.layers)
     for index, name in enumerate(names):
-        sources = [
-            graph.sources.get(Port(name, place), Port("?")).layer for place in range(graph.layers[name].input_count)
-        ]
+        ports = [graph.sources.get(Port(name, place), Port("?")) for place in range(graph.layers[name].input_count)]
+        sources = [f"{port.layer}/out{port.place + 1}" if port.place else port.layer for port in ports]
         for path, layer in graph.layers[name].walk(name):
             outputs = extents.get(path, [])
             notes = [layer.summary(), "frozen" if layer.frozen else ""]

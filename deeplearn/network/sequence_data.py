@@ -15,23 +15,22 @@ from deeplearn.layers import Classification, Embedding, LabelOutput, Output, Seq
 from deeplearn.layers.layer import Shape
 from deeplearn.network import over_time
 from deeplearn.network.graph import Graph
+from deeplearn.network.lineage import Reader
+from deeplearn.network.over_time import Use
 from deeplearn.training import Column
+from deeplearn.training.sequence_samples import Batching
+
+Lengths = dict[str, np.ndarray]  # of the sequences, by the name of their input layer
 
 
 def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
-    """Check that the inputs have equal lengths, that no layer reads padding, and that all symbols are known."""
+    """Check that each layer can take the lengths that reach it, and that all symbols are known."""
     given = {name: columns[0].data for name, columns in inputs.items() if isinstance(columns[0].data, Sequences)}
-    for name, sequences in list(given.items())[1:]:
-        _require_same_lengths(next(iter(given.values())), sequences.lengths, f"the input {name!r}")
-    for sequences in given.values():
-        _require_steps(graph, sequences.lengths)
-    needs_padding = any(np.ptp(sequences.lengths) for sequences in given.values())
-    if needs_padding and (use := next(filter(over_time.reads_padding, graph.on_sequences), None)):
-        raise ValueError(
-            f"The sequences differ in length, so they are padded, but the result of {use.title} depends on the "
-            "padding. Make its forward read only the first ctx.lengths[n] steps of sequence n, or give sequences "
-            "of one length."
-        )
+    for reader in graph.lineages.readers:
+        if lengths := {name: given[name].lengths for name in reader.sources if name in given}:
+            _require_steps(reader.use, lengths, has_others=len(given) > 1)
+            _require_pairs(reader, lengths)
+            _require_masking(reader.use, lengths)
     for name, layer, _, source in graph.on_sequences:
         if isinstance(layer, Embedding) and source is not None and source in given:
             entry: Any = graph.layers[source]
@@ -43,24 +42,40 @@ def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
             given[source].require(known, "x", f"whole numbers from 0 to {layer.symbols - 1}", fix)
 
 
+def check_batching(graph: Graph, sequences: dict[str, Sequences], batching: Batching) -> None:
+    """Pieces and trimming cut all of a sample's sequences at the same steps, so those must run side by side."""
+    if batching.length == "longest":
+        return
+    (name, first), *others = sequences.items()
+    differing = [other for other, second in others if (second.lengths != first.lengths).any()]
+    if decoder := graph.lineages.decoder():
+        problem = f"{decoder.title} needs the whole of another sequence"
+    elif differing:
+        problem = f"the inputs {name!r} and {differing[0]!r} differ in their lengths"
+    else:
+        return
+    raise ValueError(f"sequence_length={batching.length!r} cuts all sequences alike, but {problem}. Leave it out.")
+
+
 def step_targets(
-    graph: Graph, layer: Output, shape: Shape, x: Sequences, y: Any, dtype: np.dtype, training: bool
+    graph: Graph, layer: Output, shape: Shape, source: str, x: Sequences, y: Any, dtype: np.dtype, training: bool
 ) -> Column:
-    """A target for every step of x. With `training`, the layer learns its classes."""
+    """A target for every step of x, the data of the input layer `source`. With `training`, the classes are learnt."""
+    where = "x" if len(graph.inputs) == 1 else f"the input {source!r}"
     if not layer.takes_targets:
         return Column(dataclasses.replace(x, steps=np.zeros((len(x.steps), 1), dtype)), dtype)
     items = _one_for_each(x, y)
     if not isinstance(layer, LabelOutput):
         targets = read_sequences("the targets", [_as_array(item) for item in items], shape[0], dtype)
-        _require_same_lengths(x, targets.lengths, "the targets")
+        _require_same_lengths(x, targets.lengths, where)
         return Column(targets, dtype)
 
-    vocabulary = vocabulary_of(graph)
+    vocabulary = getattr(graph.layers[source], "vocabulary", None) or vocabulary_of(graph)
     if vocabulary and any(isinstance(item, str) for item in items):
         items = [np.array(vocabulary.split(item)) for item in items]
         if training and layer.classes is None and layer.needs_classes and shape[0] == len(vocabulary):
             layer.classes = vocabulary.symbols  # also those that these targets lack
-    _require_same_lengths(x, np.array([len(np.atleast_1d(item)) for item in items]), "the targets")
+    _require_same_lengths(x, np.array([len(np.atleast_1d(item)) for item in items]), where)
     labels = _joined([_labels(n, item) for n, item in enumerate(items)])
     if vocabulary and _are_symbol_numbers(labels, layer, shape[0], vocabulary):
         if training and layer.classes is None:
@@ -129,25 +144,49 @@ def _joined(targets: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(targets)
 
 
-def _require_steps(graph: Graph, lengths: np.ndarray) -> None:
-    for use in graph.on_sequences:
-        steps = use.layer.required_steps
-        if steps is not None and (different := lengths != steps).any():
-            n = different.argmax()
-            raise ValueError(
-                f"{use.title} takes sequences of exactly {steps} steps, but sequence {n} of x has {lengths[n]}. Cut or "
-                "pad them all to that length, or use a layer that takes any length, such as L.GlobalAveragePool1d."
-            )
+def _require_steps(use: Use, lengths: Lengths, has_others: bool) -> None:
+    steps, (name, first) = use.layer.required_steps, next(iter(lengths.items()))
+    if steps is not None and (different := first != steps).any():
+        n, x = different.argmax(), repr(name) if has_others else "x"
+        raise ValueError(
+            f"{use.title} takes sequences of exactly {steps} steps, but sequence {n} of {x} has {first[n]}. Cut or "
+            "pad them all to that length, or use a layer that takes any length, such as L.GlobalAveragePool1d."
+        )
 
 
-def _require_same_lengths(x: Sequences, lengths: np.ndarray, what: str) -> None:
+def _require_pairs(reader: Reader, lengths: Lengths) -> None:
+    """A layer that joins two sequences step by step needs them to be equally long."""
+    (name, first), *others = lengths.items()
+    differing = [other for other, second in others if (second != first).any()]
+    if differing and over_time.pairs_steps(reader.use, [lineage.steps in differing for lineage in reader.inputs]):
+        second = lengths[differing[0]]
+        n = (second != first).argmax()
+        fix = "Give them equal lengths, or join them by L.CrossAttention or by a recurrent layer's state_inputs."
+        if not reader.use.layer.is_built_in:
+            fix = "Give them equal lengths, or make its forward read only ctx.input_lengths[i] steps of input i."
+        raise ValueError(
+            f"{reader.use.title} joins its inputs step by step, but sequence {n} has {first[n]} steps in the input "
+            f"{name!r} and {second[n]} in the input {differing[0]!r}. {fix}"
+        )
+
+
+def _require_masking(use: Use, lengths: Lengths) -> None:
+    if not use.layer.is_built_in and any(map(np.ptp, lengths.values())) and over_time.reads_padding(use):
+        raise ValueError(
+            f"The sequences differ in length, so they are padded, but the result of {use.title} depends on the "
+            "padding. Make its forward read only the first ctx.lengths[n] steps of sequence n, or give sequences "
+            "of one length."
+        )
+
+
+def _require_same_lengths(x: Sequences, lengths: np.ndarray, where: str) -> None:
     if len(lengths) != len(x.lengths):
         raise ValueError(
-            f"x holds {len(x.lengths)} sequences, but there are {len(lengths)} in {what}. Give one for each."
+            f"x holds {len(x.lengths)} sequences, but there are {len(lengths)} in the targets. Give one for each."
         )
     if (different := lengths != x.lengths).any():
         n = different.argmax()
         fix = "Give one for every step."
         if (lengths == 1).all():
             fix += " For one answer a sequence, give the last recurrent layer output='last'."
-        raise ValueError(f"Sequence {n} has {x.lengths[n]} steps in x, but {lengths[n]} in {what}. {fix}")
+        raise ValueError(f"Sequence {n} has {x.lengths[n]} steps in {where}, but {lengths[n]} in the targets. {fix}")

@@ -11,6 +11,7 @@ from deeplearn.layers.block import is_network
 from deeplearn.layers.layer import Shape, shape_text
 from deeplearn.network import nesting, over_time
 from deeplearn.network.graph import Graph
+from deeplearn.network.lineage import Lineage, Lineages
 from deeplearn.network.tape import Tape, block_outputs, chain_and_values, packed, unpacked
 
 PROBES = ((0, 1), (1, 0.1), (-1, 0.1), (0, 0.001), (0, 30))  # (mean, spread) of the inputs that try a block's branches
@@ -27,6 +28,7 @@ class Extent(NamedTuple):
     field: tuple[int, ...] | None = (1, 1)  # the rows and columns of the input that one position depends on
     jump: tuple[int, ...] = (1, 1)  # how far apart in the input two neighbouring positions are
     feed: nesting.Feed = nesting.Feed()  # which is followed only while the network is built
+    lineage: Lineage = Lineage()  # and so is this
 
 
 def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, list[Extent]]:
@@ -42,7 +44,7 @@ def build(graph: Graph, rng: np.random.Generator, dtype: np.dtype) -> dict[str, 
     _refuse_repeated_weights(graph)
     for layer, (path, feeds) in builder.inner_inputs.items():
         nesting.normalize_once(path, layer, feeds, graph.inputs)
-    graph.on_sequences = list(builder.on_sequences.values())
+    graph.on_sequences, graph.lineages = list(builder.on_sequences.values()), builder.lineages
     return {path: [Extent(e.shape, e.field, e.jump) for e in extents] for path, extents in builder.extents.items()}
 
 
@@ -50,6 +52,7 @@ class Builder:
     def __init__(self, rng: np.random.Generator, dtype: Any, has_sequences: bool = False) -> None:
         self.rng, self.dtype, self.has_sequences = rng, dtype, has_sequences
         self.on_sequences: dict[tuple[str, int], over_time.Use] = {}
+        self.lineages = Lineages()
         self.extents: dict[str, list[Extent]] = {}
         self.embeddings: dict[str, Embedding] = {}  # those that have been built so far, by their paths
         self.input_layers: set[Input] = set()  # those that have been built so far, the inner ones too
@@ -69,8 +72,11 @@ class Builder:
             raise ShapeError(f"Layer {path!r} ({type(layer).__name__}){given}: {error}") from error
         if self.has_sequences and not isinstance(layer, Block):
             source = inputs[0].feed.direct if inputs else None
-            self._check_time(over_time.Use(path, layer, shapes or [outputs[0].shape], source), outputs)
-        self.extents[path] = outputs
+            use = over_time.Use(path, layer, shapes or [outputs[0].shape], source)
+            self._check_time(use, outputs)
+            lineages = self.lineages.follow(use, [e.lineage for e in inputs], [e.shape for e in outputs])
+            outputs = [extent._replace(lineage=lineage) for extent, lineage in zip(outputs, lineages, strict=True)]
+        self.extents[path], self.lineages.by_path[path] = outputs, [extent.lineage for extent in outputs]
         return outputs
 
     def _through_any(self, path: str, layer: Layer, inputs: Sequence[Extent]) -> list[Extent]:

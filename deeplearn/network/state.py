@@ -84,6 +84,11 @@ def _steps_seen(layer: Layer) -> np.ndarray | int:
 
 def require_stepwise(graph: Graph, call: str) -> None:
     """Refuse a network for which going on from a state would not give what the whole sequence gives."""
+    if decoder := graph.lineages.decoder():
+        raise ValueError(
+            f"{call} goes on from a state, but {decoder.title} needs the whole of another sequence. "
+            "Call predict on that sequence and all the steps so far, and take the last step of its answer."
+        )
     for use in graph.on_sequences:
         if not over_time.runs_in_pieces(use):
             raise ValueError(

@@ -20,6 +20,7 @@ from deeplearn import ops
 from deeplearn.layers import Block, Context, Layer, Output, Value
 from deeplearn.layers.context import Wanted
 from deeplearn.network import fusion, own_code, own_loss
+from deeplearn.network.lineage import passes_on_lengths
 from deeplearn.network.observer import Observer
 from deeplearn.ops import Array
 
@@ -73,7 +74,7 @@ class Tape:
         else:
             y, saved = layer.forward(arrays, self.ctx, **options)
         tracked = wanted.dx or wanted.parameters
-        lengths = self.ctx.lengths if any(len(value.shape) == 3 for value in x) else None
+        lengths = self.ctx.lengths if passes_on_lengths([value.shape[:-1] for value in x]) else None
         outputs = tuple(Value(array, tracked, lengths if array.ndim == 3 else None) for array in unpacked(y))
         if tracked:
             keys = [value.key if value.tracked else None for value in x]

@@ -32,6 +32,7 @@ class Record:
     by_step: dict[str, np.ndarray] = field(default_factory=dict)  # a recurrent layer's gates, states and gradients
     by_head: dict[str, np.ndarray] = field(default_factory=dict)  # an attention layer's queries, weights and so on
     sources: list[Any] = field(default_factory=list)  # of each x: the name of the record that gave it, and its place
+    lengths: np.ndarray | None = None  # of the sequences in y or, if y holds none, of those in x
 
     def __repr__(self) -> str:
         arrays = {"x": self.x, "y": self.y, "dy": self.dy, "dx": self.dx} | {
@@ -52,7 +53,7 @@ class Trace(Mapping[str, Record]):
     loss: float | None = None
     losses: dict[str, float] = field(default_factory=dict)
     gradients: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
-    lengths: np.ndarray | None = None  # of the sequences, which the records hold padded to the longest
+    lengths: np.ndarray | None = None  # of the first input's sequences, which the records hold padded
 
     def __getitem__(self, name: str) -> Record:
         if name not in self.records:
@@ -78,7 +79,7 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
     tape = Tape(Context(training, seed=seed), record=bool(targets), everything=True, observer=observer)
     _, reports = forward(graph, tape, inputs, targets, keep=graph.ends)
     records = _forward_records(observer.observations)
-    lengths = _copied(tape.ctx.lengths)
+    lengths = next((record.lengths for record in records.values() if record.lengths is not None), None)
     if not targets:
         return Trace(records, lengths=lengths)
 
@@ -86,7 +87,7 @@ def trace(graph: Graph, data: Data, training: bool, seed: int) -> Trace:
     for record, seen in zip(records.values(), observer.observations, strict=True):
         record.dy, record.dx, record.gradients = _shown(seen.dy), _shown(seen.dx), _copied(seen.gradients)
         if isinstance(seen.layer, Recurrent) and record.dy is not None:
-            record.by_step = seen.layer.by_step(record.saved, samples_first(record.dy))
+            record.by_step = seen.layer.by_step(record.saved, _shown(unpacked(record.dy)))  # with the batch last again
         if record.by_head and record.dy is not None:
             record.by_head = seen.layer.by_head(record.saved, samples_first(record.dy))  # type: ignore[attr-defined]
     gradients = {
@@ -106,6 +107,7 @@ def _forward_records(observations: Sequence[Observation]) -> dict[str, Record]:
         calls[seen.path] += 1
         name = seen.path if calls[seen.path] == 1 else f"{seen.path}#{calls[seen.path]}"
         record = records[name] = Record(_shown([v.array for v in seen.x]), _shown([v.array for v in seen.y]))
+        record.lengths = next((_copied(v.lengths) for v in (*seen.y, *seen.x) if v.array.ndim == 3), None)
         record.sources = [made_by.get(value.key) for value in seen.x]
         for values in (seen.inner_x, seen.y):
             made_by.update({value.key: (name, place) for place, value in enumerate(values)})

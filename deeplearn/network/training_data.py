@@ -18,6 +18,7 @@ from deeplearn.network.data import Data, x_and_targets
 from deeplearn.network.first_batches import batch_length, first_batches, joined_batches, learn_from
 from deeplearn.network.network import Network
 from deeplearn.network.resuming import data_fingerprint
+from deeplearn.network.sequence_data import check_batching
 from deeplearn.training.sequence_samples import Batching
 
 EPOCHS, BATCH_SIZE = 30, 128  # the defaults
@@ -79,6 +80,7 @@ def _of_arrays(net: Network, x: Any, targets: Any, options: Options, seed: int) 
     data, stream = _with_augmenter(net, net.checked_data(x, targets, training=True), options.augment), None
     same: dict[str, Any] = {"batch_size": batch_size, "shuffle": options.shuffle, "samples": data.length}
     if data.sequences:
+        check_batching(net.graph, data.sequences, batching)
         same |= {"sequence_length": batching.length, "batch_by_length": batching.by_length}
     elif batching.length != "longest":
         raise ValueError("sequence_length is for a network that starts with L.SequenceInput. Leave it out.")

@@ -24,6 +24,7 @@ from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.recurrence import (
     check_weights,
     final_state,
+    initial_gradient,
     initial_state,
     matvec,
     output_gradient,
@@ -73,16 +74,19 @@ def gru(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None = None) -
 )
 def gru_backward(
     gates: Array, qs: Array, hs_before: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None
-) -> tuple[Array, Array, Array]:
-    """Return dz, dq (T, N, D, 3H) and db (D, 3H). dy is the gradient of every step's h, and dh_last of the final h."""
-    dz, dq, _ = through_time(gates, qs, hs_before, R, lengths, dy, dh_last)
-    return dz, dq, dz.sum(axis=(0, 1))
+) -> tuple[Array, ...]:
+    """Return dz, dq (T, N, D, 3H), db (D, 3H) and dh0, the gradient with respect to the initial state.
+
+    dy is the gradient of every step's h, and dh_last that of the final h.
+    """
+    dz, dq, _, dh0 = through_time(gates, qs, hs_before, R, lengths, dy, dh_last)
+    return dz, dq, dz.sum(axis=(0, 1)), dh0
 
 
 def through_time(
     gates: Array, qs: Array, hs_before: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None
 ) -> list[Array]:
-    """Backpropagate through time, and return dz, dq and dh at every step. dy or dh_last may be None, for zeros."""
+    """Backpropagate through time. Return dz, dq and dh at every step, and dh0. A gradient of None stands for zeros."""
     gates, qs, hs_before = reorder(gates, lengths), reorder(qs, lengths), reorder(hs_before, lengths)
     dy = output_gradient(dy, dh_last, qs, lengths)
     dz, dq, dhs = np.zeros_like(gates), np.zeros_like(gates), np.zeros_like(qs)
@@ -100,4 +104,5 @@ def through_time(
         dhs[t] = dh
 
         dh = dh * u + matvec(R.swapaxes(1, 2), dq[t])  # dh' = dh u + R^T dq
-    return [reorder(steps, lengths) for steps in (dz, dq, dhs)]
+    by_step = [reorder(steps, lengths) for steps in (dz, dq, dhs)]
+    return [*by_step, initial_gradient(dh, dh_last, lengths)]

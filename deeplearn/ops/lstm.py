@@ -24,6 +24,7 @@ from deeplearn.ops.dispatch import Array, operation
 from deeplearn.ops.recurrence import (
     check_weights,
     final_state,
+    initial_gradient,
     initial_state,
     matvec,
     output_gradient,
@@ -81,22 +82,41 @@ def lstm(
     c0="N D H",
     dy="T N D H",
     dh_last="N D H",
+    dc_last="N D H",
 )
 def lstm_backward(
-    gates: Array, cs: Array, R: Array, lengths: Array, c0: Array | None, dy: Array | None, dh_last: Array | None
-) -> tuple[Array, Array]:
-    """Return dz (T, N, D, 4H) and db (D, 4H). dy is the gradient of every step's h, and dh_last that of the final h."""
-    dz, _, _ = through_time(gates, cs, R, lengths, c0, dy, dh_last)
-    return dz, dz.sum(axis=(0, 1))
+    gates: Array,
+    cs: Array,
+    R: Array,
+    lengths: Array,
+    c0: Array | None,
+    dy: Array | None,
+    dh_last: Array | None,
+    dc_last: Array | None = None,
+) -> tuple[Array, ...]:
+    """Return dz (T, N, D, 4H), db (D, 4H), and dh0 and dc0, the gradients with respect to the initial states.
+
+    dy is the gradient of every step's h. dh_last and dc_last are those of the final h and c.
+    """
+    dz, _, _, dh0, dc0 = through_time(gates, cs, R, lengths, c0, dy, dh_last, dc_last)
+    return dz, dz.sum(axis=(0, 1)), dh0, dc0
 
 
 def through_time(
-    gates: Array, cs: Array, R: Array, lengths: Array, c0: Array | None, dy: Array | None, dh_last: Array | None
+    gates: Array,
+    cs: Array,
+    R: Array,
+    lengths: Array,
+    c0: Array | None,
+    dy: Array | None,
+    dh_last: Array | None,
+    dc_last: Array | None = None,
 ) -> list[Array]:
-    """Backpropagate through time, and return dz, dh and dc at every step. dy or dh_last may be None, for zeros."""
+    """Backpropagate through time. Return dz, dh and dc at every step, then dh0 and dc0. None stands for zeros."""
     T, _, _, H = cs.shape
     gates, cs = reorder(gates, lengths), reorder(cs, lengths)
     dy = output_gradient(dy, dh_last, cs, lengths)
+    dc_out = output_gradient(None, dc_last, cs, lengths)  # 0 unless another layer reads the final c
     dz, dhs, dcs = np.zeros_like(gates), np.zeros_like(cs), np.zeros_like(cs)
     dh = dc = np.zeros_like(cs[0])
     for t in reversed(range(T)):
@@ -105,7 +125,7 @@ def through_time(
         tanh_c = np.tanh(cs[t])
 
         dh = dh + dy[t]
-        dc = dc + dh * o * (1 - tanh_c**2)
+        dc = dc + dc_out[t] + dh * o * (1 - tanh_c**2)
         da_i = dc * g * i * (1 - i)
         da_f = dc * c_before * f * (1 - f)
         da_g = dc * i * (1 - g**2)
@@ -115,4 +135,5 @@ def through_time(
 
         dh = matvec(R.swapaxes(1, 2), da)  # dh' = R^T da
         dc = dc * f  # dc'
-    return [reorder(steps, lengths) for steps in (dz, dhs, dcs)]
+    by_step = [reorder(steps, lengths) for steps in (dz, dhs, dcs)]
+    return [*by_step, initial_gradient(dh, dh_last, lengths), initial_gradient(dc, dc_last, lengths)]

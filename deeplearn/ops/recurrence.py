@@ -51,6 +51,11 @@ def output_gradient(dy: Array | None, dh_last: Array | None, like: Array, length
     return dy + np.where(is_last[:, :, None, None], dh_last, 0)
 
 
+def initial_gradient(d: Array, d_last: Array | None, lengths: Array) -> Array:
+    """Return d, which has come back through all the steps. A sequence without steps passes d_last straight back."""
+    return d if d_last is None else np.where(lengths[:, None, None] > 0, d, d_last)
+
+
 def matvec(R: Array, h: Array) -> Array:
     """Return the product R h for each sequence and direction. (D, rows, H) and (N, D, H) -> (N, D, rows)."""
     return (R @ h.transpose(1, 2, 0)).transpose(2, 0, 1)

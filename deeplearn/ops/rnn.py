@@ -9,6 +9,7 @@ Backward visits the steps in the opposite order. dh arrives from the next step, 
     dh += dy        da = dh (1 - h^2)        dh' = R^T da        dz = da        db = sum of da
 
 Each step back multiplies the gradient by 1 - h^2 and by R^T, so over many steps it vanishes or explodes.
+The dh' of the first step is dh0, the gradient with respect to the initial state.
 The products that need no loop over time (z, and dW, dR and dx from dz) are left to the layer. For the layout, see
 recurrence.py.
 """
@@ -16,7 +17,15 @@ recurrence.py.
 import numpy as np
 
 from deeplearn.ops.dispatch import Array, operation
-from deeplearn.ops.recurrence import check_weights, final_state, initial_state, matvec, output_gradient, reorder
+from deeplearn.ops.recurrence import (
+    check_weights,
+    final_state,
+    initial_gradient,
+    initial_state,
+    matvec,
+    output_gradient,
+    reorder,
+)
 
 
 @operation(lambda z, R, *_: check_weights("rnn", R, 1), z="T N D H", R="D H H", b="D H", lengths="int32: N", h0="N D H")
@@ -47,14 +56,14 @@ def rnn(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None = None) -
     dy="T N D H",
     dh_last="N D H",
 )
-def rnn_backward(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None) -> tuple[Array, Array]:
-    """Return dz (T, N, D, H) and db (D, H). dy is the gradient of every step's h, and dh_last of the final h."""
-    dz, _ = through_time(hs, R, lengths, dy, dh_last)
-    return dz, dz.sum(axis=(0, 1))
+def rnn_backward(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None) -> tuple[Array, ...]:
+    """Return dz (T, N, D, H), db (D, H) and dh0. dy is the gradient of every step's h, and dh_last of the final h."""
+    dz, _, dh0 = through_time(hs, R, lengths, dy, dh_last)
+    return dz, dz.sum(axis=(0, 1)), dh0
 
 
 def through_time(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None) -> list[Array]:
-    """Backpropagate through time, and return dz and dh at every step. dy or dh_last may be None, for zeros."""
+    """Backpropagate through time. Return dz and dh at every step, and dh0. dy or dh_last may be None, for zeros."""
     hs = reorder(hs, lengths)
     dy = output_gradient(dy, dh_last, hs, lengths)
     dz, dhs = np.zeros_like(hs), np.zeros_like(hs)
@@ -65,4 +74,4 @@ def through_time(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last:
         dz[t], dhs[t] = da, dh
 
         dh = matvec(R.swapaxes(1, 2), da)  # dh' = R^T da
-    return [reorder(steps, lengths) for steps in (dz, dhs)]
+    return [reorder(dz, lengths), reorder(dhs, lengths), initial_gradient(dh, dh_last, lengths)]

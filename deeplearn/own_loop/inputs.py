@@ -13,7 +13,7 @@ from deeplearn.network import statistics
 from deeplearn.network.data import Data, by_name
 from deeplearn.network.graph import Graph
 from deeplearn.training import Column
-from deeplearn.training.sequence_samples import rounded_up
+from deeplearn.training.sequence_samples import padded_length
 
 MAX_RECENT_BYTES = 2**26
 
@@ -22,32 +22,30 @@ class Batch(NamedTuple):
     """Checked inputs, with the samples first. Sequences are padded to (N, T, F)."""
 
     arrays: dict[str, np.ndarray]  # by the input layer's name
-    sequences: Sequences | None  # the first input that holds sequences
+    sequences: dict[str, Sequences]  # the inputs that hold sequences
+    behind_outputs: list[Sequences | None]  # for each of the network's outputs, the input whose lengths it has
 
     @classmethod
-    def of(cls, data: Data) -> "Batch":
-        return cls({name: _as_array(column.data) for name, (column,) in data.inputs.items()}, data.sequences)
+    def of(cls, graph: Graph, data: Data) -> "Batch":
+        sequences = data.sequences
+        arrays = {name: _as_array(column.data, len(sequences)) for name, (column,) in data.inputs.items()}
+        return cls(arrays, sequences, data.sequences_behind(graph, graph.ends))
 
     @property
     def size(self) -> int:
         return len(next(iter(self.arrays.values())))
 
-    def unpadded(self, array: np.ndarray) -> Any:
-        """Return a result in the form that the sequences came in. Any other result stays as it is."""
-        if self.sequences is None or array.ndim != 3 or self.sequences.form == "array":
-            return array
-        return self.sequences.as_given([item[:T] for item, T in zip(array, self.sequences.lengths, strict=True)])
-
-    def read_dy(self, name: str, dy: Any, shape: tuple[int, ...]) -> np.ndarray:
-        """Check a gradient that a user gives for an output of this padded shape, and pad it alike."""
-        if self.sequences is not None and len(shape) == 3 and not (hasattr(dy, "shape") and dy.shape == shape):
+    def read_dy(self, name: str, dy: Any, place: int, shape: tuple[int, ...]) -> np.ndarray:
+        """Check a gradient that a user gives for the output at this place, and pad it to that output's shape."""
+        x = self.behind_outputs[place]
+        if x is not None and not (hasattr(dy, "shape") and dy.shape == shape):
             steps = read_sequences(name, dy, shape[2], np.float64)
-            if not np.array_equal(steps.lengths, self.sequences.lengths):
+            if not np.array_equal(steps.lengths, x.lengths):
                 raise ValueError(
-                    f"{name} must hold one sequence for each of y, with the lengths {self.sequences.lengths.tolist()}, "
+                    f"{name} must hold one sequence for each of y, with the lengths {x.lengths.tolist()}, "
                     f"but its lengths are {steps.lengths.tolist()}."
                 )
-            return _as_array(steps)
+            return _as_array(steps, len(self.sequences))
         array = checks.numeric_array(name, dy)
         if array.shape != shape and (*array.shape, 1) != shape:
             raise ValueError(
@@ -58,9 +56,16 @@ class Batch(NamedTuple):
                 f"{name} must be finite, but it holds NaN or infinity. The weights are unchanged. Look for a logarithm "
                 "of 0 or a division by 0 in your loss. If y itself is huge or NaN, start again with a lower learn_rate."
             )
-        if self.sequences is not None and len(shape) == 3:
-            array = array * _real_steps(self.sequences, shape[1])[:, :, None]
+        if x is not None:
+            array = array * _real_steps(x, shape[1])[:, :, None]
         return array.reshape(shape)
+
+
+def unpadded(array: np.ndarray, x: Sequences | None) -> Any:
+    """Return a result that has the steps of x in the form that x came in. Any other result stays as it is."""
+    if x is None or x.form == "array":
+        return array
+    return x.as_given([item[:T] for item, T in zip(array, x.lengths, strict=True)])
 
 
 def _likely_fix(given: tuple[int, ...], shape: tuple[int, ...]) -> str:
@@ -73,13 +78,13 @@ def _likely_fix(given: tuple[int, ...], shape: tuple[int, ...]) -> str:
     return "It holds the derivative of the loss with respect to each number in y."
 
 
-def _as_array(data: Any) -> np.ndarray:
+def _as_array(data: Any, sequence_inputs: int) -> np.ndarray:
     if not isinstance(data, Sequences):
         return data if isinstance(data, np.ndarray) else data[np.arange(data.shape[0])]
     longest = int(data.lengths.max())
     if data.lengths.min() == longest:
         return data.steps.reshape(len(data.lengths), longest, -1)
-    T = int(rounded_up(longest, 4))  # so that there are few different shapes of batch
+    T = padded_length(longest, sequence_inputs)  # so that there are few different shapes of batch
     padded = np.zeros((len(data.lengths), T, data.steps.shape[1]), data.steps.dtype)
     padded[_real_steps(data, T)] = data.steps
     return padded
@@ -137,11 +142,13 @@ class RecentSamples:
     """The inputs of the latest training batches, on which batch normalisation's statistics are measured."""
 
     def __init__(self, batches: list[dict[str, Any]]) -> None:
-        self.batches = collections.deque(batches)  # each holds the "arrays", and the "lengths" of any sequences
+        self.batches = collections.deque(
+            batches
+        )  # each holds the "arrays", and the "lengths" of any sequences, by name
         self.count, self.nbytes = sum(map(_count, batches)), sum(map(_nbytes, batches))
 
     def add(self, batch: Batch) -> None:
-        lengths = None if batch.sequences is None else batch.sequences.lengths
+        lengths = {name: sequences.lengths for name, sequences in batch.sequences.items()}
         self.batches.append({"arrays": batch.arrays, "lengths": lengths})
         self.count, self.nbytes = self.count + batch.size, self.nbytes + _nbytes(self.batches[-1])
         while len(self.batches) > 1 and (self.count > statistics.MAX_SAMPLES or self.nbytes > MAX_RECENT_BYTES):
@@ -153,7 +160,7 @@ class RecentSamples:
         for name, layer in graph.inputs.items():
             parts = [batch["arrays"][name] for batch in self.batches]
             if len(layer.shape) == 2:
-                lengths = np.concatenate([batch["lengths"] for batch in self.batches])
+                lengths = np.concatenate([batch["lengths"][name] for batch in self.batches])
                 items = [item for part in parts for item in part]
                 steps = [item[:T] for item, T in zip(items, lengths, strict=True)]
                 inputs[name] = [Column(Sequences.joining(steps, dtype), dtype)]

@@ -17,7 +17,7 @@ from deeplearn.network.tape import packed
 from deeplearn.network.working_copy import WorkingCopy
 from deeplearn.own_loop import stored
 from deeplearn.own_loop.gradients import GradientBuffer, Gradients
-from deeplearn.own_loop.inputs import Batch, BatchReader, RecentSamples, shaped_like
+from deeplearn.own_loop.inputs import Batch, BatchReader, RecentSamples, shaped_like, unpadded
 from deeplearn.own_loop.open_layers import OpenLayer
 from deeplearn.own_loop.passes import Pass
 from deeplearn.training import chosen_seed
@@ -115,7 +115,7 @@ class Learner:
             self._unstored = passing.latest.tape.ctx
         saved = Saved(self, self._version, passing, x, batch)
         self._users[passing] = weakref.ref(saved)
-        return packed([batch.unpadded(y) for y in ys]), saved
+        return packed(list(map(unpadded, ys, batch.behind_outputs))), saved
 
     @checks.suggests_options
     def backward(self, saved: Saved, dy: Any, *, dx: bool = True, gradients: bool = True) -> tuple[Any, Gradients]:
@@ -135,8 +135,11 @@ class Learner:
             saved.is_remembered = True
         if not dx:
             return None, found
-        xs = by_name("x", saved.x, list(batch.arrays)).values()
-        dxs = [None if each is None else shaped_like(batch.unpadded(each), x) for each, x in zip(dxs, xs, strict=True)]
+        xs = by_name("x", saved.x, list(batch.arrays))
+        dxs = [
+            None if each is None else shaped_like(unpadded(each, batch.sequences.get(name)), x)
+            for each, (name, x) in zip(dxs, xs.items(), strict=True)
+        ]
         return packed(dxs), found
 
     def update(self, gradients: Any) -> None:
@@ -264,10 +267,10 @@ class Learner:
 
     def _read(self, x: Any, training: bool) -> Batch:
         if not (training and self._reader.has_yet_to_measure):
-            return Batch.of(self._reader.read(x, training))
+            return Batch.of(self._working.graph, self._reader.read(x, training))
         closed = [layer for layer in self._reader.layers.values() if id(layer) not in self._open_layers]
         self._open(closed)  # because these are about to change their own arrays
-        batch = Batch.of(self._reader.read(x, training))
+        batch = Batch.of(self._working.graph, self._reader.read(x, training))
         with self._on_device():
             for layer in closed:
                 del self._open_layers[id(layer)]
@@ -363,10 +366,10 @@ class Learner:
 def _read_dy(saved: Saved, dy: Any) -> list[np.ndarray | None]:
     shapes = [y.shape for y in saved.passing.latest.ys]
     if len(shapes) == 1:
-        return [saved.batch.read_dy("dy", dy, shapes[0])]
+        return [saved.batch.read_dy("dy", dy, 0, shapes[0])]
     if not (isinstance(dy, tuple | list) and len(dy) == len(shapes)):
         raise ValueError(f"The network has {len(shapes)} outputs, so dy must be a tuple of {len(shapes)}, as y is.")
     return [
-        None if part is None else saved.batch.read_dy(f"dy[{place}]", part, shape)
+        None if part is None else saved.batch.read_dy(f"dy[{place}]", part, place, shape)
         for place, (part, shape) in enumerate(zip(dy, shapes, strict=True))
     ]

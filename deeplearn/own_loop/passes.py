@@ -50,8 +50,8 @@ class Pass:
         dtype = self.working.net.dtype
         for name, array in batch.arrays.items():
             self._receive(("x", name), array, np.uint8 if array.dtype == np.uint8 else dtype)
-        if batch.sequences is not None:
-            self._receive("lengths", batch.sequences.lengths, np.int32)
+        for name, sequences in batch.sequences.items():
+            self._receive(("lengths", name), sequences.lengths, np.int32)
         self.passes_before.fill(passes_before)  # which gives each pass random numbers of its own
         self.latest = self.replay.call(self._forward, self) if self.replay else self._forward()
         return [ops.to_numpy(y, copy=True) for y in self.latest.ys]
@@ -76,7 +76,7 @@ class Pass:
         for name, layer in graph.inputs.items():
             x = self.places["x", name]  # (N, ..., C)
             batch = ops.take(np.moveaxis(x, -1, 1), self.rows, self.working.net.dtype)  # (C, ..., N)
-            inputs[name] = [batch, self.places["lengths"]] if len(layer.shape) == 2 else [batch]
+            inputs[name] = [batch, self.places["lengths", name]] if len(layer.shape) == 2 else [batch]
         tick = Tick(Progress(self.seed, epochs=1), self.passes_before) if self.training else None
         tape = Tape(Context(self.training, tick=tick), record=True, track_inputs=True)
         values, _ = forward(graph, tape, inputs, keep=graph.ends)  # type: ignore[arg-type]

@@ -33,10 +33,13 @@ def checked(run: dict[str, Any], net: Network) -> dict[str, Any]:
             kept, w = run["solver"][f"{path}/{name}"][part], getattr(layer, name)
             if (kept.shape, kept.dtype) != (w.shape, w.dtype):
                 raise ValueError(f"the optimiser's state for {path}/{name} does not suit that parameter")
+    for batch in run["recent"]:
+        if not isinstance(batch["lengths"], dict):  # an older file has one array for all the inputs, or None
+            batch["lengths"] = dict.fromkeys(net.graph.inputs, batch["lengths"])
     for name, layer in net.graph.inputs.items():
         checks.number("The largest value", run["first_largest"][name])
         for batch in run["recent"]:
-            _check_samples(batch["arrays"][name], batch["lengths"], layer.shape)
+            _check_samples(batch["arrays"][name], batch["lengths"].get(name), layer.shape)
     return run | {"options": run["options"] | {"schedule": schedule}}
 
 

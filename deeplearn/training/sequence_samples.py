@@ -3,6 +3,9 @@
 Sequences of about the same length share a batch (bucketing), so little work goes into padding. But if the length says
 something about the target, such batches would train badly, and random ones are used. A batch's length is rounded up, so
 there are few different shapes of batch. Padding is masked, so it changes no sequence's result.
+
+A sample may hold sequences of different lengths, such as a sentence and its translation. Each is padded on its own, and
+the longer one decides the sample's bucket.
 """
 
 import dataclasses
@@ -47,7 +50,7 @@ class Batching(NamedTuple):
 class Steps(NamedTuple):
     """The last item of a batch of sequences."""
 
-    lengths: Array  # int32 (N,)
+    lengths: tuple[Array, ...]  # int32 (N,) for each column of sequences
     continues: bool  # whether these pieces follow on from the first N of the batch before
 
 
@@ -61,13 +64,35 @@ def rounded_up(lengths: Any, bits: int) -> Any:
     return -(-lengths // unit) * unit
 
 
+def padded_length(longest: int, inputs: int) -> int:
+    """Round up a batch's length. Several `inputs` can combine into more shapes of batch, so they are rounded more.
+
+    >>> padded_length(17, inputs=1), padded_length(17, inputs=2)
+    (18, 20)
+    """
+    return int(rounded_up(int(longest), 4 if inputs == 1 else 3))
+
+
+def _distinct(arrays: Sequence[np.ndarray]) -> tuple[list[np.ndarray], list[int]]:
+    """Return the arrays without repeats, and the place of each of the given ones among those."""
+    firsts = [next(i for i, other in enumerate(arrays) if np.array_equal(array, other)) for array in arrays]
+    kept = sorted(set(firsts))
+    return [arrays[i] for i in kept], [kept.index(i) for i in firsts]
+
+
 class SequenceSamples(Samples):
-    """Columns of which some hold `Sequences`, all with the same lengths. A sample is a piece, or the whole."""
+    """Columns of which some hold `Sequences`. A sample is a piece, or the whole.
+
+    Only sequences that have the same lengths in all the columns can be cut into pieces, or trimmed to the shortest.
+    """
 
     def __init__(self, columns: Sequence[Column], batching: Batching) -> None:
         self.batching, self.is_sequence = batching, [isinstance(column.data, Sequences) for column in columns]
         sequences = [column.data for column in itertools.compress(columns, self.is_sequence)]
-        self.lengths, self.columns = sequences[0].lengths, columns
+        self.all_lengths, self.places = _distinct([data.lengths for data in sequences])  # targets repeat an input's
+        assert batching.length == "longest" or len(self.all_lengths) == 1
+        self.lengths, self.columns = np.max(self.all_lengths, axis=0), columns
+        self.extremes = [(int(lengths.min()), int(lengths.max())) for lengths in self.all_lengths]
         self.longest = int(self.lengths.max())
         self.piece = min(self.longest, int(batching.length)) if batching.in_pieces else self.longest
         self.piece_counts = -(-self.lengths // self.piece)
@@ -82,7 +107,10 @@ class SequenceSamples(Samples):
 
         super().__init__(*map(by_piece, columns))
         self.steps = [ops.to_device(data.steps) for data in sequences]
-        self.piece_lengths = ops.to_device(np.minimum(self.lengths[owners] - offsets, self.piece).astype(np.int32))
+        self.piece_lengths = [
+            ops.to_device(np.minimum(lengths[owners] - offsets, self.piece).astype(np.int32))
+            for lengths in self.all_lengths
+        ]
 
     def plan(self, batch_size: int, rng: np.random.Generator, shuffle: bool) -> tuple[np.ndarray, list[Run]]:
         order, _ = super().plan(batch_size, rng, shuffle)
@@ -94,7 +122,7 @@ class SequenceSamples(Samples):
             trimmed = np.empty_like(self.lengths)
             for group in groups:
                 trimmed[group] = self.lengths[group].min()
-            self.piece_lengths[...] = ops.to_device(trimmed)
+            self.piece_lengths[0][...] = ops.to_device(trimmed)
         batches = [batch for group in groups for batch in self._batches(group)]
         alike = itertools.groupby(batches, key=lambda batch: (len(batch[0]), batch[1]))
         return np.concatenate([pieces for pieces, _ in batches]), [Run(len(list(run)), *key) for key, run in alike]
@@ -149,27 +177,29 @@ class SequenceSamples(Samples):
         size = batch_sizes(min(left, 2 * room), room)[0]
         return min(size, room) if self.batching.in_pieces else size  # the state between pieces has that much room
 
-    def _batches(self, group: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, bool]]]:
-        """Yield each batch of a group: its pieces, and (their padded length, whether they continue earlier ones)."""
+    def _batches(self, group: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[tuple[int, ...], bool]]]:
+        """Yield each batch of a group: its pieces, and (their padded lengths, whether they continue earlier ones)."""
         if not self.batching.in_pieces:
-            lengths = self.lengths[group]
-            yield group, (self._padded(lengths.min() if self.batching.length == "shortest" else lengths.max()), False)
+            choose = np.min if self.batching.length == "shortest" else np.max
+            Ts = [self._padded(choose(lengths[group]), place) for place, lengths in enumerate(self.all_lengths)]
+            yield group, (tuple(Ts), False)
             return
         group = group[np.argsort(-self.lengths[group], kind="stable")]  # so those that go on are always the first
         for k in range(self.piece_counts[group[0]]):
             T = self._padded(self.lengths[group[0]] - k * self.piece)
-            yield self.first_pieces[group[self.piece_counts[group] > k]] + k, (T, k > 0)
+            yield self.first_pieces[group[self.piece_counts[group] > k]] + k, ((T,), k > 0)
 
-    def _padded(self, length: int) -> int:
-        if self.lengths.min() == self.longest:  # sequences of one length are never padded
+    def _padded(self, length: int, place: int = 0) -> int:
+        shortest, longest = self.extremes[place]
+        if shortest == longest:  # sequences of one length are never padded
             return min(int(length), self.piece)
-        rounded = int(rounded_up(int(length), 4))
-        return rounded if self.batching.rounds_all else min(rounded, self.piece)
+        rounded = padded_length(length, len(self.all_lengths))
+        return rounded if self.batching.rounds_all else min(rounded, longest, self.piece)
 
     def take(self, rows: ops.Rows, shape: Any) -> Sequence[Array]:
-        (T, continues), lengths = shape, ops.take(self.piece_lengths, rows, np.int32)
+        (Ts, continues), lengths = shape, [ops.take(each, rows, np.int32) for each in self.piece_lengths]
         batch = list(super().take(rows, shape))
-        for place, steps in zip(np.flatnonzero(self.is_sequence), self.steps, strict=True):
-            padded = ops.take_steps(steps, batch[place], lengths, T, steps.dtype)  # (F, T, N)
-            batch[place] = padded[0] if steps.dtype == np.int32 else padded  # labels are (T, N)
-        return (*batch, Steps(lengths, continues))
+        for column, steps, place in zip(np.flatnonzero(self.is_sequence), self.steps, self.places, strict=True):
+            padded = ops.take_steps(steps, batch[column], lengths[place], Ts[place], steps.dtype)  # (F, T, N)
+            batch[column] = padded[0] if steps.dtype == np.int32 else padded  # labels are (T, N)
+        return (*batch, Steps(tuple(lengths[place] for place in self.places), continues))

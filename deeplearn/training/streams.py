@@ -77,7 +77,8 @@ class StreamStepper(Stepper):
         arrays: list[Any] = [self._in_buffer(place, array) for place, array in enumerate(_arrays(batch))]
         shapes = tuple((array.shape, array.dtype) for array in arrays)
         if isinstance(batch[-1], Steps):
-            arrays[-1] = batch[-1]._replace(lengths=arrays[-1])
+            columns = len(batch) - 1
+            arrays[columns:] = [batch[-1]._replace(lengths=tuple(arrays[columns:]))]
         for _ in self.replay.steps(1, shapes):
             self.tick = Tick(self.progress, self.clock[STEPS:POSITION])
             yield tuple(arrays)
@@ -96,4 +97,4 @@ class StreamStepper(Stepper):
 
 
 def _arrays(batch: Sequence[Any]) -> list[Array]:
-    return [item.lengths if isinstance(item, Steps) else item for item in batch]
+    return [*batch[:-1], *batch[-1].lengths] if isinstance(batch[-1], Steps) else list(batch)

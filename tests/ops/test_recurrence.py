@@ -36,7 +36,8 @@ def arrays(rng, size, blocks, dtype=np.float64, layout="C", present=(True,) * 4)
 def test_fast_lstm_equals_plain(device, rng, size, dtype, layout, present):
     z, R, b, lengths, h0, c0, dy, dh_last = arrays(rng, size, 4, dtype, layout, present)
     _, _, gates, cs, _, _ = assert_agrees(device, dtype, ops.lstm, z, R, b, lengths, h0, c0)
-    assert_agrees(device, dtype, ops.lstm_backward, gates, cs, R, lengths, c0, dy, dh_last)
+    dc_last = arrays(rng, size, 4, dtype, layout, present[::-1])[-1]
+    assert_agrees(device, dtype, ops.lstm_backward, gates, cs, R, lengths, c0, dy, dh_last, dc_last)
 
 
 @given(generators, sizes, dtypes, layouts, some)
@@ -57,17 +58,18 @@ def test_fast_rnn_equals_plain(device, rng, size, dtype, layout, present):
 def test_the_rnn_s_gradients_match_finite_differences(rng, size):
     z, R, b, lengths, h0, _, dy, dh_last = arrays(rng, size, 1)
 
-    def outputs(z, R, b):
+    def outputs(z, R, b, h0=h0):
         hs, _, h_last = ops.rnn(z, R, b, lengths, h0)
         return np.concatenate([hs, h_last[None]])
 
     with ops.using("numpy"):
         hs, hs_before, _ = ops.rnn(z, R, b, lengths, h0)
-        dz, db = ops.rnn_backward(hs, R, lengths, dy, dh_last)
+        dz, db, dh0 = ops.rnn_backward(hs, R, lengths, dy, dh_last)
         both = np.concatenate([dy, dh_last[None]])
         assert_gradient(dz, lambda z: outputs(z, R, b), z, both, rng)
         assert_gradient(db, lambda b: outputs(z, R, b), b, both, rng)
         assert_gradient(np.einsum("tndj,tndk->djk", dz, hs_before), lambda R: outputs(z, R, b), R, both, rng)
+        assert_gradient(dh0, lambda h0: outputs(z, R, b, h0), h0, both, rng)
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
@@ -75,21 +77,25 @@ def test_the_rnn_s_gradients_match_finite_differences(rng, size):
 def test_gradients_match_finite_differences(cell, rng, size):
     z, R, b, lengths, h0, c0, dy, dh_last = arrays(rng, size, 4 if cell == "lstm" else 3)
 
-    def forward(z, R, b):
+    dc_last = rng.normal(size=c0.shape)
+
+    def forward(z, R, b, h0=h0, c0=c0):
         return ops.lstm(z, R, b, lengths, h0, c0) if cell == "lstm" else ops.gru(z, R, b, lengths, h0)
 
     def outputs(*args):
         results = forward(*args)
-        return np.concatenate([results[0], results[4][None]])
+        return np.concatenate([results[0], results[4:]])
 
     with ops.using("numpy"):
         _, hs_before, gates, kept, *_ = forward(z, R, b)
         if cell == "lstm":
-            dz, db = ops.lstm_backward(gates, kept, R, lengths, c0, dy, dh_last)
-            dq = dz
+            dz, db, dh0, dc0 = ops.lstm_backward(gates, kept, R, lengths, c0, dy, dh_last, dc_last)
+            dq, both = dz, np.concatenate([dy, [dh_last, dc_last]])
+            assert_gradient(dc0, lambda c0: outputs(z, R, b, h0, c0), c0, both, rng)
         else:
-            dz, dq, db = ops.gru_backward(gates, kept, hs_before, R, lengths, dy, dh_last)
-        both = np.concatenate([dy, dh_last[None]])
+            dz, dq, db, dh0 = ops.gru_backward(gates, kept, hs_before, R, lengths, dy, dh_last)
+            both = np.concatenate([dy, dh_last[None]])
+        assert_gradient(dh0, lambda h0: outputs(z, R, b, h0), h0, both, rng)
         assert_gradient(dz, lambda z: outputs(z, R, b), z, both, rng)
         assert_gradient(db, lambda b: outputs(z, R, b), b, both, rng)
         assert_gradient(np.einsum("tndj,tndk->djk", dq, hs_before), lambda R: outputs(z, R, b), R, both, rng)

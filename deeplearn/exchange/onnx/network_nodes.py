@@ -10,6 +10,7 @@ from deeplearn.layers.exporting import Tensor
 from deeplearn.layers.layer import Shape
 from deeplearn.network import Network
 from deeplearn.network.graph import Port
+from deeplearn.network.lineage import passes_on_lengths
 from deeplearn.network.shapes import output_shapes
 from deeplearn.network.tape import block_outputs, chain_and_values, packed, unpacked
 
@@ -66,4 +67,6 @@ def _layer_nodes(nodes: Nodes, layer: L.Layer, x: Sequence[Any]) -> tuple[Symbol
     tensors = [symbol.tensor for symbol in x]
     names = unpacked(layer.to_onnx(nodes, packed(tensors)))  # type: ignore[attr-defined]
     shapes = output_shapes(layer, [tensor.sample for tensor in tensors])
-    return tuple(Symbol(Tensor(name, shape, tensors[0].lengths)) for name, shape in zip(names, shapes, strict=True))
+    lengths = next((tensor for tensor in tensors if len(tensor.sample) == 2), tensors[0]).lengths
+    lengths = lengths if passes_on_lengths([tensor.sample for tensor in tensors]) else None
+    return tuple(Symbol(Tensor(name, shape, lengths)) for name, shape in zip(names, shapes, strict=True))

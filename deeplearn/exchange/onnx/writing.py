@@ -45,10 +45,19 @@ def write_model(source: Network | Pipeline, path: str | os.PathLike) -> None:
 def _network(nodes: Nodes, net: Network) -> None:
     net.ready()
     nodes.reserve(*net.graph.inputs, *net.graph.ends)
-    inputs = {name: _network_input(nodes, name, layer) for name, layer in net.graph.inputs.items()}
+    sequences = [name for name, layer in net.graph.inputs.items() if isinstance(layer, L.SequenceInput)]
+    suffixes = {name: f"_{name}" if place else "" for place, name in enumerate(sequences)}
+    inputs = {
+        name: _network_input(nodes, name, layer, suffixes.get(name, "")) for name, layer in net.graph.inputs.items()
+    }
+    time_axes = {inputs[name].lengths: f"T{suffix}" for name, suffix in suffixes.items()}
     for name, y in network_nodes(nodes, net, inputs).items():
         if len(y.sample) == 2:
-            nodes.output(name, nodes.add("Transpose", nodes.masked(y), perm=(0, 2, 1)), ["N", "T", y.sample[0]])
+            nodes.output(
+                name,
+                nodes.add("Transpose", nodes.masked(y), perm=(0, 2, 1)),
+                ["N", time_axes.get(y.lengths, y.sample[1]), y.sample[0]],
+            )
         else:
             nodes.output(name, y, ["N", *y.sample])
         _note_loss(nodes, name, net.graph.losses.get(name), y.sample[0])
@@ -65,7 +74,7 @@ def _note_loss(nodes: Nodes, name: str, layer: L.Output | None, outputs: int) ->
         nodes.notes[f"{name}.classes"] = classes
 
 
-def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Tensor:
+def _network_input(nodes: Nodes, name: str, layer: L.Input, suffix: str) -> Tensor:
     nodes.title = name
     nodes.notes[f"{name}.credit"] = layer.credit or None
     nodes.notes[f"{name}.largest"], nodes.notes[f"{name}.input_kind"] = layer.input_scale
@@ -76,22 +85,25 @@ def _network_input(nodes: Nodes, name: str, layer: L.Input) -> Tensor:
             f"{name!r}: its values lie close together, far from zero. Subtract their mean, and train again."
         )
     if isinstance(layer, L.SequenceInput):
-        return _sequence_input(nodes, name, layer)
+        return _sequence_input(nodes, name, layer, suffix)
     if isinstance(layer, L.ImageInput):
         nodes.notes[f"{name}.preparation"] = layer.preparation and layer.preparation.description()
     return Tensor(nodes.input(name, ["N", *layer.shape]), layer.shape)
 
 
-def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput) -> Tensor:
-    """Declare two inputs: the padded steps (N, T, F), or for text the symbols (N, T); and the true lengths."""
+def _sequence_input(nodes: Nodes, name: str, layer: L.SequenceInput, suffix: str) -> Tensor:
+    """Declare two inputs: the padded steps (N, T, F), or for text the symbols (N, T); and the true lengths.
+
+    Each sequence input has its own T and lengths. After the first, their names end in the `suffix`.
+    """
     if layer.vocabulary is None:
-        x = nodes.add("Transpose", nodes.input(name, ["N", "T", layer.shape[0]]), perm=(0, 2, 1))
+        x = nodes.add("Transpose", nodes.input(name, ["N", f"T{suffix}", layer.shape[0]]), perm=(0, 2, 1))
     else:
         nodes.notes[f"{name}.vocabulary"] = layer.vocabulary.description()
-        x = nodes.add("Unsqueeze", nodes.input(name, ["N", "T"], TensorProto.INT64), [1])  # (N, 1, T)
+        x = nodes.add("Unsqueeze", nodes.input(name, ["N", f"T{suffix}"], TensorProto.INT64), [1])  # (N, 1, T)
         x = nodes.add("Equal", x, np.arange(layer.shape[0])[:, None]) if layer.one_hot else x
         x = nodes.cast(x, np.float32)
-    return Tensor(x, layer.shape, nodes.input(nodes.new_name("lengths"), ["N"], TensorProto.INT32))
+    return Tensor(x, layer.shape, nodes.input(nodes.new_name(f"lengths{suffix}"), ["N"], TensorProto.INT32))
 
 
 def _pipeline(nodes: Nodes, pipeline: Pipeline) -> None:

@@ -101,12 +101,12 @@ def gru_backward(
     lengths: np.ndarray,
     dy: np.ndarray | None,
     dh_last: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     p, dtype = Plan.of(gates, R), gates.dtype
-    dz, dqs, db = empty(gates.shape, dtype), empty(gates.shape, dtype), empty(gates.shape[1:], dtype)
+    dz, dqs, db, dh0 = (empty(shape, dtype) for shape in (gates.shape, gates.shape, gates.shape[1:], qs.shape[1:]))
     inputs = gates, qs, hs_before, panels(R), lengths, optional(dy, dtype), optional(dh_last, dtype)
-    _backward(*inputs, dz, dqs, db, *(p.workspace(blocks, dtype) for blocks in (1, 1, 3)), p, **p.launch())
-    return dz, dqs, sum_over_sequences(db)
+    _backward(*inputs, dz, dqs, db, dh0, *(p.workspace(blocks, dtype) for blocks in (1, 1, 3)), p, **p.launch())
+    return dz, dqs, sum_over_sequences(db), dh0
 
 
 @kernel
@@ -123,6 +123,7 @@ def _backward(
     dz: Pointer,
     dqs: Pointer,
     db: Pointer,
+    dh0: Pointer,
     through_space: Pointer,
     past_space: Pointer,
     dq_space: Pointer,
@@ -163,3 +164,8 @@ def _backward(
                     add_at(db, 3 * state + k, da, mask)
             copy_row(dqs, 3 * step, dq, 3 * row * H, 3 * H)
         product(dq, real, 3 * H, R, d, H, through, t, p)
+
+    for k in range(0, count * H, COLUMNS * lanes(dz)):
+        mask = first(count * H - k, dz)
+        add_at(past, k, load(through, k, mask), mask)
+    scatter_states(dh0, past, sequences, count, d, p)

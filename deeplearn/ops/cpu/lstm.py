@@ -115,12 +115,14 @@ def lstm_backward(
     c0: np.ndarray | None,
     dy: np.ndarray | None,
     dh_last: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray]:
+    dc_last: np.ndarray | None,
+) -> tuple[np.ndarray, ...]:
     p, dtype = Plan.of(gates, R), gates.dtype
     dz, db = empty(gates.shape, dtype), empty(gates.shape[1:], dtype)
-    inputs = gates, cs, panels(R), lengths, *(optional(array, dtype) for array in (c0, dy, dh_last))
-    _backward(*inputs, dz, db, *(p.workspace(blocks, dtype) for blocks in (1, 1, 4)), p, **p.launch())
-    return dz, sum_over_sequences(db)
+    dh0, dc0 = empty(cs.shape[1:], dtype), empty(cs.shape[1:], dtype)
+    inputs = gates, cs, panels(R), lengths, *(optional(array, dtype) for array in (c0, dy, dh_last, dc_last))
+    _backward(*inputs, dz, db, dh0, dc0, *(p.workspace(blocks, dtype) for blocks in (1, 1, 4)), p, **p.launch())
+    return dz, sum_over_sequences(db), dh0, dc0
 
 
 @kernel
@@ -134,8 +136,11 @@ def _backward(
     c0: Pointer,
     dy: Pointer,
     dh_last: Pointer,
+    dc_last: Pointer,
     dz: Pointer,
     db: Pointer,
+    dh0: Pointer,
+    dc0: Pointer,
     dh_space: Pointer,
     dc_space: Pointer,
     da_space: Pointer,
@@ -145,7 +150,7 @@ def _backward(
     count = longest_first(part, p, lengths, sequences)
     dh_now, dc_now, da = own_rows(dh_space, part, p, 1), own_rows(dc_space, part, p, 1), own_rows(da_space, part, p, 4)
     gather_states(dh_now, dh_last, sequences, count, d, p)
-    clear_row(dc_now, 0, count * H)
+    gather_states(dc_now, dc_last, sequences, count, d, p)
     clear_sums(db, sequences, count, d, p)
 
     for visit in range(p.T):
@@ -179,3 +184,6 @@ def _backward(
                 store(dz, 4 * step + k, value, mask)
                 add_at(db, 4 * state + k, value, mask)
         product(da, real, 4 * H, R, d, H, dh_now, t, p)
+
+    scatter_states(dh0, dh_now, sequences, count, d, p)
+    scatter_states(dc0, dc_now, sequences, count, d, p)

@@ -81,12 +81,12 @@ def _forward(
 
 def rnn_backward(
     hs: np.ndarray, R: np.ndarray, lengths: np.ndarray, dy: np.ndarray | None, dh_last: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     p, dtype = Plan.of(hs, R), hs.dtype
-    dz, db = empty(hs.shape, dtype), empty(hs.shape[1:], dtype)
+    dz, db, dh0 = empty(hs.shape, dtype), empty(hs.shape[1:], dtype), empty(hs.shape[1:], dtype)
     inputs = hs, panels(R), lengths, optional(dy, dtype), optional(dh_last, dtype)
-    _backward(*inputs, dz, db, p.workspace(1, dtype), p.workspace(1, dtype), p, **p.launch())
-    return dz, sum_over_sequences(db)
+    _backward(*inputs, dz, db, dh0, p.workspace(1, dtype), p.workspace(1, dtype), p, **p.launch())
+    return dz, sum_over_sequences(db), dh0
 
 
 @kernel
@@ -100,6 +100,7 @@ def _backward(
     dh_last: Pointer,
     dz: Pointer,
     db: Pointer,
+    dh0: Pointer,
     dh_space: Pointer,
     da_space: Pointer,
     p: Plan,
@@ -128,3 +129,5 @@ def _backward(
                 store(da_now, row * H + j, da, mask)
                 add_at(db, state + j, da, mask)
         product(da_now, real, H, R, d, H, dh_now, t, p)
+
+    scatter_states(dh0, dh_now, sequences, count, d, p)

@@ -34,7 +34,7 @@ gru(const T* z, const T* R_transposed, const T* b, const int* lengths, const T* 
 // db is (N, D, 3H): each sequence's own sum.
 KERNEL __launch_bounds__(THREADS)
 gru_backward(const T* gates, const T* qs, const T* hs_before, const T* R, const int* lengths, const T* dy,
-             const T* dh_last, T* dz, T* dqs, T* db, int steps, int N, int D) {
+             const T* dh_last, T* dz, T* dqs, T* db, T* dh0, int steps, int N, int D) {
     __shared__ Product<true>::Shared shared;
     wait_for_turn();
     const Sequence sequence(lengths, steps, N, D);
@@ -63,6 +63,11 @@ gru_backward(const T* gates, const T* qs, const T* hs_before, const T* R, const 
         write_gates(dz + row * 3 * H, da);
         write_gates(dqs + row * 3 * H, dq);
     }
+    if (sequence.length) {
+        product.apply(shared);
+        dh += shared.result[0][j] + shared.result[1][j] + shared.result[2][j];
+    }
+    if (threadIdx.x < H) dh0[blockIdx.x * H + j] = dh;
     if (threadIdx.x < H) write_gates(db + blockIdx.x * 3 * H, sums);
     sequence.clear_padding(dz, 3 * H);
     sequence.clear_padding(dqs, 3 * H);

@@ -14,7 +14,7 @@ def gru(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None) -> tuple
 @unless_too_wide(ops.gru_backward)
 def gru_backward(
     gates: Array, qs: Array, hs_before: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None
-) -> tuple[Array, Array, Array]:
-    shapes = gates.shape, gates.shape, gates.shape[1:]
-    dz, dq, db = through_time("gru_backward", R, (gates, qs, hs_before, R, lengths, dy, dh_last), shapes)
-    return dz, dq, sum_over_sequences(db)
+) -> tuple[Array, ...]:
+    shapes = gates.shape, gates.shape, gates.shape[1:], qs.shape[1:]
+    dz, dq, db, dh0 = through_time("gru_backward", R, (gates, qs, hs_before, R, lengths, dy, dh_last), shapes)
+    return dz, dq, sum_over_sequences(db), dh0

@@ -35,13 +35,13 @@ lstm(const T* z, const T* R_transposed, const T* b, const int* lengths, const T*
 // db is (N, D, 4H): each sequence's own sum.
 KERNEL __launch_bounds__(THREADS)
 lstm_backward(const T* gates, const T* cs, const T* R, const int* lengths, const T* c0, const T* dy, const T* dh_last,
-              T* dz, T* db, int steps, int N, int D) {
+              const T* dc_last, T* dz, T* db, T* dh0, T* dc0, int steps, int N, int D) {
     __shared__ Product<true>::Shared shared;
     wait_for_turn();
     const Sequence sequence(lengths, steps, N, D);
     const Product<true> product(R, sequence.d);
     const int j = min(int(threadIdx.x), H - 1);
-    T dh = sequence.own(dh_last), dc = 0;
+    T dh = sequence.own(dh_last), dc = sequence.own(dc_last);
     Gates sums = {};
     for (int k = sequence.length - 1; k >= 0; k--) {
         const int row = sequence.visit(k);
@@ -65,6 +65,11 @@ lstm_backward(const T* gates, const T* cs, const T* R, const int* lengths, const
         }
         write_gates(dz + row * 4 * H, da);
     }
+    if (sequence.length) {
+        product.apply(shared);
+        dh = shared.result[0][j] + shared.result[1][j] + shared.result[2][j] + shared.result[3][j];
+    }
+    if (threadIdx.x < H) dh0[blockIdx.x * H + j] = dh, dc0[blockIdx.x * H + j] = dc;
     if (threadIdx.x < H) write_gates(db + blockIdx.x * 4 * H, sums);
     sequence.clear_padding(dz, 4 * H);
 }

@@ -14,7 +14,15 @@ def lstm(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None, c0: Arr
 
 @unless_too_wide(ops.lstm_backward)
 def lstm_backward(
-    gates: Array, cs: Array, R: Array, lengths: Array, c0: Array | None, dy: Array | None, dh_last: Array | None
-) -> tuple[Array, Array]:
-    dz, db = through_time("lstm_backward", R, (gates, cs, R, lengths, c0, dy, dh_last), (gates.shape, gates.shape[1:]))
-    return dz, sum_over_sequences(db)
+    gates: Array,
+    cs: Array,
+    R: Array,
+    lengths: Array,
+    c0: Array | None,
+    dy: Array | None,
+    dh_last: Array | None,
+    dc_last: Array | None,
+) -> tuple[Array, ...]:
+    shapes = gates.shape, gates.shape[1:], cs.shape[1:], cs.shape[1:]
+    dz, db, dh0, dc0 = through_time("lstm_backward", R, (gates, cs, R, lengths, c0, dy, dh_last, dc_last), shapes)
+    return dz, sum_over_sequences(db), dh0, dc0

@@ -27,8 +27,8 @@ rnn(const T* z, const T* R_transposed, const T* b, const int* lengths, const T* 
 
 // db is (N, D, H): each sequence's own sum.
 KERNEL __launch_bounds__(THREADS)
-rnn_backward(const T* hs, const T* R, const int* lengths, const T* dy, const T* dh_last, T* dz, T* db, int steps, int N,
-             int D) {
+rnn_backward(const T* hs, const T* R, const int* lengths, const T* dy, const T* dh_last, T* dz, T* db, T* dh0,
+             int steps, int N, int D) {
     __shared__ Product<true>::Shared shared;
     wait_for_turn();
     const Sequence sequence(lengths, steps, N, D);
@@ -48,6 +48,10 @@ rnn_backward(const T* hs, const T* R, const int* lengths, const T* dy, const T* 
         dz[row * H + j] = da;
         sum += da;
     }
-    if (threadIdx.x < H) db[blockIdx.x * H + j] = sum;
+    if (sequence.length) {
+        product.apply(shared);
+        dh = shared.result[0][j];
+    }
+    if (threadIdx.x < H) db[blockIdx.x * H + j] = sum, dh0[blockIdx.x * H + j] = dh;
     sequence.clear_padding(dz, H);
 }

@@ -11,6 +11,7 @@ def rnn(z: Array, R: Array, b: Array, lengths: Array, h0: Array | None) -> tuple
 
 
 @unless_too_wide(ops.rnn_backward)
-def rnn_backward(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None) -> tuple[Array, Array]:
-    dz, db = through_time("rnn_backward", R, (hs, R, lengths, dy, dh_last), (hs.shape, hs.shape[1:]))
-    return dz, sum_over_sequences(db)
+def rnn_backward(hs: Array, R: Array, lengths: Array, dy: Array | None, dh_last: Array | None) -> tuple[Array, ...]:
+    shapes = hs.shape, hs.shape[1:], hs.shape[1:]
+    dz, db, dh0 = through_time("rnn_backward", R, (hs, R, lengths, dy, dh_last), shapes)
+    return dz, sum_over_sequences(db), dh0
