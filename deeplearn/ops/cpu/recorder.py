@@ -8,8 +8,9 @@ run's program gives exactly the second run's results.
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,9 +39,8 @@ class PythonCall(NamedTuple):
 class Recording:
     """The launches and the Python calls of one run of a step."""
 
-    def __init__(self, pool: memory.Pool, watch: Watch) -> None:
-        self.pool, self.watch = pool, watch
-        self.surroundings = contextvars.copy_context()  # in which nothing is recorded
+    def __init__(self, pool: memory.Pool) -> None:
+        self.pool = pool
         self.launches: list[Launch] = []
         self.calls: list[PythonCall] = []
         self.outside: list[np.ndarray] = []  # the arrays that the step did not make. They must outlive the program.
@@ -51,12 +51,12 @@ class Recording:
         self.outside += [array for array in arrays if array.size and not self.pool.owns(array)]
         self.changed |= {id(array): array for array in changes if not self.pool.owns(array)}
 
-    def call(self, function: Function, inputs: Sequence[np.ndarray | None]) -> Answer:
-        """Make a Python call, and keep its answer in arrays that stay in place."""
+    def call(self, watch: Watch, outside: contextvars.Context, function: Function, inputs: Sequence[Any]) -> Answer:
+        """Make a Python call `outside` the recording, and keep its answer in arrays that stay in place."""
         if self.changed:  # such a step could not start again after a deviation
-            self.watch.reason = self.watch.reason or "the step changes an array before it calls your code"
-        with self.watch.paused():
-            given = self.surroundings.run(python_calls.on_copies, function, inputs)
+            watch.reason = watch.reason or "the step changes an array before it calls your code"
+        with watch.paused():
+            given = outside.run(python_calls.on_copies, function, inputs)
         places = [None if array is None else memory.empty(array.shape, array.dtype) for array in given.arrays]
         call = PythonCall(len(self.launches), function, inputs, Answer(places, given.facts, given.private))
         call.fill(given.arrays)
@@ -119,12 +119,13 @@ class Recorder:
         earlier = self.latest
         if earlier and self.keeps_results:  # the rehearsal must not overwrite this run's results
             self.pool = memory.Pool(replayed=True)
-        latest = Recording(self.pool, watch)
+        latest = Recording(self.pool)
+        caller = functools.partial(latest.call, watch, contextvars.copy_context())
         start = earlier.state() if earlier else []
         rehearsed = earlier.rehearse(start) if earlier and not earlier.calls else []
         token = current_recording.set(latest)
         try:
-            with memory.reusing(self.pool), python_calls.calling_with(latest.call):
+            with memory.reusing(self.pool), python_calls.calling_with(caller):
                 yield
         finally:
             current_recording.reset(token)
