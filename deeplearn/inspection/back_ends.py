@@ -71,10 +71,12 @@ def convolution(
 
 
 def wide_layers(draw: Draw) -> Iterator[Any]:
-    """Shapes for which a back end may have a method of their own: many channels, and one small map."""
+    """Shapes for which a back end may have a method of their own: many channels, one small map, many or few samples."""
     window = Window((3, 3), padding=(1, 1, 1, 1))
     yield from convolution(draw, (32, 8, 7, 32), (3, 3, 32, 32), window)
     yield from convolution(draw, (41, 3, 3, 1), (3, 3, 41, 70), window)
+    for sizes in (33, 70, 531), (131, 141, 11), (509, 523, 1):
+        yield from dense(draw, *sizes)
 
 
 def dense(draw: Draw, inputs: int = 70, outputs: int = 11, samples: int = 21) -> Iterator[Any]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from deeplearn.ops.cpu.copying import assign
-from deeplearn.ops.cpu.kernel import Grid, Pointer, aligned, block_of, kernel, optional, share
+from deeplearn.ops.cpu.kernel import Grid, Pointer, aligned, block, block_of, kernel, optional, share
 from deeplearn.ops.cpu.native import given
 from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total
@@ -57,6 +57,25 @@ def _row_sums(part: int, parts: int, x: Pointer, scale: float, y: Pointer, rows:
         for i in range(0, columns, COLUMNS * lanes(x)):
             running += load(x, row * columns + i, first(columns - i, x))
         y[row] = scale * total(running)
+
+
+def sum_of_rows(x: np.ndarray, scale: float = 1) -> np.ndarray:
+    """scale * x.sum(axis=0), as for the sums that the parts of another kernel have left."""
+    y = empty(x.shape[1:], x.dtype)
+    _sum_of_rows(x, float(scale), y, len(x), y.size, work=x.size / 4)
+    return y
+
+
+@kernel
+def _sum_of_rows(part: int, parts: int, x: Pointer, scale: float, y: Pointer, rows: int, columns: int) -> None:
+    _, _, left, right = block(part, parts, parts, 1, columns, 64)
+    for i in range(left, right, COLUMNS * lanes(x)):
+        mask = first(right - i, x)
+        added = full(0, x, mask)
+        for row in range(rows):
+            prefetch_ahead(x, row * columns + i)
+            added += load(x, row * columns + i, mask)
+        store(y, i, scale * added, mask)
 
 
 def copy(x: np.ndarray) -> np.ndarray:

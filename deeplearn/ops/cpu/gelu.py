@@ -13,12 +13,13 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from deeplearn.ops.cpu.activation import sigmoid
 from deeplearn.ops.cpu.kernel import Grid, Pointer, block_of, kernel, optional
-from deeplearn.ops.cpu.native import given, inner
-from deeplearn.ops.cpu.streaming import prefetch_ahead
+from deeplearn.ops.cpu.native import given, inner, shifted
+from deeplearn.ops.cpu.streaming import prefetch_range
 from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, store, where
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.gelu import FLAT, A, B
 
+AHEAD = 512  # numbers
 KNEE = 4.0
 ZERO_BELOW = -9.0  # where p is less than 1e-18. Cutting it off keeps slow subnormal numbers out of the next layer.
 
@@ -42,7 +43,7 @@ def gelu(x: np.ndarray, exact: bool) -> np.ndarray:
 
 def gelu_backward(x: np.ndarray, dy: np.ndarray | None, exact: bool) -> np.ndarray:
     out, tail = empty(x.shape, x.dtype), optional(_tail_coefficients(x.dtype) if exact else None, x.dtype)
-    _gelu(x, optional(dy, x.dtype), out, tail, len(tail), Grid.of(out, x.size / 2), work=x.size / 2)
+    _gelu(x, optional(dy, x.dtype), out, tail, len(tail), Grid.of(out, x.size), work=x.size)
     return out
 
 
@@ -68,14 +69,16 @@ def _tanh_form(x: Any) -> tuple[Any, Any]:
 def _gelu(part: int, parts: int, x: Pointer, dy: Pointer, out: Pointer, tail: Pointer, terms: int, grid: Grid) -> None:
     """Write y to `out`, or dx if dy is given."""
     top, bottom, left, right = block_of(part, parts, grid)
+    width = COLUMNS * lanes(x)
+    ahead = grid.columns if right - left <= 2 * AHEAD else AHEAD  # the end of a short row borders on another part
     for row in range(top, bottom):
         stop = row * grid.columns + right
-        for i in range(row * grid.columns + left, stop, COLUMNS * lanes(x)):
+        for i in range(row * grid.columns + left, stop, width):
             mask = first(stop - i, x)
-            if grid.large:
-                prefetch_ahead(x, i)
-                prefetch_ahead(dy if given(dy) else x, i)
-                prefetch_ahead(out, i)
+            prefetch_range(shifted(x, i + ahead), width)
+            prefetch_range(shifted(out, i + ahead), width)
+            if given(dy):
+                prefetch_range(shifted(dy, i + ahead), width)
             v = load(x, i, mask)
             clipped = where(v > FLAT, FLAT, v)
             clipped = where(clipped < ZERO_BELOW, ZERO_BELOW, clipped)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn.ops.cpu.arithmetic import sum_of_rows
 from deeplearn.ops.cpu.kernel import Pointer, Workspace, block, kernel, part_count
 from deeplearn.ops.cpu.native import inner, shifted
 from deeplearn.ops.cpu.streaming import prefetch_range
@@ -74,9 +75,8 @@ def layer_norm_backward(
     parts = part_count(x.size, min(math.ceil(x.size / F / width), MAX_PARTIAL_SUMS))
     sums, room = empty((parts, 2, F), x.dtype), Workspace.of(2 * F * width, x.dtype)
     _backward(x, dy, scale, float(epsilon), dx, sums, room, F, x.size // F, work=x.size, parts=parts)
-    if parts > 1:
-        _add_to_first(sums, parts, 2 * F, work=0)
-    return dx, sums[0, 0], sums[0, 1]
+    dscale, doffset = sum_of_rows(sums) if parts > 1 else sums[0]
+    return dx, dscale, doffset
 
 
 @kernel
@@ -121,13 +121,3 @@ def _backward(
             prefetch_range(shifted(dx, (f + AHEAD) * columns + n), width)
             xhat, dxhat = load(centred, f * width, whole) * inverse_std, load(dxhats, f * width, whole)
             store(dx, f * columns + n, (dxhat - mean_dxhat - xhat * mean_dxhat_xhat) * inverse_std, mask)
-
-
-@kernel
-def _add_to_first(part: int, parts: int, sums: Pointer, rows: int, columns: int) -> None:
-    for j in range(0, columns, COLUMNS * lanes(sums)):
-        mask = first(columns - j, sums)
-        added = load(sums, j, mask)
-        for i in range(1, rows):
-            added += load(sums, i * columns + j, mask)
-        store(sums, j, added, mask)

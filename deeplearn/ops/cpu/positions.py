@@ -7,6 +7,8 @@ from deeplearn.ops.cpu.native import given
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total
 from deeplearn.ops.dispatch.memory import empty
 
+FEW = 2  # so few sequences go one number at a time
+
 
 def add_positions(x: np.ndarray, table: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
     y, work = empty(x.shape, x.dtype), x.size / 4 + 4 * x[..., 0].size
@@ -22,7 +24,7 @@ def _add_positions(
     for e in range(top, bottom):
         for t in range(T):
             at = (e * T + t) * N
-            if given(earlier) or N == 1:
+            if given(earlier) or N <= FEW:
                 for n in range(N):
                     p = t + (earlier[n] if given(earlier) else 0)
                     y[at + n] = x[at + n] + table[e * P + p] if 0 <= p < P else x[at + n]
@@ -43,9 +45,15 @@ def _backward(part: int, parts: int, dy: Pointer, dtable: Pointer, E: int, T: in
     top, bottom = share(part, parts, E)
     for e in range(top, bottom):
         for t in range(min(T, P)):
-            added = full(0, dy, first(0, dy))
-            for n in range(0, N, COLUMNS * lanes(dy)):
-                added += load(dy, (e * T + t) * N + n, first(N - n, dy))
-            dtable[e * P + t] = total(added)
+            at = (e * T + t) * N
+            if N <= FEW:
+                dtable[e * P + t] = dy[at]
+                for n in range(1, N):
+                    dtable[e * P + t] += dy[at + n]
+            else:
+                added = full(0, dy, first(0, dy))
+                for n in range(0, N, COLUMNS * lanes(dy)):
+                    added += load(dy, at + n, first(N - n, dy))
+                dtable[e * P + t] = total(added)
         for p in range(T, P):
             dtable[e * P + p] = 0

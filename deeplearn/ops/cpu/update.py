@@ -1,17 +1,21 @@
 """The update rules, in one pass over each parameter."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from deeplearn.ops.cpu.arithmetic import combine
-from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional
+from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_count
+from deeplearn.ops.cpu.native import given
+from deeplearn.ops.cpu.streaming import prefetch_ahead
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, sqrt, store, total, where
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.update import RULES, Rule, Slot
 
 SGD, SGDM, RMSPROP, ADAM, ADAMW = range(len(RULES))
+MAX_PARTIAL_SUMS = 8
 
 
 def update(slots: Sequence[Slot], rule: Rule, rate: np.ndarray, steps: np.ndarray | None) -> None:
@@ -55,6 +59,11 @@ def _update(
             eps *= root  # which makes m' / (sqrt(s') + eps) the same expression as adam's
     for i in range(start, stop, COLUMNS * lanes(w)):
         mask = first(stop - i, w)
+        if kind >= ADAM and size >= 4096:
+            prefetch_ahead(w, i)
+            prefetch_ahead(dw, i)
+            prefetch_ahead(m, i)
+            prefetch_ahead(s, i)
         weight = load(w, i, mask)
         g = load(dw, i, mask) + l2 * weight
         change = a * g
@@ -75,36 +84,62 @@ def _update(
 
 
 def clipped(like: np.ndarray, slots: Sequence[Slot], method: str, threshold: float) -> list[np.ndarray]:
-    gradients = [combine(slot.dw, 1, slot.w if slot.l2 else None, slot.l2) for slot in slots]
-    squares = empty((len(slots),), np.float64)
-    if method != "absolute-value":
-        for i, g in enumerate(gradients):
-            _sum_of_squares(g, g.size, squares[i:], work=g.size / 8, parts=1)
-    for i, g in enumerate(gradients):
-        counted = {"l2norm": squares[i : i + 1], "global-l2norm": squares, "absolute-value": squares[:0]}[method]
-        _clip(g, g.size, counted, len(counted), float(threshold), work=g.size / 8)
-    return gradients
+    """One pass over the gradients finds their norms, and a second one writes the results."""
+    gradients = [combine(slot.dw, 1, slot.w, slot.l2) if slot.l2 else np.asarray(slot.dw) for slot in slots]
+    factors = empty((0 if method == "absolute-value" else len(slots),), np.float64)
+    if len(factors):
+        parts = [part_count(g.size / 4, MAX_PARTIAL_SUMS) for g in gradients]
+        starts = [0, *itertools.accumulate(parts)]
+        squares = empty((starts[-1],), np.float64)
+        for g, count, start in zip(gradients, parts, starts, strict=False):
+            _sum_of_squares(g, g.size, squares[start:], work=g.size / 4, parts=count)
+        _factors(squares, starts, len(slots), method == "global-l2norm", float(threshold), factors, work=0)
+    results = [empty(g.shape, g.dtype) for g in gradients]
+    for i, (g, result) in enumerate(zip(gradients, results, strict=True)):
+        _clip(g, result, g.size, factors[i:], float(threshold), work=g.size / 4)
+    return results
 
 
 @kernel
 def _sum_of_squares(part: int, parts: int, g: Pointer, size: int, result: Pointer) -> None:
+    _, _, start, stop = block(part, parts, parts, 1, size, 64)
     squares = full(0, g, first(0, g))
-    for i in range(0, size, COLUMNS * lanes(g)):
-        value = load(g, i, first(size - i, g))
+    for i in range(start, stop, COLUMNS * lanes(g)):
+        prefetch_ahead(g, i)
+        value = load(g, i, first(stop - i, g))
         squares += value * value
-    result[0] = total(squares)
+    result[part] = total(squares)
 
 
 @kernel
-def _clip(part: int, parts: int, g: Pointer, size: int, squares: Pointer, count: int, threshold: float) -> None:
-    """Scale g by the length that `squares` add up to or, with none of them, clip each number."""
+def _factors(
+    part: int,
+    parts: int,
+    squares: Pointer,
+    starts: Pointer,
+    count: int,
+    together: int,
+    threshold: float,
+    factors: Pointer,
+) -> None:
+    """The parts of gradient i have left their sums in squares[starts[i]:starts[i + 1]]."""
     square = 0.0
-    for k in range(count):
-        square += squares[k]
-    factor = 1.0 if math.sqrt(square) <= threshold else threshold / math.sqrt(square)
-    limit = math.inf if count else threshold
+    for i in range(count):
+        if i == 0 or not together:
+            square = 0.0
+            for k in range(starts[i], starts[count if together else i + 1]):
+                square += squares[k]
+        factors[i] = 1.0 if math.sqrt(square) <= threshold else threshold / math.sqrt(square)
+
+
+@kernel
+def _clip(part: int, parts: int, g: Pointer, result: Pointer, size: int, factors: Pointer, threshold: float) -> None:
+    """Scale g by the first of the factors or, with none of them, clip each number."""
+    factor, limit = (factors[0], math.inf) if given(factors) else (1.0, threshold)
     _, _, start, stop = block(part, parts, parts, 1, size, 64)
     for i in range(start, stop, COLUMNS * lanes(g)):
         mask = first(stop - i, g)
+        prefetch_ahead(g, i)
+        prefetch_ahead(result, i)
         value = factor * load(g, i, mask)
-        store(g, i, where(value > limit, limit, where(value < -limit, -limit, value)), mask)
+        store(result, i, where(value > limit, limit, where(value < -limit, -limit, value)), mask)

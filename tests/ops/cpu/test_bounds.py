@@ -100,6 +100,9 @@ def sizes(case, rng):
         case "pooling":
             found, plane = window(1) if rng.random() < 0.7 else (ops.Window((2, 2), (2, 2)), (n(9, 2), n(9, 2)))
             return (n(9), *plane, n(70)), found
+        case "dense" if rng.random() < 0.5:  # large enough for the kernels of few samples, or of many
+            least, samples = [(512, 1), (128, 8 + n(70)), (31, 511 + n() * n(9))][rng.integers(3)]
+            return least + n(), least + n(), samples
         case "dense":
             return n() * n(9), n(), n() * n(5)
         case "activations":

@@ -34,6 +34,7 @@ def trained(_=None):
     tokens = images[:96, :, :20].copy()  # (E, T, N)
     attended = ops.attention(tokens, tokens, tokens, 4, None, True)
     arrays = (
+        *ops.dense_backward_weights(tokens.reshape(96, -1), attended.reshape(96, -1)),
         *ops.attention_backward(tokens, tokens, tokens, attended, 4, None, True),
         *ops.layer_norm_backward(tokens, ops.gelu(attended), x[0, 0, :96], 1e-5),
         reader[1].input_weights,
