@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data.columns import column_names, matched_columns
-from deeplearn.data.labels import comparable
+from deeplearn.data.labels import comparable, label_array
 
 SUM_TOLERANCE = 2e-3  # enough for probabilities that were kept in float16
 
@@ -25,10 +24,12 @@ def probability_rows(targets: Any, K: int, classes: np.ndarray | None = None) ->
     >>> probability_rows([[0.25, 0.75]], 2)
     array([[0.25, 0.75]])
     """
-    if classes is not None and (names := column_names(targets)):
-        class_names = comparable(classes, np.array(names))[0].tolist()
-        targets = matched_columns(targets, class_names) if set(names) == set(class_names) else targets
     rows = checks.numeric_array("targets", targets)
+    if classes is not None and (names := list(getattr(targets, "columns", ()))):
+        wanted, given = (labels.tolist() for labels in comparable(classes, label_array(names)))
+        is_numbered_by_default = type(targets.columns).__name__ == "RangeIndex"
+        if sorted(given) == sorted(wanted) and not is_numbered_by_default:
+            rows = np.asarray(rows)[:, [given.index(name) for name in wanted]]
     least, _ = checks.finite_range("targets", rows)
     if rows.shape[1] != K:
         raise ValueError(

@@ -93,12 +93,12 @@ class Classification(LabelOutput):
         return layer.gives_probabilities
 
     def adapt(self, targets: Any, shape: Shape) -> None:
-        """Soft targets do not name their classes, so those are numbered from 0."""
+        """The classes of soft targets are the names of their columns, or else are numbered from 0."""
         if self.classes is not None:
             return
         if are_rows(targets):
             probability_rows(targets, shape[0])
-            self.classes = np.arange(shape[0])
+            self.classes = list(getattr(targets, "columns", ())) or np.arange(shape[0])
             return
         classes = np.unique(label_array(targets))
         if len(classes) != shape[0]:

@@ -56,6 +56,8 @@ class LabelOutput(Output):
         labels = label_array(targets)
         classes = self.classes_before_training(labels, shape[0]) if self.classes is None else self.classes
         fix = f"Train on every class, or end it with a new {type(self).__name__}(classes=...)."
+        if labels.dtype.kind == "f" and (labels % 1).any():
+            fix = "Labels cannot be blended or averaged. Make them one-hot rows first, and blend those."
         classes, labels = comparable(classes, labels)
         return Column(places_among(classes, labels, "the network's classes", fix), np.int32)
 

@@ -139,7 +139,8 @@ class GivenBatches(BatchSource):
             batches = itertools.chain([batches], (self._call() for _ in itertools.count()))
         if not isinstance(batches, Iterable) or hasattr(batches, "__array__"):
             raise TypeError(
-                "The function must return one batch (x, targets) or an iterable of batches, but it returned "
+                f"The function must return one batch (x, {'targets' if self.takes_targets else None}) or an iterable "
+                "of batches, but it returned "
                 f"{batches!r:.60}."
             )
         self.length, self.read_in_pass = _length_of(batches), 0

@@ -47,7 +47,10 @@ class Data(NamedTuple):
         if y is None and graph.supervised:
             x = as_folder(x) if len(graph.inputs) == 1 else None
             if x is None or x.labels is None:
-                raise ValueError("There are no labels or targets for x. Give them after it, as (x, labels).")
+                raise ValueError(
+                    "There are no labels or targets for x. Give them after it, as in dl.train(net, x, labels), "
+                    "or as the pair validation=(x, labels)."
+                )
             y = x.labels
         data, given = cls.of(graph, dtype, x, training), _targets_by_name(graph, y)
         targets = {

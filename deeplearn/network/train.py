@@ -90,7 +90,8 @@ def train(
     (2.0, 1.0)
     """
     if not isinstance(net, Network):
-        raise TypeError(f"dl.train takes a dl.Network, but it got a {type(net).__name__}. Use dl.Network(layers).")
+        fix = "learner.network()" if hasattr(type(net), "network") else "dl.Network(layers)"
+        raise TypeError(f"dl.train takes a dl.Network, but it got a {type(net).__name__}. Use {fix}.")
     optimizer = Solver.of(
         solver,
         learn_rate=learn_rate,

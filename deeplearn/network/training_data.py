@@ -1,5 +1,6 @@
 """dl.train's options about its data and the length of its run: checking them, and making a stream where one is due."""
 
+import copy
 import inspect
 from typing import Any, NamedTuple
 
@@ -94,6 +95,7 @@ def _of_arrays(net: Network, x: Any, targets: Any, options: Options, seed: int) 
 
 def _of_batches(net: Network, given: Any, options: Options, seed: int) -> TrainingData:
     _require_whole_sequences(options.batching, "batches from a function or an iterable")
+    given = copy.copy(given) if hasattr(given, "all_samples") else given  # which leaves the user's `epoch` as it is
     source = GivenBatches(given, seed, options.steps, options.steps_per_epoch, bool(net.graph.supervised))
     is_one_epoch = source.has_one_pass and source.in_passes
     epochs = options.epochs or (1 if is_one_epoch else EPOCHS)

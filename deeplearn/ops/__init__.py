@@ -55,6 +55,7 @@ from deeplearn.ops.dispatch.operations import may_be_skipped, with_stand_in
 from deeplearn.ops.dispatch.originals import is_original
 from deeplearn.ops.dispatch.python_calls import Answer, call_python
 from deeplearn.ops.dispatch.replay import Replay
+from deeplearn.ops.dispatch.signals import holding_interrupts
 from deeplearn.ops.dispatch.watching import not_replayable
 from deeplearn.ops.elementwise_loss import absolute_error, binary_cross_entropy, binary_cross_entropy_from_logits
 from deeplearn.ops.embedding import embed, embed_backward

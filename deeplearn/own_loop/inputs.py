@@ -1,11 +1,13 @@
 """Reading the batches that a learner is given, and giving results back in the same form."""
 
 import collections
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deeplearn import checks
+from deeplearn.data.columns import matched_columns, named
 from deeplearn.data.scale import Scale, as_floats
 from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.layers import Input
@@ -94,10 +96,17 @@ def _real_steps(sequences: Sequences, T: int) -> np.ndarray:
     return np.arange(T) < sequences.lengths[:, None]  # (N, T)
 
 
-def shaped_like(dx: Any, x: Any) -> Any:
-    """Give dx the shape of x, which may lack an axis of length 1, so that x + dx means what it should."""
-    if isinstance(dx, list) and isinstance(x, list | tuple):
-        return list(map(shaped_like, dx, x))
+def _shaped_like(dx: Any, x: Any, names: Sequence[str] | None) -> Any:
+    """Give dx the shape of x and the order of its named columns, so that x + dx means what it should."""
+    if isinstance(x, list | tuple) and len(x) == len(dx) and (names or isinstance(dx, list)):
+        items = [_shaped_like(part, item, names) for part, item in zip(dx, x, strict=True)]
+        return items if isinstance(dx, list) else np.array(items)
+    given = names and list(x.index if hasattr(x, "iloc") and x.ndim == 1 else getattr(x, "columns", ()))
+    if given and all(isinstance(name, str) for name in given):
+        places = np.asarray(matched_columns(named(np.arange(len(given)), given), names))
+        reordered = np.zeros((*dx.shape[:-1], len(given)), dx.dtype)  # a column that is not read has no gradient
+        reordered[..., places] = dx
+        dx = reordered
     if isinstance(dx, np.ndarray) and np.size(x) == dx.size and not isinstance(x, str):
         return dx.reshape(np.shape(x))
     return dx
@@ -113,10 +122,39 @@ class BatchReader:
     def __init__(self, graph: Graph, dtype: np.dtype) -> None:
         self.graph, self.dtype, self.layers = graph, dtype, graph.inputs
         self.first_largest = {name: layer.largest or 0 for name, layer in self.layers.items()}
+        self.unsettled = [layer for layer in self.layers.values() if layer.has_yet_to_measure]
+        self.measured_on = 0  # the size of the batch from which those layers have their statistics
 
-    @property
-    def has_yet_to_measure(self) -> bool:
-        return any(layer.has_yet_to_measure for layer in self.layers.values())
+    def read_and_measure(self, x: Any) -> Data:
+        """A first call is often just a look at the shapes, so a larger batch is measured in its place."""
+        data = self.read(x, training=True)
+        if 0 < self.measured_on < data.length:
+            for layer in self.unsettled:
+                layer.mean, layer.std = np.zeros_like(layer.mean), np.ones_like(layer.std)
+                layer.largest = layer.origin = None
+            data = self.read(x, training=True)
+        self.measured_on = max(self.measured_on, data.length)
+        return data
+
+    def settle(self) -> None:
+        """Learning begins, so the statistics stay as they are from now on."""
+        if self.measured_on == 1 and (rows := [layer for layer in self.unsettled if len(layer.shape) == 1]):
+            raise ValueError(
+                f"{rows[0].name!r} needs statistics for its {rows[0].normalization!r}, but has seen only one sample. "
+                "Give the learner all the inputs to measure them on: dl.Learner(net, inputs=x)."
+            )
+        if self.measured_on:
+            self.unsettled = []
+
+    def in_form_of(self, x: Any, dxs: Sequence[np.ndarray | None], batch: Batch) -> list[Any]:
+        """Return the gradient with respect to each input, in the form in which that input was given."""
+        given, results = by_name("x", x, list(self.layers)), []
+        for (name, layer), dx in zip(self.layers.items(), dxs, strict=True):
+            names = getattr(layer, "column_names", None)
+            results.append(
+                None if dx is None else _shaped_like(unpadded(dx, batch.sequences.get(name)), given[name], names)
+            )
+        return results
 
     def read(self, x: Any, training: bool) -> Data:
         if not training:
@@ -142,9 +180,8 @@ class RecentSamples:
     """The inputs of the latest training batches, on which batch normalisation's statistics are measured."""
 
     def __init__(self, batches: list[dict[str, Any]]) -> None:
-        self.batches = collections.deque(
-            batches
-        )  # each holds the "arrays", and the "lengths" of any sequences, by name
+        """Each batch holds its "arrays", and the "lengths" of any sequences, by the input layer's name."""
+        self.batches = collections.deque(batches)
         self.count, self.nbytes = sum(map(_count, batches)), sum(map(_nbytes, batches))
 
     def add(self, batch: Batch) -> None:

@@ -12,14 +12,14 @@ import numpy as np
 from deeplearn import checks, ops
 from deeplearn.layers import Context, Layer
 from deeplearn.network import Network, state, statistics
-from deeplearn.network.data import by_name
 from deeplearn.network.tape import packed
 from deeplearn.network.working_copy import WorkingCopy
 from deeplearn.own_loop import stored
 from deeplearn.own_loop.gradients import GradientBuffer, Gradients
-from deeplearn.own_loop.inputs import Batch, BatchReader, RecentSamples, shaped_like, unpadded
+from deeplearn.own_loop.inputs import Batch, BatchReader, RecentSamples, unpadded
 from deeplearn.own_loop.open_layers import OpenLayer
 from deeplearn.own_loop.passes import Pass
+from deeplearn.own_loop.updates import Updates
 from deeplearn.training import chosen_seed
 from deeplearn.training.history import History
 from deeplearn.training.solvers import Solver
@@ -47,7 +47,7 @@ class Learner:
 
     The options are `dl.train`'s: solver, learn_rate, momentum, gradient_decay, squared_gradient_decay, epsilon, l2,
     weight_decay, clip, clip_method, and a schedule by step. An input layer that has yet to measure its statistics
-    does so on `inputs` if they are given, and otherwise on the first batch.
+    does so on `inputs` if they are given, and otherwise on the largest batch before the first `backward`.
 
     >>> from deeplearn import layers as L
     >>> net = Network([L.FeatureInput(1), L.FullyConnected(1, name="line")], seed=0)
@@ -78,7 +78,8 @@ class Learner:
         self._options: dict[str, Any] = {"solver": solver} | options
         self._solver = Solver.of(**self._options)
         self._solver.rate_at(0)  # so that an unsuitable schedule is refused now
-        self._seed, self._steps, self._training_passes = chosen_seed(seed), 0, 0
+        self._seed, self._training_passes = chosen_seed(seed), 0
+        self._updates = Updates(self._solver)
         net.ready()
         net = net.copy()
         state.reset(net.graph)
@@ -86,7 +87,6 @@ class Learner:
             BatchReader(net.graph, net.dtype).read(inputs, training=True)
         with ops.using(device) as self._device:
             self._working = WorkingCopy(net, self._solver)
-            self._steps_before = ops.to_device(np.zeros(1, np.int64))
             self._start_afresh()
         self._reader = BatchReader(self._working.graph, net.dtype)
         self._recent = RecentSamples([])
@@ -125,6 +125,7 @@ class Learner:
         """
         with self._on_device():
             self._require_current(saved)
+            self._reader.settle()
             passing, batch = saved.passing, saved.batch
             dxs, keys = passing.backward(_read_dy(saved, dy), bool(dx), self._buffer if gradients else None)
             if self._unstored is passing.latest.tape.ctx:
@@ -135,12 +136,7 @@ class Learner:
             saved.is_remembered = True
         if not dx:
             return None, found
-        xs = by_name("x", saved.x, list(batch.arrays))
-        dxs = [
-            None if each is None else shaped_like(unpadded(each, batch.sequences.get(name)), x)
-            for each, (name, x) in zip(dxs, xs.items(), strict=True)
-        ]
-        return packed(dxs), found
+        return packed(self._reader.in_form_of(saved.x, dxs, batch)), found
 
     def update(self, gradients: Any) -> None:
         """Take one step of the optimiser. A parameter that is frozen, or has no gradient here, stays as it is."""
@@ -150,12 +146,9 @@ class Learner:
             keys = self._buffer.read(gradients)
             if not keys:
                 raise ValueError("update got no gradient for a parameter that is learnt. Was gradients=False given?")
-            self._solver.rate.fill(self._solver.rate_at(self._steps))
-            self._steps_before.fill(self._steps)
-            for _ in self._replay.steps(1, keys):
-                self._step(keys)
-            self._steps += 1
-            self._version += 1
+            with ops.holding_interrupts():  # so that Ctrl-C cannot leave a step half done
+                self._updates.take_step(self._buffer, keys, self._replay)
+                self._version += 1
 
     def network(self) -> Network:
         """Return the network as it now is, ready for prediction. Later steps do not change it."""
@@ -181,7 +174,7 @@ class Learner:
     @property
     def steps(self) -> int:
         """The number of updates so far."""
-        return self._steps
+        return self._updates.steps
 
     @property
     def learn_rate(self) -> float:
@@ -200,7 +193,7 @@ class Learner:
     @schedule.setter
     def schedule(self, schedule: Any) -> None:
         solver = Solver.of(schedule=schedule)
-        solver.rate_at(self._steps)
+        solver.rate_at(self.steps)
         self._solver.schedule, self._solver.by_step, self._options["schedule"] = schedule, solver.by_step, schedule
 
     def replay_status(self) -> str:
@@ -216,9 +209,11 @@ class Learner:
 
     def __repr__(self) -> str:
         learnt = sum(getattr(layer, name).size for _, layer, name in self._working.learnt)
-        return f"<Learner of {learnt:,} parameters by {self._solver.rule.name}, after {self._steps:,} steps>"
+        return f"<Learner of {learnt:,} parameters by {self._solver.rule.name}, after {self.steps:,} steps>"
 
     def __getattr__(self, name: str) -> NoReturn:
+        if name in ("freeze", "unfreeze"):
+            raise AttributeError(f"A learner has no {name}. Set learner[name].frozen = {name == 'freeze'}.")
         if hasattr(Network, name) and not name.startswith("_"):
             raise AttributeError(f"A learner has no {name}, but its network has: use learner.network().{name}.")
         known = [known for known in dir(type(self)) if not known.startswith("_")]
@@ -244,7 +239,8 @@ class Learner:
         return {
             "options": dict(self._options),
             "seed": self._seed,
-            "steps": self._steps,
+            "steps": self.steps,
+            "missed": dict(self._updates.missed),
             "training_passes": self._training_passes,
             "solver": self._solver.state() if self._working.learnt else {},
             "recent": list(self._recent.batches),
@@ -257,7 +253,8 @@ class Learner:
         learner = cls(net, seed=run["seed"], device=device, **options | {"schedule": None})
         learner._options["schedule"] = learner._solver.schedule = options.get("schedule")
         learner._solver.by_step = learner.schedule is not None
-        learner._steps, learner._training_passes = run["steps"], run["training_passes"]
+        learner._updates.steps, learner._training_passes = run["steps"], run["training_passes"]
+        learner._updates.missed.update(run["missed"])
         learner._recent, learner._reader.first_largest = RecentSamples(copy.copy(run["recent"])), run["first_largest"]
         with learner._on_device():
             learner._working.start_solver(run["solver"])
@@ -266,19 +263,19 @@ class Learner:
     # The rest is bookkeeping.
 
     def _read(self, x: Any, training: bool) -> Batch:
-        if not (training and self._reader.has_yet_to_measure):
+        if not (training and self._reader.unsettled):
             return Batch.of(self._working.graph, self._reader.read(x, training))
-        closed = [layer for layer in self._reader.layers.values() if id(layer) not in self._open_layers]
-        self._open(closed)  # because these are about to change their own arrays
-        batch = Batch.of(self._working.graph, self._reader.read(x, training))
-        with self._on_device():
-            for layer in closed:
-                del self._open_layers[id(layer)]
-        return batch
-
-    def _step(self, keys: frozenset[tuple[str, str]]) -> None:
-        gradients = [part if key in keys else None for key, part in self._buffer.parts.items()]
-        self._solver.step(gradients, self._steps_before)
+        with self._on_device():  # which takes over the user's own changes
+            closed = [layer for layer in self._reader.unsettled if id(layer) not in self._open_layers]
+        version = self._version
+        self._open(closed)  # because these may be about to change their own arrays
+        try:
+            return Batch.of(self._working.graph, self._reader.read_and_measure(x))
+        finally:
+            with self._on_device():
+                for layer in closed:
+                    del self._open_layers[id(layer)]
+            self._version = version  # what earlier passes have saved is still valid
 
     @contextlib.contextmanager
     def _on_device(self) -> Iterator[None]:
@@ -314,6 +311,7 @@ class Learner:
         self._working.start_solver(None)
         if self._working.learnt:
             self._working.start_solver(self._solver.state() | kept)
+            self._updates.note_new(self._solver.parameters.keys() - kept.keys())
 
     def _start_afresh(self) -> None:
         """Forget all that was recorded or worked out for the layers' earlier settings."""

@@ -28,6 +28,7 @@ def checked(run: dict[str, Any], net: Network) -> dict[str, Any]:
     schedule = Cosine(**schedule) if isinstance(schedule, dict) else schedule and ByStep(_missing_schedule)
     for name in ("steps", "training_passes"):
         run[name] = checks.whole_number(name, run[name], least=0)
+    run["missed"] = {name: checks.whole_number("missed", n, 0, run["steps"]) for name, n in run["missed"].items()}
     for path, layer, name in net.graph.learnt():
         for part in RULES[run["options"]["solver"]]:
             kept, w = run["solver"][f"{path}/{name}"][part], getattr(layer, name)

@@ -142,8 +142,11 @@ class Solver(Callback):
         else:
             self.rates = np.full(count, self.epoch_rate)
 
-    def step(self, gradients: Sequence[Array | None], steps: Array) -> None:
-        """Update the parameters in place. One whose gradient is None took no part in this step, and stays as it is."""
+    def step(self, gradients: Sequence[Array | None], steps: Array | list[Array]) -> None:
+        """Update the parameters in place. One whose gradient is None took no part in this step, and stays as it is.
+
+        `steps` counts the earlier updates. If those differ, it is a list with a count for each gradient that is given.
+        """
         slots = [
             ops.Slot(
                 p.w,
@@ -158,8 +161,11 @@ class Solver(Callback):
         ]
         if self.clip:
             slots = ops.clip_gradients(slots, self.clip_method, self.clip)
-        if slots:
-            ops.update(slots, self.rule, self.rate, steps)
+        counts = steps if isinstance(steps, list) else [steps] * len(slots)
+        for count in {id(count): count for count in counts}.values():
+            ops.update(
+                [slot for slot, its in zip(slots, counts, strict=True) if its is count], self.rule, self.rate, count
+            )
 
     def state(self) -> dict[str, dict[str, np.ndarray]]:
         return {

@@ -49,3 +49,10 @@ def test_a_folder_brings_its_labels_and_a_learner_reads_it(tmp_path):
 def test_mistakes_are_named(data, message):
     with pytest.raises((ValueError, TypeError), match=message):
         dl.batches(*data)
+
+
+def test_train_leaves_the_batches_as_they_were():
+    batches = dl.batches(np.arange(8.0)[:, None], np.arange(8.0), batch_size=2, seed=0)
+    net = dl.Network([dl.layers.FeatureInput(1), dl.layers.FullyConnected(1), dl.layers.Regression()], seed=0)
+    first, second = (dl.train(net, batches, epochs=2, seed=0, verbose=False) for _ in range(2))
+    assert first.history == second.history and batches.epoch == 0

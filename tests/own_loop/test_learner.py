@@ -2,8 +2,10 @@
 
 import copy
 import pickle
+import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import deeplearn as dl
@@ -262,3 +264,43 @@ def test_a_schedule_of_your_own_must_be_handed_back_after_loading(tmp_path):
         fit(loaded)
     loaded.schedule = schedule
     assert_same_arrays(fit(loaded), fit(learner))
+
+
+def test_adam_counts_the_updates_of_each_parameter(device):
+    """With a constant gradient, each of Adam's steps has the size of the learning rate."""
+    learner = dl.Learner(dense().freeze("first"), solver="adam", learn_rate=0.01, l2=0, device=device)
+    ones = {name: {"bias": np.ones_like(learner[name].bias)} for name in ("first", "last")}
+    for step in range(40):
+        learner["first"].frozen = step < 20
+        learner.update({"first": ones["first"]} if step % 3 == 1 and step >= 20 else ones)
+        learner = learner.copy() if step == 30 else learner
+    np.testing.assert_allclose(learner["first"].bias, -0.01 * 20, rtol=1e-5)
+    np.testing.assert_allclose(learner["last"].bias, -0.01 * 34, rtol=1e-5)
+
+
+def test_dx_follows_the_columns_of_a_data_frame():
+    frame, learner = pd.DataFrame(ROWS, columns=list("abcd")), dl.Learner(dense())
+    wanted = learner.backward(learner.forward(frame)[1], TARGETS)[0]
+    shuffled = frame.assign(unused=1.0)[["c", "unused", "a", "d", "b"]]
+    found = learner.backward(learner.forward(shuffled)[1], TARGETS)[0]
+    assert np.array_equal(found, np.insert(wanted[:, [2, 0, 3, 1]], 1, 0, axis=1))
+    np.testing.assert_allclose(learner.backward(learner.forward(shuffled.iloc[0])[1], TARGETS[:1])[0], found[0])
+
+
+def test_a_first_look_at_one_sample_does_not_fix_the_input_statistics(device):
+    net = dl.Network([L.FeatureInput(4, normalization="zscore"), L.FullyConnected(2)], seed=0, dtype=np.float64)
+    learner = dl.Learner(net, device=device)
+    y, saved = learner.forward(ROWS[:1])
+    with pytest.raises(ValueError, match="inputs=x"):
+        learner.backward(saved, y)
+    fit(fit(learner, ROWS[:30], TARGETS[:30]))
+    np.testing.assert_allclose(learner[0].std, ROWS[:30].std(axis=0))
+
+
+def test_ctrl_c_waits_for_the_end_of_an_update(monkeypatch):
+    wanted, learner, update = fit(dl.Learner(dense()), steps=1), dl.Learner(dense()), dl.ops.update
+    monkeypatch.setattr(dl.ops, "update", lambda *args: (signal.raise_signal(signal.SIGINT), update(*args)))
+    with pytest.raises(KeyboardInterrupt):
+        fit(learner)
+    assert learner.steps == 1
+    assert_same_arrays(learner, wanted)
