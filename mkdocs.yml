@@ -40,6 +40,7 @@ nav:
       - Your own layers: own-layers.md
       - Your own loop: own-loops.md
       - Sequences: sequences.md
+      - Attention and transformers: transformers.md
       - Signals: signals.md
       - Pretrained networks: pretrained.md
       - ONNX: onnx.md

@@ -53,12 +53,14 @@ class PositionEmbedding(Layer):
 
     def setup(self, input_shapes: Sequence[Shape], rng: np.random.Generator) -> Arrays | tuple[Arrays, Arrays]:
         require_sequence(input_shapes[0])
+        if self.sinusoidal and self.parameter_names:
+            raise ValueError("it already has learnt weights. For sinusoids, put a new layer in its place.")
         F = input_shapes[0][0]
         weights = first_weights(self.initializer, (F, self.max_length), F, F, rng)
         return ({}, {"weights": sinusoids(*weights.shape)}) if self.sinusoidal else {"weights": weights}
 
     def forward(self, x: Array, ctx: Context) -> tuple[Array, Any]:
-        if x.shape[1] > self.max_length:
+        if ctx.lengths is None and x.shape[1] > self.max_length:  # a network checks true lengths before it runs
             raise ValueError(f"{self!r} was given {x.shape[1]} steps. {self._remedy(x.shape[1])}")
         earlier, _ = count_steps(self, x, ctx)
         return ops.add_positions(x, self.weights, earlier), (earlier, ctx.wanted)

@@ -81,6 +81,15 @@ class TransformerBlock(Block):
         transformed = run(_chain(self.norm2, self.fc1, self.gelu, self.fc2, self.dropout2), x)
         return run(self.add2, x, transformed)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """These settings live in the layers inside, so a new value here would have no effect."""
+        if name in ("heads", "causal", "dropout", "epsilon", "exact_gelu"):
+            raise AttributeError(
+                f"A TransformerBlock passes {name} on to its layers when it is made. Set it on one of those, as in "
+                "block.attention.causal = True, or make a new block."
+            )
+        super().__setattr__(name, value)
+
     def summary(self) -> str:
         return self.attention.summary() + (", with cross-attention" if self.input_count == 2 else "")
 

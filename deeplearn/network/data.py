@@ -27,18 +27,25 @@ class Data(NamedTuple):
     by_sequence: tuple[str, ...] = ()  # the outputs whose loss counts sequences, even with a target at every step
 
     @classmethod
-    def of(cls, graph: Graph, dtype: np.dtype, x: Any, training: bool = False) -> "Data":
-        """With `training`, the input layers learn their statistics."""
+    def of(cls, graph: Graph, dtype: np.dtype, x: Any, training: bool = False, piece: int | None = None) -> "Data":
+        """With `training`, the input layers learn their statistics. `piece` is the length that training will cut."""
         layers = graph.inputs
         given = by_name("x", x, list(layers))
         inputs = {name: layers[name].columns(given[name], dtype, training) for name in layers}
         data = cls(inputs, {})._counted()
-        sequence_data.check_inputs(graph, inputs)
+        sequence_data.check_inputs(graph, inputs, piece)
         return data
 
     @classmethod
     def with_targets(
-        cls, graph: Graph, extents: dict[str, list[Extent]], dtype: np.dtype, x: Any, y: Any, training: bool = False
+        cls,
+        graph: Graph,
+        extents: dict[str, list[Extent]],
+        dtype: np.dtype,
+        x: Any,
+        y: Any,
+        training: bool = False,
+        piece: int | None = None,
     ) -> "Data":
         """Pictures in folders bring their own labels. With `training`, the output layers learn their classes."""
         layers = graph.losses
@@ -52,7 +59,7 @@ class Data(NamedTuple):
                     "or as the pair validation=(x, labels)."
                 )
             y = x.labels
-        data, given = cls.of(graph, dtype, x, training), _targets_by_name(graph, y)
+        data, given = cls.of(graph, dtype, x, training, piece), _targets_by_name(graph, y)
         targets = {
             name: data._target_column(graph, name, extents[name][0].shape, given.get(name), dtype, training)
             for name in layers

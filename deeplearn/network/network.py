@@ -363,9 +363,9 @@ class Network:
             self._sizes = NetworkSizes(self.graph, self.dtype)
         return self._sizes
 
-    def checked_data(self, x: Any, targets: Any, training: bool = False) -> Data:
+    def checked_data(self, x: Any, targets: Any, training: bool = False, piece: int | None = None) -> Data:
         """Check inputs and targets. With `training`, the network learns its input statistics and its classes."""
-        return Data.with_targets(self.graph, self.ready().extents, self.dtype, x, targets, training)
+        return Data.with_targets(self.graph, self.ready().extents, self.dtype, x, targets, training, piece)
 
     def predict_checked(self, x: np.ndarray, device: str = "auto") -> np.ndarray:
         """`predict` for a network with one input and one output, on parts of data that has passed the checks."""

@@ -13,7 +13,7 @@ from deeplearn.data.sequences import Sequences, read_sequences
 from deeplearn.data.soft_targets import are_rows
 from deeplearn.layers import Classification, Embedding, LabelOutput, Output, SequenceInput
 from deeplearn.layers.layer import Shape
-from deeplearn.network import over_time
+from deeplearn.network import over_time, state
 from deeplearn.network.graph import Graph
 from deeplearn.network.lineage import Reader
 from deeplearn.network.over_time import Use
@@ -23,12 +23,14 @@ from deeplearn.training.sequence_samples import Batching
 Lengths = dict[str, np.ndarray]  # of the sequences, by the name of their input layer
 
 
-def check_inputs(graph: Graph, inputs: dict[str, list[Column]]) -> None:
+def check_inputs(graph: Graph, inputs: dict[str, list[Column]], piece: int | None = None) -> None:
     """Check that each layer can take the lengths that reach it, and that all symbols are known."""
     given = {name: columns[0].data for name, columns in inputs.items() if isinstance(columns[0].data, Sequences)}
     for reader in graph.lineages.readers:
         if lengths := {name: given[name].lengths for name in reader.sources if name in given}:
             _require_steps(reader.use, lengths, has_others=len(given) > 1)
+            first = next(iter(lengths.values()))
+            state.require_room(reader.use, np.minimum(first, piece) if piece else first)
             _require_pairs(reader, lengths)
             _require_masking(reader.use, lengths)
     for name, layer, _, source in graph.on_sequences:

@@ -78,7 +78,8 @@ def _of_arrays(net: Network, x: Any, targets: Any, options: Options, seed: int) 
     if options.steps_per_epoch:
         raise ValueError("steps_per_epoch is for batches from a function or an iterable. Use epochs= or steps=.")
     epochs, batch_size, batching = options.epochs or EPOCHS, options.batch_size or BATCH_SIZE, options.batching
-    data, stream = _with_augmenter(net, net.checked_data(x, targets, training=True), options.augment), None
+    piece = int(options.batching.length) if options.batching.in_pieces else None
+    data, stream = _with_augmenter(net, net.checked_data(x, targets, training=True, piece=piece), options.augment), None
     same: dict[str, Any] = {"batch_size": batch_size, "shuffle": options.shuffle, "samples": data.length}
     if data.sequences:
         check_batching(net.graph, data.sequences, batching)

@@ -14,7 +14,7 @@ from deeplearn.plot.figures import LITERAL, ORANGE, File, array_of, finished, hi
 HEADS_ACROSS = 4
 MAX_HEADS = 32
 MAX_LABELS = 64  # along one side. More tokens than this are numbered instead.
-VISIBLE = str.maketrans({" ": "\N{MIDDLE DOT}", "\n": "\\n", "\t": "\\t", "\r": "\\r"})
+VISIBLE = str.maketrans({" ": "\N{OPEN BOX}", "\n": "\\n", "\t": "\\t", "\r": "\\r"})
 
 
 @checks.suggests_options

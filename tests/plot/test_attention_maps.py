@@ -10,8 +10,8 @@ def test_each_head_is_drawn_against_its_tokens_without_the_padding(tmp_path):
     figure = dl.plot.attention(WEIGHTS, "a $\n", ["$x_$", " to", "z"], file=tmp_path / "a.png")
     for panel, head in zip(figure.axes, WEIGHTS, strict=False):
         np.testing.assert_array_equal(panel.images[0].get_array(), head[:4, :3])
-        assert [label.get_text() for label in panel.get_yticklabels()] == ["a", "·", "$", "\\n"]
-        assert [label.get_text() for label in panel.get_xticklabels()] == ["$x_$", "·to", "z"]
+        assert [label.get_text() for label in panel.get_yticklabels()] == ["a", "␣", "$", "\\n"]
+        assert [label.get_text() for label in panel.get_xticklabels()] == ["$x_$", "␣to", "z"]
 
 
 @pytest.mark.parametrize(
