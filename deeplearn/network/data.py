@@ -78,6 +78,11 @@ class Data(NamedTuple):
         layer, sequences, source = graph.losses[name], self.sequences, graph.lineages.by_path[name][0].steps
         if source and source in sequences:
             return sequence_data.step_targets(graph, layer, shape, source, sequences[source], given, dtype, training)
+        if len(shape) == 2 and isinstance(layer, Classification):
+            raise ValueError(
+                f"{name!r} would classify each of {shape[1]} tokens, but a picture has one label. Pool the tokens "
+                "before the last FullyConnected, by L.GlobalAveragePool1d() or L.FirstToken()."
+            )
         if not layer.takes_targets:
             return Column(np.zeros((self.length, 1), dtype), dtype)
         try:

@@ -249,6 +249,13 @@ def test_a_layer_that_does_not_suit_its_place_says_why(layers, words):
         dl.Network(layers)
 
 
+def test_tokens_that_were_never_pooled_cannot_take_one_label():
+    net, x, labels = example("vit")
+    unpooled = dl.Network([layer for layer in net.layers if not isinstance(layer, L.GlobalAveragePool1d)])
+    with pytest.raises(ValueError, match=r"each of 6 tokens.*GlobalAveragePool1d"):
+        dl.train(unpooled, x, labels, **QUIET)
+
+
 def test_a_setting_that_would_have_no_effect_is_refused():
     net = gpt()
     with pytest.raises(AttributeError, match=r"attention\.causal"):
