@@ -174,6 +174,7 @@ def sequences(draw: Draw, T: int = 6, N: int = 4, F: int = 3) -> Iterator[Any]:
     starts, lengths = draw.whole(N, below=20), draw.whole(N, below=T + 1)
     yield (x := ops.take_steps(draw(20 + T, F), starts, lengths, T, draw.dtype))
     yield [ops.mask_steps(x, lengths, divisor) for divisor in DIVISORS]
+    yield ops.count_steps(draw.whole(N, below=9, dtype=draw.dtype), lengths)
     symbols, w = draw.whole(T, N, below=6, dtype=draw.dtype), draw(F, 5)
     yield ops.embed(symbols, w), ops.embed_backward(symbols, x, w)
 
