@@ -12,7 +12,7 @@ from benchmarks import pytorch
 from benchmarks.workload import Trial, Workload
 from deeplearn import layers as L
 
-RATE, BETAS, SCHEDULE = 0.002, (0.9, 0.99), dl.Cosine(warmup=2, steps=100, floor=0.1)
+RATE, BETAS, SCHEDULE = 0.002, (0.9, 0.99), dl.Cosine(warmup=2, steps=500, floor=0.1)
 SYMBOLS, CHECKED_STEPS = 65, 5
 
 
@@ -141,9 +141,9 @@ def row(make, width, heads, blocks, length, batch, steps, goal, **options):
 
 
 WORKLOADS = [
-    row(gpt, 64, heads=4, blocks=4, length=32, batch=32, steps=100, goal=2),
-    row(vit, 64, heads=4, blocks=4, length=16, batch=128, steps=60, goal=2, decay=0.05, clip=None),
-    row(gpt, 128, heads=4, blocks=4, length=64, batch=16, steps=50, goal=1.5),
+    row(gpt, 64, heads=4, blocks=4, length=32, batch=32, steps=200, goal=2),
+    row(vit, 64, heads=4, blocks=4, length=16, batch=128, steps=100, goal=2, decay=0.05, clip=None),
+    row(gpt, 128, heads=4, blocks=4, length=64, batch=16, steps=75, goal=1.5),
     row(gpt, 48, heads=6, blocks=2, length=8, batch=1, steps=500, goal=1.2),
     row(gpt, 96, heads=3, blocks=3, length=8, batch=64, steps=100, goal=1.2),
     row(gpt, 200, heads=5, blocks=2, length=50, batch=7, steps=60, goal=1.2),

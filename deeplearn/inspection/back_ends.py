@@ -190,6 +190,7 @@ def transformers(draw: Draw, heads: int = 2, D: int = 5, Tq: int = 7, Tk: int = 
     table, scale = draw(E, Tk), draw(E)
     yield k, ops.add_positions(q, table), ops.add_positions(q, table, earlier), ops.add_positions_backward(dy, table)
     yield ops.layer_norm(q, scale, draw(E), 0.1), *ops.layer_norm_backward(q, dy, scale, 0.1)
+    yield ops.softmax(draw(64 + Tk, 1))  # for the next token
     for exact in (False, True):
         yield ops.gelu(q, exact), ops.gelu_backward(q, dy, exact)
 

@@ -44,3 +44,9 @@ def test_a_probability_too_small_to_hold_still_has_its_loss_and_gradient(device)
 def test_a_nan_score_makes_the_loss_nan(device):
     z = np.array([[0], [np.nan], [1]], np.float32)
     assert np.isnan(run(device, ops.softmax_cross_entropy, z, np.zeros(1, np.int32), None)[0])
+
+
+@given(generators, st.sampled_from([64, 65, 1000, 50257]), dtypes, st.sampled_from([-1000, 0, 1000]))
+def test_softmax_of_one_long_column_equals_plain(device, rng, classes, dtype, shift):
+    [p] = assert_agrees(device, dtype, ops.softmax, 5 * normal(rng, (classes, 1), dtype) + shift)
+    np.testing.assert_allclose(p.sum(dtype=np.float64), 1, rtol=1e-5)

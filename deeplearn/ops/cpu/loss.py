@@ -11,6 +11,8 @@ from deeplearn.ops.cpu.vector import COLUMNS, exp, first, full, lanes, load, sto
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.loss import MIN_PROBABILITY
 
+MANY_CLASSES = 64
+
 
 @inner
 def softmax_columns(z: Pointer, p: Pointer, at: int, mask: Any, classes: int, columns: int) -> tuple[Any, Any]:
@@ -37,9 +39,34 @@ def softmax(z: np.ndarray) -> np.ndarray:
 
 @kernel
 def _softmax(part: int, parts: int, z: Pointer, p: Pointer, classes: int, columns: int) -> None:
+    if columns == 1 and classes >= MANY_CLASSES:
+        _softmax_of_one_column(z, p, classes)
+        return
     _, _, left, right = block(part, parts, parts, 1, columns, 64)
     for n in range(left, right, COLUMNS * lanes(z)):
         softmax_columns(z, p, n, first(right - n, z), classes, columns)
+
+
+@inner
+def _softmax_of_one_column(z: Pointer, p: Pointer, classes: int) -> None:
+    """The vectors run along the classes, as suits the next token of a language model."""
+    width, kept, whole = COLUMNS * lanes(z), scratch(z), first(COLUMNS * lanes(z), z)
+    each, added = full(z[0], z, whole), full(0, z, whole)
+    for k in range(0, classes, width):
+        mask = first(classes - k, z)
+        each = where(mask & (load(z, k, mask) > each), load(z, k, mask), each)
+    store(kept, 0, each, whole)
+    largest = z[0]
+    for lane in range(width):
+        largest = max(largest, kept[lane])
+    for k in range(0, classes, width):
+        mask = first(classes - k, z)
+        e = where(mask, exp(load(z, k, mask) - largest), 0)
+        store(p, k, e, mask)
+        added += e
+    divisor = total(added)
+    for k in range(0, classes, width):
+        store(p, k, load(p, k, first(classes - k, z)) / divisor, first(classes - k, z))
 
 
 def softmax_backward(p: np.ndarray, dp: np.ndarray) -> np.ndarray:
