@@ -6,11 +6,11 @@ import runpy
 
 import pytest
 
-import deeplearn as dl
 from deeplearn import course, ops
 from deeplearn.course import cells
 from deeplearn.course.expectations import slips_under_test
 from deeplearn.course.handout import handout
+from tests.course.downloads import skip_without_pretrained
 
 LABS = {lab.name: lab for lab in course.labs()}
 
@@ -67,11 +67,8 @@ def test_each_slip_fails_in_the_other_tasks(lab, tmp_path):
     script = solution(lab)
     variables = quick_variables(script)
     waiting = {name for name, task in tasks_with_slips(lab).items() if not can_judge(task, variables)}
-    if waiting and "models.pretrained(" in script:
-        try:
-            dl.models.pretrained("resnet18")
-        except (OSError, ImportError):
-            pytest.skip("needs ResNet-18 from the Hugging Face hub")
+    if waiting:
+        skip_without_pretrained(script)
     work = tmp_path / "work.py"
     work.write_text(script, encoding="utf-8")
     verdicts = course.check_work(work, lab)
@@ -112,6 +109,10 @@ MISTAKES = [
     ("dates", "greedy", '.partition("$")[0]', '.replace("$", "")', "nothing after it"),
     ("dates", "greedy", "for _ in range(15):", 'while "$" not in texts[0]:', "Go on after"),
     ("forecasting", "feedback", "    net, y = net.predict", "    _, y = net.predict", "Go on with"),
+    ("inside_gpt2", "tokeniser", "min(known)", "known[0]", "lowest rank"),
+    ("inside_gpt2", "tokeniser", "while known :=", "if known :=", "Go on until"),
+    ("inside_gpt2", "next_token", "scores - scores.max()", "scores", "Subtract the largest"),
+    ("inside_gpt2", "ablation", "    output_weights = output_weights.copy()\n", "", "Change a copy"),
     ("optimisers", "momentum", "self.beta * self.v + g", "g", "Keep the velocity"),
     ("optimisers", "momentum", "self.v + g", "self.v + (1 - self.beta) * g", "whole gradient"),
     ("optimisers", "momentum", "return w - self.rate * self.v", "w -= self.rate * self.v; return w", "changed w"),

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import deeplearn as dl
 from deeplearn import course
 from deeplearn.course import cells
 from deeplearn.course.handout import FORMS, handout
+from tests.course.downloads import skip_without_pretrained
 
 pytestmark = pytest.mark.slow
 
@@ -55,11 +55,7 @@ def downloads(lab, request, monkeypatch):
     source = lab.path.read_text(encoding="utf-8")
     if "datasets.flowers(" in source and "FLOWERS_FOLDER" not in os.environ:
         monkeypatch.setenv("FLOWERS_FOLDER", str(request.getfixturevalue("shared") / "data" / "flowers"))
-    if "models.pretrained(" in source:
-        try:
-            dl.models.pretrained("resnet18")
-        except (OSError, ImportError):
-            pytest.skip("needs ResNet-18 from the Hugging Face hub")
+    skip_without_pretrained(source)
 
 
 def test_the_wheel_is_what_runs_and_lacks_nothing(deeplearn, site):
