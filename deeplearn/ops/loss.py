@@ -11,7 +11,8 @@ MIN_PROBABILITY = 1e-30  # keeps ln p and 1/p finite
 def softmax(z: Array) -> Array:
     """p = e^z / sum of e^z. Subtracting the largest z changes nothing, and keeps e^z from overflowing."""
     e = np.exp(z - z.max(axis=0))
-    return e / e.sum(axis=0)
+    total = e.sum(axis=0, dtype=np.float64)  # in float32, the tiny terms of a large vocabulary would round away
+    return e / total.astype(e.dtype)
 
 
 @operation(p="K ...", dp="K ...")

@@ -202,3 +202,11 @@ def test_memory_grows_in_proportion_to_the_length(call):
 
     peak(1024)  # which compiles the kernels
     assert peak(4096) < 6 * peak(1024)
+
+
+@pytest.mark.parametrize("device", ["numpy", "cpu"])
+def test_the_probabilities_of_a_large_vocabulary_sum_to_1(device):
+    scores = np.full((2, 50_000), -17, np.float32)  # e^-17 is less than float32 can add to 1
+    scores[:, 0] = 0
+    p = dl.Network([L.FeatureInput(50_000), L.Softmax()]).predict(scores, device=device)
+    np.testing.assert_allclose(p.sum(axis=1, dtype=float), 1, atol=3e-5)

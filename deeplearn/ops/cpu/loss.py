@@ -12,6 +12,7 @@ from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.loss import MIN_PROBABILITY
 
 MANY_CLASSES = 64
+GROUP = 256  # classes that are summed apart. In one running sum, a large vocabulary's tiny terms would round away.
 
 
 @inner
@@ -22,10 +23,13 @@ def softmax_columns(z: Pointer, p: Pointer, at: int, mask: Any, classes: int, co
         value = load(z, k * columns + at, mask)
         largest = where(value > largest, value, largest)
     added = full(0, z, mask)
-    for k in range(classes):
-        e = exp(load(z, k * columns + at, mask) - largest)
-        store(p, k * columns + at, e, mask)
-        added += e
+    for start in range(0, classes, GROUP):
+        of_group = full(0, z, mask)
+        for k in range(start, min(start + GROUP, classes)):
+            e = exp(load(z, k * columns + at, mask) - largest)
+            store(p, k * columns + at, e, mask)
+            of_group += e
+        added += of_group
     for k in range(classes):
         store(p, k * columns + at, load(p, k * columns + at, mask) / added, mask)
     return largest, added
