@@ -255,7 +255,7 @@ if answered(copying_distance, looking_back(weights, 1, 1)):
 def induction(copying_distance):
     slips = {
         'That is the first " river" itself. Which word is to come next?': 8,
-        'That word comes before it.': 9,
+        "That word comes before it.": 9,
     }
     expect_close("copying_distance", copying_distance, 7, slips=slips)
 

@@ -26,6 +26,10 @@ def _check_vocabulary(name: str, value: Any) -> Vocabulary | None:
     return value
 
 
+def _check_context(name: str, value: Any) -> int | None:
+    return None if value is None else checks.whole_number(name, value)
+
+
 class SequenceInput(Input):
     """Takes sequences of `features` numbers a step: a list of (T, F) arrays, one such array, or (N, T, F).
 
@@ -35,7 +39,8 @@ class SequenceInput(Input):
     with `one_hot=False` its number, for an Embedding. It also takes the symbols' numbers in place of the text.
     """
 
-    checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary}
+    checked: ClassVar[Checks] = Input.checked | {"vocabulary": _check_vocabulary, "generation_context": _check_context}
+    generation_context: int | None = None  # the default `context` of generate, if less than the position table holds
     column_names: list[str] | None = None  # if training had data frames or tables from files
     _identity: Array
 

@@ -40,6 +40,7 @@ class TextModel(NamedTuple):
     authors: str
     licence: str
     corpus: str
+    generation_context: int | None = None
 
 
 MODELS: dict[str, Model | TextModel] = {
@@ -58,7 +59,10 @@ MODELS: dict[str, Model | TextModel] = {
         std=(0.5, 0.5, 0.5),
         sized_layer="positions",
     ),
-    "distilgpt2": TextModel(gpt2.distilgpt2, "distilbert/distilgpt2", "Hugging Face", "Apache-2.0", "OpenWebText"),
+    # At its last few positions, DistilGPT2 predicts the end of the text whatever it has read. So it slides before them.
+    "distilgpt2": TextModel(
+        gpt2.distilgpt2, "distilbert/distilgpt2", "Hugging Face", "Apache-2.0", "OpenWebText", 1000
+    ),
     "gpt2": TextModel(gpt2.gpt2, "openai-community/gpt2", "OpenAI", "MIT", "WebText"),
 }
 
@@ -100,7 +104,7 @@ def _for_pictures(model: Model, H: int, W: int, folder: str | os.PathLike | None
 def _for_text(model: TextModel, folder: str | os.PathLike | None) -> Network:
     vocabulary = gpt2.read_vocabulary(find_file(model.repository, "tokenizer.json", folder))
     start = L.SequenceInput(vocabulary, one_hot=False, name="text")
-    start.credit = _credit(model, model.corpus)
+    start.credit, start.generation_context = _credit(model, model.corpus), model.generation_context
     weights = gpt2.as_linear_layers(read_weights(model.repository, folder))
     return _filled(start, model.architecture(len(vocabulary)), weights, np.array(vocabulary.symbols))
 

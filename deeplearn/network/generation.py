@@ -1,5 +1,6 @@
 """Generating text: a language model draws a symbol, reads it, and draws the next."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,15 @@ class LanguageModel:
             raise _unsuitable()
         self.numbers = _symbol_numbers(classes, self.vocabulary, self.symbol_count)  # the symbol of each output
 
-    def generate(self, start: Any, length: int, sampler: Sampler, stop: Any, slide: int, device: str) -> Any:
+    def generate(
+        self, start: Any, length: int, sampler: Sampler, stop: Any, context: int | None, slide: int, device: str
+    ) -> Any:
         numbers, length = self._read_prompt(start), checks.whole_number("length", length)
         stop, prompt_length = self._stop_number(stop), len(numbers)
         steps = prompt_length + length - 1  # the last symbol is never read
-        if state.stored_names(self.graph):  # the symbols behind a stored state cannot be read again
-            feedback.require_room(self.graph, steps)
-        limits = [use.layer.most_steps for use in self.graph.on_sequences if use.layer.most_steps]
-        context = min(limits, default=steps)
-        slide = checks.whole_number("slide", slide, most=min(limits, default=np.inf))
+        context = self._context(context, steps)
+        slide = checks.whole_number("slide", slide, most=context or math.inf)
+        context = context or steps
 
         with ops.using(device) as chosen:
             stepper = feedback.Stepper(self.graph, self.dtype, min(steps, context), chosen)
@@ -58,6 +59,18 @@ class LanguageModel:
         written = numbers[prompt_length:]
         is_text = np.asarray(start).dtype.kind in "UO"
         return self.vocabulary.decode(written) if self.vocabulary and is_text else np.array(written, np.int32)
+
+    def _context(self, given: int | None, steps: int) -> int | None:
+        """Return the most symbols that one draw may depend on, or None if the window never slides."""
+        if state.stored_names(self.graph):  # the symbols behind a stored state cannot be read again
+            if given is not None:
+                raise ValueError("A stored state cannot slide. Leave context out, or use net.reset_state().")
+            feedback.require_room(self.graph, steps)
+            return None
+        limits = [use.layer.most_steps for use in self.graph.on_sequences if use.layer.most_steps]
+        if given is not None:
+            return checks.whole_number("context", given, most=min(limits, default=math.inf))
+        return min(filter(None, [*limits, self.entry.generation_context]), default=None)
 
     def _read_prompt(self, start: Any) -> list[int]:
         if _is_empty(start, self.vocabulary):

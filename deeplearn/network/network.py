@@ -229,6 +229,7 @@ class Network:
         top_k: int | None = None,
         top_p: float | None = None,
         stop: str | int | None = None,
+        context: int | None = None,
         slide: int = 1,
         seed: int | None = None,
         device: str = "auto",
@@ -238,11 +239,12 @@ class Network:
         start          a text, which gives a text; or the numbers of symbols, which give numbers
         top_k, top_p   draw only among the k likeliest symbols; then among the fewest whose chances add up to top_p
         stop           a symbol after which no more are drawn
-        slide          how many of the oldest symbols are dropped at once, when the position table is full
+        context        the most symbols that a draw depends on. By default, as many as the position table holds
+        slide          how many of the oldest symbols are dropped at once, when that context is full
         """
         outputs = self.ready().extents[self.graph.ends[0]][0].shape[0]
         model = LanguageModel(self.graph, self.dtype, outputs, self.trained)
-        return model.generate(start, length, Sampler(temperature, top_k, top_p, seed), stop, slide, device)
+        return model.generate(start, length, Sampler(temperature, top_k, top_p, seed), stop, context, slide, device)
 
     # Editing. Each edit gives a new network, which may have unconnected layers until a later edit joins them.
 

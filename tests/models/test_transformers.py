@@ -94,6 +94,16 @@ def test_distilgpt2_is_traced_and_explained_and_generates_without_a_copy_of_its_
 
 
 @pytest.mark.slow
+def test_distilgpt2_goes_on_after_more_text_than_it_has_positions_for():
+    net = downloaded("distilgpt2")
+    tokens = net[0].vocabulary.encode(dl.datasets.text("austen")[:6000])[:1100]
+    [first, second] = net.generate(tokens, 2, temperature=0)
+    h = net.activations(np.append(tokens[-999:], first), "norm")[-1]
+    assert second == (h @ net["embedding"].weights).argmax()
+    assert "<|endoftext|>" not in net[0].vocabulary.decode([first, second])
+
+
+@pytest.mark.slow
 def test_distilgpt2_is_fine_tuned_saved_and_loaded(tmp_path):
     net, sentence = downloaded("distilgpt2").freeze(until="block4"), "The secret word is marmalade, said the walrus."
     tokens = net[0].vocabulary.encode(sentence)

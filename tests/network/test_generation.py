@@ -53,6 +53,16 @@ def test_by_default_the_window_is_the_last_symbols_that_fit(device):
     assert written != by_predicting(gpt(), "the", 60, context=CONTEXT - 1, top_k=6, top_p=0.9)
 
 
+@pytest.mark.parametrize("table", [CONTEXT, None])
+def test_a_shorter_context_is_given_in_the_call_or_kept_with_the_network(table, tmp_path):
+    net = gpt(context=table)
+    expected = by_predicting(net, "the", 30, context=4)
+    assert net.generate("the", 30, context=4, seed=0) == expected != net.generate("the", 30, seed=0)
+    net[0].generation_context = 4
+    dl.save(net, tmp_path / "net.npz")
+    assert dl.load(tmp_path / "net.npz").generate("the", 30, seed=0) == expected
+
+
 @pytest.mark.parametrize("context", [CONTEXT, None])
 def test_attention_and_recurrence_generate_together_with_or_without_positions(context, device):
     net = gpt(L.SelfAttention(2, causal=True, initializer="he"), L.LSTM(4), context=context)
@@ -66,6 +76,8 @@ def test_generation_goes_on_from_a_stored_state_as_far_as_the_table_reaches(devi
         assert stateful.generate(" s", 12, seed=0, device=device) == by_predicting(net, "the cat s", 12, context=20)
     with pytest.raises(ValueError, match=r"up to 20 steps.*reset_state"):
         stateful.generate(" s", 13)
+    with pytest.raises(ValueError, match="cannot slide"):
+        stateful.generate(" s", 2, context=4)
 
 
 def test_the_other_calls_refuse_a_sequence_beyond_the_table():
@@ -147,6 +159,7 @@ def test_training_takes_the_symbols_numbers_in_place_of_the_text(classes):
         ("t", {"top_p": 0}, "above 0 and at most 1"),
         ("t", {"top_p": 90}, "above 0 and at most 1"),
         ("t", {"slide": CONTEXT + 1}, "slide can be up to 6"),
+        ("t", {"context": CONTEXT + 1}, "context can be up to 6"),
         ("t", {"stop": "cat"}, "not one of the vocabulary's characters"),
     ],
 )

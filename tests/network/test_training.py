@@ -271,3 +271,11 @@ def test_the_digits_network_reaches_its_accuracy_in_four_epochs(per_class, least
         net = dl.train(net, x[chosen], labels[chosen], epochs=4, seed=seed, verbose=False)
         accuracies.append((net.classify(test_x) == test_labels).mean())
     assert np.mean(accuracies) >= least
+
+
+@pytest.mark.parametrize(("limit", "status"), [(10**6, "were replayed"), (1000, "would take gigabytes")])
+def test_very_many_weights_are_not_copied_to_check_a_replay(limit, status, monkeypatch):
+    monkeypatch.setattr("deeplearn.ops.cpu.recorder.MAX_STATE_BYTES", limit)
+    net = dl.Network([L.FeatureInput(300), L.FullyConnected(1), L.Regression()], seed=0)
+    dl.train(net, np.eye(300)[:4], np.ones(4), epochs=8, verbose=False, device="cpu")
+    assert status in dl.replay_status()

@@ -20,6 +20,7 @@ from deeplearn.ops.dispatch.python_calls import Answer, Deviation, Function
 from deeplearn.ops.dispatch.watching import Watch
 
 LONG_LAUNCH = 5e6  # cycles. If launches average more, their Python costs less than checking a replay would.
+MAX_STATE_BYTES = 2**28  # that a step may change. Checking a replay takes about five copies of them.
 
 current_recording: contextvars.ContextVar["Recording | None"] = contextvars.ContextVar("recording", default=None)
 
@@ -135,6 +136,8 @@ class Recorder:
             return
         if sum(launch.work for launch in latest.launches) >= LONG_LAUNCH * len(latest.launches):
             watch.reason = "their kernels take so long that Python adds next to nothing"
+        elif sum(array.nbytes for array in latest.changed.values()) > MAX_STATE_BYTES:
+            watch.reason = "they change so many weights that checking a replay would take gigabytes"
         elif earlier and earlier.outline() != latest.outline():
             watch.reason = "the step used other arrays each time"
         elif earlier:
