@@ -46,7 +46,7 @@ class Stepper:
         return ops.to_numpy(self.y)
 
     def step(self, values: np.ndarray) -> np.ndarray:
-        """Read one more step, (F,)."""
+        """Read one more step: (F,), or one symbol's number."""
         x, lengths = self._batch(1)
         x[:, 0, 0] = ops.to_device(values)
         for _ in self.replay.steps(1):

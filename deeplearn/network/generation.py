@@ -52,7 +52,7 @@ class LanguageModel:
                 if len(numbers) == prompt_length + length or numbers[-1] == stop:
                     break
                 if len(numbers) - first <= context:
-                    y = stepper.step(np.array(numbers[-1:]))
+                    y = stepper.step(np.array(numbers[-1], self.dtype))
                 else:  # every symbol that stays gets a new position, so the cached keys and values are of no use
                     first += slide
                     y = stepper.start(np.array(numbers[first:])[:, None])

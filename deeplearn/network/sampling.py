@@ -13,7 +13,7 @@ class Sampler:
     """Draws k with a probability in proportion to p[k]^(1 / temperature). Temperature 0 gives the most probable.
 
     >>> Sampler(temperature=1, top_k=2).candidates(np.array([0.2, 0.1, 0.7]))
-    (array([2, 0]), array([1.        , 0.28571429]))
+    array([2, 0])
     """
 
     def __init__(
@@ -32,20 +32,24 @@ class Sampler:
             raise ValueError(f"The network gives the probability {p[best]}. Train it again with a lower learn_rate.")
         if self.temperature < 1e-6:
             return int(best)
-        symbols, weights = self.candidates(p)
-        sums = weights.cumsum(dtype=np.float64)
-        return int(symbols[sums.searchsorted(self.rng.random() * sums[-1], side="right")])
+        weights = (p / p[best]) ** (1 / self.temperature)
+        if self.top_k is None and self.top_p is None:
+            return self._weighted_choice(weights)
+        symbols = self.candidates(weights)
+        return int(symbols[self._weighted_choice(weights[symbols])])
 
-    def candidates(self, p: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the symbols that may be drawn, and weights that are in proportion to their chances."""
-        is_cut = self.top_k is not None or self.top_p is not None
-        symbols = _likeliest(p, self.top_k or len(p)) if is_cut else np.arange(len(p))
-        weights = (p[symbols] / p.max()) ** (1 / self.temperature)
+    def candidates(self, weights: np.ndarray) -> np.ndarray:
+        """Return the symbols that top_k and top_p keep, the likeliest first."""
+        symbols = _likeliest(weights, self.top_k or len(weights))
         if self.top_p is None:
-            return symbols, weights
-        sums = weights.cumsum(dtype=np.float64)
+            return symbols
+        sums = weights[symbols].cumsum(dtype=np.float64)
         count = sums.searchsorted(self.top_p * sums[-1]) + 1  # the fewest whose share reaches top_p
-        return symbols[:count], weights[:count]
+        return symbols[:count]
+
+    def _weighted_choice(self, weights: np.ndarray) -> int:
+        sums = weights.cumsum(dtype=np.float64)
+        return int(sums.searchsorted(self.rng.random() * sums[-1], side="right"))
 
 
 def _likeliest(p: np.ndarray, count: int) -> np.ndarray:
