@@ -28,8 +28,8 @@ class Unembedding(Layer):
     """y = weights^T x        dx = weights dy        dweights = x dy^T
 
     `weights` is (F, symbols), as in an Embedding, and there is no bias. With `tied_to`, the name of an Embedding, the
-    layer has no weights of its own but uses that layer's. Their gradient is then the sum of both layers' shares, and
-    it is the Embedding that is frozen or given factors.
+    layer has no weights of its own but uses that layer's. Their gradient is then the sum of both layers' shares.
+    Freezing either layer with `net.freeze` freezes those weights.
     """
 
     ignores_padding = True

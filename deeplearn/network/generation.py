@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from deeplearn import checks, ops
 from deeplearn.data import Vocabulary
@@ -26,7 +25,12 @@ class LanguageModel:
         last = graph.layers[graph.ends[0]]
         self.gives_scores = isinstance(last, FullyConnected | Unembedding)  # a dl.Learner needs no softmax
         classes = last.classes if isinstance(last, Classification) else None
-        if classes is None and trained and outputs == self.symbol_count:
+        if classes is None and outputs == self.symbol_count:
+            if not trained:
+                raise ValueError(
+                    "generate needs a network that has been trained, and this one has no training on record. Did you "
+                    "forget `net = dl.train(...)`? If it is made of trained layers, set net.trained = True."
+                )
             classes = np.arange(outputs)
         has_suitable_end = self.gives_scores or last.gives_probabilities or isinstance(last, Classification)
         if classes is None or not has_suitable_end:
@@ -48,7 +52,7 @@ class LanguageModel:
             first = max(0, prompt_length - context)  # where the window begins
             y = stepper.start(np.array(numbers[first:])[:, None])
             while True:
-                numbers.append(self.numbers[sampler.draw(softmax(y) if self.gives_scores else y)])
+                numbers.append(self.numbers[sampler.draw(_softmax(y) if self.gives_scores else y)])
                 if len(numbers) == prompt_length + length or numbers[-1] == stop:
                     break
                 if len(numbers) - first <= context:
@@ -92,6 +96,11 @@ class LanguageModel:
         if isinstance(stop, str) and self.vocabulary:
             return self.vocabulary.number_of(stop)
         return None if stop is None else checks.whole_number("stop", stop, 0, self.symbol_count - 1)
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    with ops.using("numpy"):
+        return ops.softmax(scores)
 
 
 def _is_empty(start: Any, vocabulary: Vocabulary | None) -> bool:

@@ -297,9 +297,9 @@ class Network:
         net = self.copy()
         for name in _flat(names):
             if learn_rate is not None:
-                net[name].learn_rate_factor = learn_rate
+                net[name].parameter_owner().learn_rate_factor = learn_rate
             if l2 is not None:
-                net[name].l2_factor = l2
+                net[name].parameter_owner().l2_factor = l2
         return net
 
     def as_layer(self, name: str | None = None) -> Subnetwork:
@@ -377,6 +377,7 @@ class Network:
 
     def _build(self) -> "Network":
         self.graph.sort()
+        state.drop_partial_cache(self.graph)
         if not self.graph.loose_end():
             rng = np.random.default_rng(self._seed)
             had_weights = [bool(layer.parameter_names) for _, layer in self.graph.walk()]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from deeplearn import checks
-from deeplearn.data import Vocabulary
+from deeplearn.data import BytePairVocabulary, Vocabulary
 from deeplearn.data.labels import label_array
 from deeplearn.data.scale import as_floats
 from deeplearn.data.sequences import Sequences, read_sequences
@@ -74,6 +74,8 @@ def step_targets(
 
     vocabulary = getattr(graph.layers[source], "vocabulary", None) or vocabulary_of(graph)
     if vocabulary and any(isinstance(item, str) for item in items):
+        if isinstance(vocabulary, BytePairVocabulary):
+            _refuse_shift_by_a_character(vocabulary, x, items)
         items = [np.array(vocabulary.split(item)) for item in items]
         if training and layer.classes is None and layer.needs_classes and shape[0] == len(vocabulary):
             layer.classes = vocabulary.symbols  # also those that these targets lack
@@ -89,6 +91,19 @@ def step_targets(
     column = layer.column(labels, shape[:1], dtype)
     steps = column.data[:, None] if column.data.ndim == 1 else as_floats(column.data, dtype)
     return Column(dataclasses.replace(x, steps=np.ascontiguousarray(steps)), column.dtype)
+
+
+def _refuse_shift_by_a_character(vocabulary: Vocabulary, x: Sequences, targets: list[Any]) -> None:
+    """With text[:-1] and text[1:], most targets would be the very token that is read, and not the next one."""
+    for start, length, target in zip(x.starts, x.lengths, targets, strict=False):
+        numbers = x.steps[start : start + length, 0].astype(int).tolist()
+        is_shifted_text = isinstance(target, str) and target[:-1] == vocabulary.decode(numbers)[1:]
+        if is_shifted_text and vocabulary.encode(target).tolist()[:-1] != numbers[1:]:
+            raise ValueError(
+                "The targets are the text shifted by one character, but this network reads tokens of several. Encode "
+                "first, and then shift: tokens = vocabulary.encode(text), with tokens[:-1] as x and tokens[1:] as the "
+                "targets."
+            )
 
 
 def _are_symbol_numbers(labels: np.ndarray, layer: LabelOutput, K: int, vocabulary: Vocabulary) -> bool:

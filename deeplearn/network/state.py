@@ -57,6 +57,13 @@ def reset(graph: Graph) -> None:
         setattr(graph.find(path)[1], name, None)
 
 
+def drop_partial_cache(graph: Graph) -> None:
+    """After an edit, a new layer would not have seen the steps that the others have cached. Then all start afresh."""
+    counts = [layer for _, layer in graph.walk() if "steps_seen" in layer.carries]
+    if len({tuple(np.ravel(_steps_seen(layer))) for layer in counts}) > 1:
+        reset(graph)
+
+
 def cache_length(graph: Graph, more: int) -> int:
     """The steps that a key-value cache must hold, for its longest sequence to go on by `more` steps."""
     return more + max(int(np.max(_steps_seen(layer))) for _, layer in graph.walk())

@@ -64,6 +64,11 @@ def _against_tokens(
         if queries != keys:
             raise ValueError(f"There are {queries} queries but {keys} keys, so name the keys too, by source_tokens.")
         columns = rows
+    if columns and heads[:, :, len(columns) :].any():
+        raise ValueError(
+            f"There are {keys} keys, but only {len(columns)} have names, and the others are not padding. Give a name "
+            "for each step, as vocabulary.split(text) does, or pass a slice of the weights."
+        )
     heads = heads[:, : len(rows) or queries, : len(columns) or keys]
     _, queries, keys = heads.shape
     cell = min(0.3 if len(heads) == 1 else 0.17, 7 / max(queries, keys))  # in inches
@@ -89,6 +94,7 @@ def _over_patches(
     picture = np.atleast_3d(array_of("image", image, (2, 3), "one picture, (H, W) or (H, W, C)")).astype(float)
     low, high = checks.finite_range("image", picture)
     grey = (picture.mean(axis=2) - low) / ((high - low) or 1)
+    is_drawing = picture.shape[2] == 1 and (grey == 0).mean() > 0.5  # on black, as a digit is. Blue shows on white.
     (H, W), (_, queries, keys) = grey.shape, heads.shape
     class_tokens, rows, columns = _patch_grid(keys, H, W)
     if query is not None:
@@ -100,7 +106,7 @@ def _over_patches(
     figure, panels = _panels(len(heads), (2.0 * min(W / H, 3), 2.3), title, file)
     for panel, values in zip(panels, maps, strict=True):
         extent = (0, columns, rows, 0)  # a patch is one unit wide
-        panel.imshow(grey, cmap="gray_r" if np.median(grey) < 0.25 else "gray", extent=extent)
+        panel.imshow(grey, cmap="gray_r" if is_drawing else "gray", extent=extent)
         panel.imshow(values, cmap="Blues", vmin=0, vmax=maps.max() or 1, alpha=0.7, extent=extent)
         if query is not None and query >= class_tokens and queries == keys:
             i, j = divmod(query - class_tokens, columns)

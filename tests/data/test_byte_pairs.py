@@ -63,3 +63,10 @@ def test_unknown_tokens_and_impossible_merges_are_explained():
         TOKENS.encode("a\udc80")
     with pytest.raises(ValueError, match="two earlier ones"):
         BytePairVocabulary([("t", "he")])
+
+
+def test_targets_that_are_shifted_by_a_character_are_refused():
+    K, text = len(TOKENS), "at the the end"
+    layers = [L.SequenceInput(TOKENS, one_hot=False), L.Embedding(2, K), L.FullyConnected(K)]
+    with pytest.raises(ValueError, match="Encode first, and then shift"):
+        dl.train(dl.Network([*layers, L.Softmax(), L.Classification()]), [text[2:-1]], [text[3:]], verbose=False)

@@ -223,3 +223,15 @@ def test_the_probabilities_of_a_large_vocabulary_sum_to_1(device):
     scores[:, 0] = 0
     p = dl.Network([L.FeatureInput(50_000), L.Softmax()]).predict(scores, device=device)
     np.testing.assert_allclose(p.sum(axis=1, dtype=float), 1, atol=3e-5)
+
+
+def test_replacing_a_layer_drops_the_other_layers_caches():
+    net = gpt()
+    primed, _ = net.predict_and_update_state("the")
+    name = net.layers[3].name
+    np.testing.assert_array_equal(primed.replace_layer(name, net[name]).predict("t"), net.predict("t"))
+
+
+def test_freezing_a_tied_output_freezes_its_embedding():
+    layers = [L.SequenceInput(1), L.Embedding(4, 5, name="table"), L.Unembedding(5, tied_to="table", name="head")]
+    assert dl.Network(layers).freeze("head")["table"].frozen

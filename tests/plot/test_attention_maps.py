@@ -7,7 +7,7 @@ WEIGHTS = np.random.default_rng(0).dirichlet(np.ones(7), size=(3, 7))  # (heads,
 
 
 def test_each_head_is_drawn_against_its_tokens_without_the_padding(tmp_path):
-    figure = dl.plot.attention(WEIGHTS, "a $\n", ["$x_$", " to", "z"], file=tmp_path / "a.png")
+    figure = dl.plot.attention(WEIGHTS * (np.arange(7) < 3), "a $\n", ["$x_$", " to", "z"], file=tmp_path / "a.png")
     for panel, head in zip(figure.axes, WEIGHTS, strict=False):
         np.testing.assert_array_equal(panel.images[0].get_array(), head[:4, :3])
         assert [label.get_text() for label in panel.get_yticklabels()] == ["a", "␣", "$", "\\n"]
@@ -35,6 +35,7 @@ def test_weights_lie_on_their_patches_with_or_without_a_class_token(weights, que
         (WEIGHTS, {"tokens": "the cat sat"}, "words as a list"),
         (WEIGHTS[:, :3], {"tokens": "abc"}, "source_tokens"),
         (WEIGHTS, {"image": np.eye(8)}, "no grid of square patches"),
+        (WEIGHTS, {"tokens": ["the", "cat"]}, "not padding"),
         (WEIGHTS, {"query": 1}, "image="),
     ],
 )
