@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,6 +19,11 @@ from deeplearn.network.tape import Tape, packed, unpacked
 from deeplearn.ops import Array
 
 
+class _NoHeads(dict):
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError('Only an attention layer has heads. Inside a block, it has a name such as "block1/attention".')
+
+
 @dataclass(repr=False)
 class Record:
     """One call of one layer. x, y, dx and dy have their samples first, as in `activations`; several are a tuple."""
@@ -30,7 +35,7 @@ class Record:
     dx: Any = None  # this call's share of the loss's gradient with respect to x
     gradients: dict[str, np.ndarray] = field(default_factory=dict)  # this call's share, by parameter
     by_step: dict[str, np.ndarray] = field(default_factory=dict)  # a recurrent layer's gates, states and gradients
-    by_head: dict[str, np.ndarray] = field(default_factory=dict)  # an attention layer's queries, weights and so on
+    by_head: dict[str, np.ndarray] = field(default_factory=_NoHeads)  # an attention layer's queries, weights and so on
     sources: list[Any] = field(default_factory=list)  # of each x: the name of the record that gave it, and its place
     lengths: np.ndarray | None = None  # of the sequences in y or, if y holds none, of those in x
 

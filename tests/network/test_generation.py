@@ -217,7 +217,6 @@ def test_memory_grows_in_proportion_to_the_length(call):
     assert peak(4096) < 6 * peak(1024)
 
 
-@pytest.mark.parametrize("device", ["numpy", "cpu"])
 def test_the_probabilities_of_a_large_vocabulary_sum_to_1(device):
     scores = np.full((2, 50_000), -17, np.float32)  # e^-17 is less than float32 can add to 1
     scores[:, 0] = 0

@@ -12,7 +12,9 @@ struct Softmax {
     int best = 0;
     INLINE Softmax(const T* column, int M) {
         each_class(column, M, [&](int k, T z) { if (beats(z, largest)) largest = z, best = k; });
-        each_class(column, M, [&](int, T z) { total += exp(z - largest); });
+        double sum = 0;  // in float, the many tiny terms of a large vocabulary would be lost
+        each_class(column, M, [&](int, T z) { sum += exp(z - largest); });
+        total = T(sum);
     }
     INLINE T p(T z) const { return exp(z - largest) * (1 / total); }
     INLINE T log_p(T z) const { return z - largest - log(total); }
