@@ -5,7 +5,7 @@ import numpy as np
 from deeplearn.ops.cpu.copying import assign
 from deeplearn.ops.cpu.kernel import Grid, Pointer, aligned, block, block_of, kernel, optional, share
 from deeplearn.ops.cpu.native import given
-from deeplearn.ops.cpu.streaming import prefetch_ahead
+from deeplearn.ops.cpu.streaming import prefetch_ahead, prefetch_within
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, store, total
 from deeplearn.ops.dispatch.memory import empty
 
@@ -73,7 +73,7 @@ def _sum_of_rows(part: int, parts: int, x: Pointer, scale: float, y: Pointer, ro
         mask = first(right - i, x)
         added = full(0, x, mask)
         for row in range(rows):
-            prefetch_ahead(x, row * columns + i)
+            prefetch_within(x, row * columns + i, row * columns + right)
             added += load(x, row * columns + i, mask)
         store(y, i, scale * added, mask)
 

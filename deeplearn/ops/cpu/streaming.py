@@ -26,6 +26,13 @@ def prefetch_ahead(x: Any, at: int) -> None:
 
 
 @inner
+def prefetch_within(x: Any, at: int, stop: int) -> None:
+    """`prefetch_ahead`, for an array of any size: it leaves alone what lies past x[stop], which is another part's."""
+    if at + (AHEAD // VECTOR_BYTES + COLUMNS) * lanes(x) <= stop:
+        prefetch_ahead(x, at)
+
+
+@inner
 def prefetch_range(x: Any, count: int) -> None:
     """Prefetch `count` numbers at once, so that their cache misses overlap."""
     for at in range(0, count, 64 * lanes(x) // VECTOR_BYTES):

@@ -9,7 +9,7 @@ import numpy as np
 from deeplearn.ops.cpu.arithmetic import combine
 from deeplearn.ops.cpu.kernel import Pointer, block, kernel, optional, part_count
 from deeplearn.ops.cpu.native import given
-from deeplearn.ops.cpu.streaming import prefetch_ahead
+from deeplearn.ops.cpu.streaming import prefetch_within
 from deeplearn.ops.cpu.vector import COLUMNS, first, full, lanes, load, sqrt, store, total, where
 from deeplearn.ops.dispatch.memory import empty
 from deeplearn.ops.update import RULES, Rule, Slot
@@ -59,11 +59,11 @@ def _update(
             eps *= root  # which makes m' / (sqrt(s') + eps) the same expression as adam's
     for i in range(start, stop, COLUMNS * lanes(w)):
         mask = first(stop - i, w)
-        if kind >= ADAM and size >= 4096:
-            prefetch_ahead(w, i)
-            prefetch_ahead(dw, i)
-            prefetch_ahead(m, i)
-            prefetch_ahead(s, i)
+        if kind >= ADAM:
+            prefetch_within(w, i, stop)
+            prefetch_within(dw, i, stop)
+            prefetch_within(m, i, stop)
+            prefetch_within(s, i, stop)
         weight = load(w, i, mask)
         g = load(dw, i, mask) + l2 * weight
         change = a * g
@@ -105,7 +105,7 @@ def _sum_of_squares(part: int, parts: int, g: Pointer, size: int, result: Pointe
     _, _, start, stop = block(part, parts, parts, 1, size, 64)
     squares = full(0, g, first(0, g))
     for i in range(start, stop, COLUMNS * lanes(g)):
-        prefetch_ahead(g, i)
+        prefetch_within(g, i, stop)
         value = load(g, i, first(stop - i, g))
         squares += value * value
     result[part] = total(squares)
@@ -139,7 +139,7 @@ def _clip(part: int, parts: int, g: Pointer, result: Pointer, size: int, factors
     _, _, start, stop = block(part, parts, parts, 1, size, 64)
     for i in range(start, stop, COLUMNS * lanes(g)):
         mask = first(stop - i, g)
-        prefetch_ahead(g, i)
-        prefetch_ahead(result, i)
+        prefetch_within(g, i, stop)
+        prefetch_within(result, i, stop)
         value = factor * load(g, i, mask)
         store(result, i, where(value > limit, limit, where(value < -limit, -limit, value)), mask)
