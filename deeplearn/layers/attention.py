@@ -118,7 +118,7 @@ class Attention(Layer):
             found["outputs"] = split(saved["mixed"])
             if dy is None:
                 return found
-            dmixed, _ = self._project_backward("output", saved["mixed"], dy, Wanted(parameters=False))
+            dmixed = np.tensordot(ops.to_numpy(self.output_weights).T, dy, axes=1)  # Wo^T dy
             dq, dk, dv = ops.attention_backward(q, k, v, dmixed, self.heads, *saved["masks"])
         found["d_outputs"] = split(dmixed)
         found["d_weights"] = dW = found["d_outputs"] @ found["values"].swapaxes(2, 3)

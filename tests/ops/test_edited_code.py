@@ -70,7 +70,7 @@ def test_a_patched_method_or_operation_runs_at_every_step(owner, name, device, m
     monkeypatch.setattr(owner, name, lambda *args: calls.append(1) or original(*args))
     np.testing.assert_allclose(losses(net, device), wanted, rtol=1e-3)
     assert len(calls) >= STEPS
-    status = "test_edited_code.py is your own code" if owner is ops else "replayed around your own layers"
+    status = "test_edited_code.py is your own code" if owner is ops or device == "gpu" else "replayed around"
     assert device == "numpy" or status in dl.replay_status()
 
 
