@@ -26,8 +26,8 @@ def perceptron(count):
     return classifier((28, 28, 1), [L.FullyConnected(100), L.ReLU()], 10), x[:count], labels[:count]
 
 
-def own_loop(setting, make, batch):
-    """The loop of docs/own-loops.md, with AdamW. It also finds dx, which PyTorch is spared."""
+def own_loop(setting, make, batch, wants_dx=False):
+    """The loop of docs/own-loops.md, with AdamW. With `wants_dx`, ours also finds dx, which PyTorch is spared."""
     net, x, labels = make()
     few = 3 * batch
     if setting is None:
@@ -40,7 +40,7 @@ def own_loop(setting, make, batch):
                 e = np.exp(y - y.max(axis=1, keepdims=True))
                 p = e / e.sum(axis=1, keepdims=True)
                 losses.append(-np.log((p * t).sum(axis=1)).mean())
-                _, gradients = learner.backward(saved, (p - t) / len(t))
+                _, gradients = learner.backward(saved, (p - t) / len(t), dx=wants_dx)
                 learner.update(gradients)
             learner.network()
             return losses
@@ -79,5 +79,12 @@ WORKLOADS = [
         twice_as_fast(f"own loop, {name}, batch {batch}", own_loop, make=functools.partial(make, count), batch=batch)
         for name, make in NETWORKS.items()
         for batch, count in SIZES
+    ),
+    pytorch.row(
+        "own loop that finds dx, small CNN, batch 32",
+        own_loop,
+        make=functools.partial(NETWORKS["small CNN"], 8000),
+        batch=32,
+        wants_dx=True,
     ),
 ]

@@ -101,4 +101,6 @@ def _samples(data: Any, indexes: np.ndarray) -> Any:
         return {name: _samples(part, indexes) for name, part in data.items()}
     if isinstance(data, list):
         return [data[index] for index in indexes]
+    if type(data) is np.ndarray and data.flags.c_contiguous:
+        return data.take(indexes, axis=0)
     return data.iloc[indexes] if hasattr(data, "iloc") else data[indexes]

@@ -21,6 +21,7 @@ from deeplearn.ops.dispatch.watching import Watch
 
 LONG_LAUNCH = 5e6  # cycles. If launches average more, their Python costs less than checking a replay would.
 MAX_STATE_BYTES = 2**28  # that a step may change. Checking a replay takes about five copies of them.
+LARGE_ANSWERS = 2**24  # bytes, from all the Python calls of a step
 
 current_recording: contextvars.ContextVar["Recording | None"] = contextvars.ContextVar("recording", default=None)
 
@@ -133,6 +134,10 @@ class Recorder:
             self.pool.is_spoiled |= watch.ran_users_code  # which may have kept a result where a replay would write
 
         if watch.reason:
+            return
+        answers = [array for call in latest.calls for array in call.answer.arrays if array is not None]
+        if sum(array.nbytes for array in answers) > LARGE_ANSWERS:
+            watch.reason = "your own code works on such large arrays that the rest of the Python adds next to nothing"
             return
         if sum(launch.work for launch in latest.launches) >= LONG_LAUNCH * len(latest.launches):
             watch.reason = "their kernels take so long that Python adds next to nothing"

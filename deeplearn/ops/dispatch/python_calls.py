@@ -13,7 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from deeplearn.ops.dispatch import memory
 from deeplearn.ops.dispatch.devices import Array, to_device, to_numpy
+
+LARGE_COPY = 2**22  # bytes
 
 
 @dataclass
@@ -45,11 +48,20 @@ def call_python(function: Function, *arrays: Array | None) -> Answer:
 
 
 def on_copies(function: Function, arrays: Sequence[Array | None]) -> Answer:
-    return function(*[None if array is None else to_numpy(array, copy=True) for array in arrays])
+    return function(*[None if array is None else _copy(to_numpy(array)) for array in arrays])
+
+
+def _copy(array: np.ndarray) -> np.ndarray:
+    """A large copy takes over the memory of an earlier one, since fresh memory costs more than the copying."""
+    if array.nbytes < LARGE_COPY:
+        return np.array(array, order="C")
+    copy = memory.empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def sent_to_device(answer: Answer) -> Answer:
-    arrays = [None if array is None else to_device(np.asarray(array), copy=True) for array in answer.arrays]
+    arrays = [None if array is None else to_device(_copy(np.asarray(array))) for array in answer.arrays]
     return replace(answer, arrays=arrays)
 
 
